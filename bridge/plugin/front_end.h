@@ -12,6 +12,8 @@
 #include "flang/Parser/parsing.h"
 #include "flang/Semantics/tools.h"
 
+extern "C" void fxla_mend_lowering(void *module);
+
 namespace fxla {
 
 using namespace Fortran;
@@ -188,6 +190,7 @@ inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &i
   bridge.lower(*instance.getParsing().parseTree(), semantics);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = bridge.getModuleAndRelease();
+  fxla_mend_lowering(module->getOperation());
   mlir::PassManager passes((*module)->getName(), mlir::OpPassManager::Nesting::Implicit);
   fir::createOpenMPFIRPassPipeline(passes, {/*isTargetDevice=*/false, flags.getCodeGenOpts().getDoConcurrentMapping()});
   return mlir::succeeded(passes.run(*module)) ? std::move(module) : nullptr;

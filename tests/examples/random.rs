@@ -105,10 +105,11 @@ fn main() -> Result<ExitCode> {
         }
     }
 
-    let Tally { regions, lifted, on_xla, native, failures, without_reference } =
+    let Tally { regions, lifted, on_xla, native, failures, without_reference, mended } =
         if retry { retried } else { summarise(history()?, from..to) };
     println!("{regions} regions compared, {lifted} lifted whole, {on_xla} of those ran on XLA");
     println!("{} failed, {} had no serial reference", failures.len(), without_reference.len());
+    println!("{} are miscompiled by plain flang, and agree with a mended serial build: {mended:?}", mended.len());
     for (reason, count) in native.iter().sorted_by_key(|(_, count)| **count).rev() {
         println!("{count:7} native: {reason}");
     }

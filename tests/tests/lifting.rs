@@ -13,7 +13,7 @@ macro_rules! matches_serial {
 }
 
 matches_serial!(components 0.0, contained 0.0, dimensions 0.0, extrema 0.0, functions 1e-5, powers 0.0, variables 0.0);
-matches_serial!(constructors 0.0, locations 0.0, model 0.0, norms 1e-14, rearranging 0.0);
+matches_serial!(constructors 0.0, constructor_bounds 0.0, locations 0.0, model 0.0, norms 1e-14, rearranging 0.0);
 
 /// A program that runs `statement` between two that are lifted. The statement is on line 7.
 fn around(declarations: &str, statement: &str) -> Program {

@@ -1,12 +1,12 @@
 //! The pass that runs inside flang: it finds regions, has them lifted, and rewrites the host code around them.
 //! These are the entry points that `shim.cpp` calls. Each returns false if the compile must fail.
 
-mod cshift;
 mod diagnostics;
 mod directives;
 mod guard;
 mod lost_results;
 mod mapping;
+mod mend;
 mod mlir;
 mod origin;
 mod pass;
@@ -98,6 +98,18 @@ pub unsafe extern "C" fn fxla_warn_openmp_is_off(
         diagnostics.warn(&Place { file, line, column }, message);
         Ok(())
     })
+}
+
+/// Repairs a module that flang has just lowered, before anything verifies it.
+///
+/// # Safety
+/// `module` is an `mlir::Operation` that nothing else uses during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_mend_lowering(module: *mut c_void) {
+    // SAFETY: the caller's promise.
+    let module = unsafe { Op::from_pointer(module) };
+    // After a failure the verifier names the operation.
+    let _ = diagnostics::contain(|| mend::captures::complete_all(module));
 }
 
 /// Prepares a module for code generation.

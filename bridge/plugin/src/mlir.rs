@@ -11,7 +11,7 @@ use melior::StringRef;
 use melior::ir::attribute::{ArrayAttribute, DenseI32ArrayAttribute, FlatSymbolRefAttribute, StringAttribute};
 use melior::ir::operation::{OperationBuilder, OperationLike, OperationPrintingFlags, OperationResult};
 use melior::ir::{
-    Attribute, AttributeLike, BlockLike, BlockRef, Location, Module, OperationRef, RegionLike, ValueLike,
+    Attribute, AttributeLike, BlockLike, BlockRef, Location, Module, OperationRef, RegionLike, TypeLike, ValueLike,
 };
 use mlir_sys as sys;
 
@@ -242,8 +242,23 @@ impl Op {
 
     /// Inserts an operation with no results before this one. Attributes are in MLIR's syntax.
     pub fn insert(self, name: &str, operands: &[Value], attributes: &[(&str, &str)]) -> Op {
-        let operands = operands.iter().map(|value| value.0).collect_vec();
-        let built = OperationBuilder::new(name, self.0.location()).add_operands(&operands).build();
+        self.build(OperationBuilder::new(name, self.0.location()), operands, attributes)
+    }
+
+    /// As `insert`, with one result of the type of `model`.
+    pub fn insert_with_result(
+        self,
+        name: &str,
+        operands: &[Value],
+        attributes: &[(&str, &str)],
+        model: Value,
+    ) -> Value {
+        let builder = OperationBuilder::new(name, self.0.location()).add_results(&[model.0.r#type()]);
+        self.build(builder, operands, attributes).result()
+    }
+
+    fn build(self, builder: OperationBuilder<'static>, operands: &[Value], attributes: &[(&str, &str)]) -> Op {
+        let built = builder.add_operands(&operands.iter().map(|value| value.0).collect_vec()).build();
         let op = Op(self.block().0.insert_operation_before(self.0, built.expect("no result type is inferred")));
         attributes.iter().for_each(|(name, text)| op.set_attribute(name, text));
         op
@@ -339,8 +354,12 @@ impl Block {
         (0..self.0.argument_count()).map(|index| Value(argument(index).into())).collect()
     }
 
-    pub fn add_argument_like(self, model: Value) -> Value {
-        Value(self.0.add_argument(model.0.r#type(), model.0.location()))
+    pub fn insert_argument_like(self, position: usize, model: Value) -> Value {
+        let (ty, location) = (model.0.r#type().to_raw(), model.0.location().to_raw());
+        // SAFETY: the module's rule.
+        Value(unsafe {
+            melior::ir::Value::from_raw(sys::mlirBlockInsertArgument(self.0.to_raw(), position as isize, ty, location))
+        })
     }
 
     /// Erases the arguments that nothing uses.

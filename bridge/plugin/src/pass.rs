@@ -12,7 +12,7 @@ use crate::mlir::Op;
 use crate::region::{self, Region};
 use crate::runtime::Runtime;
 use crate::target::Outliner;
-use crate::{Options, cshift, lost_results, mapping, private, procedures, remarks, workshare};
+use crate::{Options, lost_results, mapping, mend, private, procedures, remarks, workshare};
 
 /// Also describes the regions, if there is a `report`.
 pub fn rewrite(
@@ -34,7 +34,8 @@ pub fn rewrite(
     if !regions.is_empty() {
         align_static_arrays(module);
     }
-    cshift::expand_all(module);
+    mend::cshift::expand_all(module);
+    mend::targets::mark_all(module);
     if module.is_valid() { Ok(()) } else { Err("a bug in fxla: the rewritten program is invalid".into()) }
 }
 

@@ -20,8 +20,8 @@ const HAS_DEVICE_ADDR: usize = 4;
 const HOST_EVAL: usize = 5;
 const IF: usize = 6;
 const IN_REDUCTION: usize = 7;
-const MAP: usize = 9;
-const PRIVATE: usize = 10;
+pub const MAP: usize = 9;
+pub const PRIVATE: usize = 10;
 
 /// A value that crosses into a target region.
 #[derive(Clone, Copy)]
@@ -164,7 +164,7 @@ impl Outliner {
         let condition = target.operand_group(IF).pop().map(|condition| {
             actuals.push(condition);
             may_overlap.push(false);
-            body.add_argument_like(condition)
+            body.insert_argument_like(body.arguments().len(), condition)
         });
 
         self.count += 1;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cshift;
+use crate::mend::cshift;
 use crate::mlir::{Op, Value};
 use crate::region::{self, set_operand_group};
 use crate::runtime::Runtime;

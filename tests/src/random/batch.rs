@@ -36,6 +36,9 @@ pub struct Tally {
     pub failures: Vec<Failure>,
     /// Regions that plain flang could not build or run.
     pub without_reference: Vec<Failure>,
+    /// Regions that plain flang miscompiles. They agree with a serial build that has the plugin's repairs.
+    #[serde(default)]
+    pub mended: Vec<u64>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -53,6 +56,7 @@ impl Tally {
             *self.native.entry(reason).or_default() += count;
         }
         self.failures.extend(other.failures);
+        self.mended.extend(other.mended);
         self.without_reference.extend(other.without_reference);
     }
 }
@@ -119,12 +123,24 @@ impl Batch {
                 Err(cause) => tally.without_reference.push(Failure { seed, cause: cause.clone() }),
                 Ok(expected) => {
                     let bug = bugs.get(&position).map(|bugs| format!("the compiler reported a bug{}", bugs[0]));
-                    let wrong =
+                    let mut wrong =
                         actual[&seed].as_ref().map_or_else(|e| Some(e.clone()), |got| difference(got, expected));
+                    if wrong.is_some() && self.agrees_once_mended(regions[position], &actual[&seed]) {
+                        tally.mended.push(seed);
+                        wrong = None;
+                    }
                     tally.failures.extend(wrong.or(bug).map(|cause| Failure { seed, cause }));
                 }
             }
         }
+    }
+
+    /// Without OpenMP nothing is lifted, so this is flang's own code for the statements.
+    fn agrees_once_mended(&self, region: &Region, actual: &Output) -> bool {
+        let (sandbox, _) = write_program(&[region]);
+        finish(sandbox.command(&self.compiler).args(["-w", "random.f90", "-o", "mended"]));
+        let expected = outputs(&[region.seed], || limited(&sandbox, "./mended"));
+        matches!((actual, &expected[&region.seed]), (Ok(actual), Ok(expected)) if difference(actual, expected).is_none())
     }
 
     /// After a failed build, blames the regions that the errors name, or else tries each half.
