@@ -1,7 +1,6 @@
 //! Kernels run on OpenMP's threads, so that they never fight the program's own parallel regions for cores.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fxla_pjrt::Team;
 
@@ -53,10 +52,8 @@ impl Team for OpenMp {
             // SAFETY: `run` passes its job, which outlives the team.
             let job: &Job = unsafe { &*job.cast() };
             // The team may be smaller than was asked for.
-            let mut parts = (omp_get_thread_num() as usize..job.parts).step_by(omp_get_num_threads() as usize);
-            if parts.any(|part| catch_unwind(AssertUnwindSafe(|| (job.share)(part))).is_err()) {
-                crate::messages::stop(None, "an internal error in fxla; please report it");
-            }
+            let parts = (omp_get_thread_num() as usize..job.parts).step_by(omp_get_num_threads() as usize);
+            crate::abi::guarded(|| parts.for_each(job.share));
         }
         let mut job = Job { parts, share };
         // SAFETY: the call returns once every member has.

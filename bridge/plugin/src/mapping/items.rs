@@ -1,31 +1,11 @@
 //! Reads flang's map entries as the items that the runtime knows.
 
+pub use fxla_ir::MapFlags as Flags;
 use itertools::Itertools;
 
 use super::{is_firstprivate, pointee, spilled, types};
 use crate::mlir::{Op, Value};
 use crate::origin;
-
-bitflags::bitflags! {
-    /// The runtime's `Flags`.
-    #[derive(Clone, Copy)]
-    pub struct Flags: u32 {
-        const TO = 1;
-        const FROM = 1 << 1;
-        const ALWAYS = 1 << 2;
-        const DELETE = 1 << 3;
-        const PRESENT = 1 << 4;
-        const IMPLICIT = 1 << 5;
-        const DESCRIBED = 1 << 6;
-        const PARTIAL = 1 << 7;
-        const UNCHANGED = 1 << 8;
-        const WANTS_DEVICE_ADDRESS = 1 << 9;
-        const HAS_DEVICE_ADDRESS = 1 << 10;
-        const IN_EACH_ELEMENT = 1 << 11;
-        const LINK = 1 << 12;
-        const FIRSTPRIVATE = 1 << 13;
-    }
-}
 
 // The operand groups of `omp.map.info`.
 const BASE_ADDRESS: usize = 1;

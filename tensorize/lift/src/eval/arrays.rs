@@ -35,7 +35,7 @@ impl<'m> Evaluator<'_, 'm> {
     pub(super) fn elemental(&mut self, node: Node<'m>) -> Outcome<Symbol> {
         self.element_type(node.result(0))?;
         let extents = self.shape(node.operand(0))?.extents;
-        let over = ranges(self.graph(), &extents)?;
+        let over = ranges(self.graph(), &extents);
         for (argument, position) in node.arguments(0).into_iter().zip(point(self.graph(), &over)) {
             let subscript = self.graph().with(position, Binary::Add, 1);
             self.bind(argument, Symbol::Scalar(subscript));
@@ -125,7 +125,7 @@ impl<'m> Evaluator<'_, 'm> {
             Some(dim) => self.dimension(dim, source.over.len())?,
             None => self.graph().int(0),
         };
-        let (over, across) = (ranges(self.graph(), &source.extents())?, self.without(&source.extents(), dim));
+        let (over, across) = (ranges(self.graph(), &source.extents()), self.without(&source.extents(), dim));
         self.conform(&distances.extents(), &across, || "the shifts do not fit the shape of their array".into());
         let here = point(self.graph(), &over);
         let others = self.without(&here, dim);
@@ -195,7 +195,7 @@ impl<'m> Evaluator<'_, 'm> {
             return Ok(Symbol::array(self.graph(), view.over, view.element));
         }
 
-        let over = ranges(self.graph(), &extents)?;
+        let over = ranges(self.graph(), &extents);
         let (mut here, mut extents) = (point(self.graph(), &over), extents);
         if let Some(order) = order {
             let order = self.permutation(&order, rank)?;
@@ -249,7 +249,7 @@ impl<'m> Evaluator<'_, 'm> {
         let dim = self.dimension(dim, source.over.len() + 1)?;
         let copies = self.graph().with(copies, Binary::Max, 0);
         let extents = self.with_inserted(&source.extents(), dim, copies);
-        let over = ranges(self.graph(), &extents)?;
+        let over = ranges(self.graph(), &extents);
         let here = point(self.graph(), &over);
         let subscripts = self.without(&here, dim);
         let element = source.at(self.graph(), &subscripts)?;

@@ -109,7 +109,7 @@ impl<'m> Evaluator<'_, 'm> {
             });
         }
 
-        let over = ranges(graph, &[trips])?;
+        let over = ranges(graph, &[trips]);
         let (trip, ty, faults) = (graph.index(over[0].var), self.items()?.ty, self.faults.len());
         self.constructors.push(Items { ty, views: Vec::new() });
         self.trip(node, first, step, trip)?;

@@ -29,7 +29,7 @@ impl<'m> Evaluator<'_, 'm> {
             Symbol::Absent => {
                 let graph = self.graph();
                 let (nothing, zero) = (vec![graph.int(0); rank], graph.number(ty, 0));
-                return Ok(Argument { over: ranges(graph, &nothing)?, element: zero, present: graph.bool(false) });
+                return Ok(Argument { over: ranges(graph, &nothing), element: zero, present: graph.bool(false) });
             }
             _ => self.view(operand)?,
         };
@@ -38,7 +38,7 @@ impl<'m> Evaluator<'_, 'm> {
             let extents = vec![graph.volume(&view.over)];
             view = view.with_shape(graph, &Shape { lower: Vec::new(), extents })?;
         }
-        let over = ranges(graph, &view.extents())?;
+        let over = ranges(graph, &view.extents());
         let here = point(graph, &over);
         Ok(Argument { element: view.at(graph, &here)?, over, present: view.present })
     }
@@ -62,7 +62,7 @@ impl<'m> Evaluator<'_, 'm> {
 
     fn ask(&mut self, call: &Call, query: Query, ty: Type, extents: &[Value]) -> Outcome<View> {
         let graph = self.graph();
-        let over = ranges(graph, extents)?;
+        let over = ranges(graph, extents);
         let at = point(graph, &over);
         let element = graph.insert(Op::Call(Box::new(Call { query, ty, at, ..call.clone() })));
         Ok(View::value(graph, over, element))
@@ -140,7 +140,7 @@ impl<'m> Evaluator<'_, 'm> {
         }
         for (array, view) in outputs {
             let view = self.read_local_array(view)?;
-            let over = ranges(self.graph(), &view.extents())?;
+            let over = ranges(self.graph(), &view.extents());
             let here = point(self.graph(), &over);
             let value = view.at(self.graph(), &here)?;
             let action = Action::Store(Store::new(over, array, here, value));

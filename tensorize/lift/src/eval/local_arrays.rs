@@ -74,7 +74,7 @@ pub fn from_elements(graph: &mut Graph, like: &View, values: &[Value]) -> View {
 impl<'m> Evaluator<'_, 'm> {
     pub(super) fn blank_local_array(&mut self, ty: Type, extents: &[Value]) -> Outcome<View> {
         let graph = self.graph();
-        let (over, zero) = (ranges(graph, extents)?, graph.number(ty, 0));
+        let (over, zero) = (ranges(graph, extents), graph.number(ty, 0));
         let contents = View::value(graph, over, zero);
         self.local_copy(&contents)
     }
@@ -82,7 +82,7 @@ impl<'m> Evaluator<'_, 'm> {
     /// A new local array with the bounds and the contents of `value`.
     pub(super) fn local_copy(&mut self, value: &View) -> Outcome<View> {
         let graph = self.graph();
-        let over = ranges(graph, &value.extents())?;
+        let over = ranges(graph, &value.extents());
         let here = point(graph, &over);
         let element = value.at(graph, &here)?;
         let (ty, contents) = (graph.ty(element), View::value(graph, over, element));

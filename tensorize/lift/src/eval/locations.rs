@@ -83,7 +83,7 @@ impl<'m> Evaluator<'_, 'm> {
             (walk.kept, position)
         } else {
             let (rank, subscripts) = (graph.int(extents.len() as i64), subscripts_at(graph, position, &extents));
-            let over = ranges(graph, &[rank])?;
+            let over = ranges(graph, &[rank]);
             let subscript = graph.choose(over[0].var, &subscripts);
             (over, subscript)
         };

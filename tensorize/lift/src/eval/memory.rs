@@ -179,7 +179,7 @@ impl<'m> Evaluator<'_, 'm> {
             return refuse(format!("{name} is assigned inside a branch or a loop"));
         }
         let graph = &mut self.kernel.graph;
-        let over = ranges(graph, &if reallocate { value.extents() } else { target.extents() })?;
+        let over = ranges(graph, &if reallocate { value.extents() } else { target.extents() });
         let here = point(graph, &over);
         let (element, stored) = (target.at(graph, &here)?, value.at(graph, &here)?);
         let mut store = match graph.op(element) {

@@ -167,7 +167,7 @@ impl<'m> Evaluator<'_, 'm> {
                 let reach = linear::add(graph, distance, step);
                 let count = graph.div(reach, step);
                 let extent = graph.with(count, Binary::Max, 0);
-                over.extend(ranges(graph, &[extent])?);
+                over.extend(ranges(graph, &[extent]));
                 let position = graph.index(over[over.len() - 1].var);
                 let offset = graph.mul(position, step);
                 subscript = linear::add(graph, subscript, offset);

@@ -134,7 +134,7 @@ impl<'m> Evaluator<'_, 'm> {
     /// The elements that vector subscripts pick. The address of one of them comes to stand for them all.
     fn addresses(&mut self, node: Node<'m>) -> Outcome<Ssa<'m>> {
         let extents = self.shape(node.operand(0))?.extents;
-        let over = ranges(self.graph(), &extents)?;
+        let over = ranges(self.graph(), &extents);
         for (argument, position) in node.arguments(0).into_iter().zip(point(self.graph(), &over)) {
             let subscript = self.graph().with(position, Binary::Add, 1);
             self.bind(argument, Symbol::Scalar(subscript));

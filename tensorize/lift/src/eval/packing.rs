@@ -19,7 +19,7 @@ impl<'m> Evaluator<'_, 'm> {
         });
         self.check_faults();
         let graph = &mut self.kernel.graph;
-        let over = ranges(graph, &array.extents())?;
+        let over = ranges(graph, &array.extents());
         let here = point(graph, &over);
         let (element, passes) = (array.at(graph, &here)?, mask.at(graph, &here)?);
         let passes = graph.convert(Type::Bool, passes);
@@ -36,7 +36,7 @@ impl<'m> Evaluator<'_, 'm> {
 
         let graph = self.graph();
         let length = graph.select(vector.present, vector.over[0].extent, count);
-        let (over, too_short) = (ranges(graph, &[length])?, graph.compare(Compare::Lt, length, count));
+        let (over, too_short) = (ranges(graph, &[length]), graph.compare(Compare::Lt, length, count));
         let here = point(graph, &over);
         let (chosen, filler) = (packed.at(graph, &here)?, vector.at(graph, &here)?);
         let is_chosen = graph.compare(Compare::Lt, here[0], count);
@@ -53,7 +53,7 @@ impl<'m> Evaluator<'_, 'm> {
         let graph = self.graph();
         let passes = graph.convert(Type::Bool, mask.element);
         let (counted, mask) = (graph.convert(Type::I64, passes), View { element: passes, ..mask });
-        let over = ranges(graph, &mask.extents())?;
+        let over = ranges(graph, &mask.extents());
         let here = point(graph, &over);
         let place = count_before(graph, &mask, &here)?;
         let (passes, chosen, filler) = (mask.at(graph, &here)?, vector.at(graph, &[place])?, field.at(graph, &here)?);
@@ -79,7 +79,7 @@ impl<'m> Evaluator<'_, 'm> {
                 graph.with(rounded_up, Binary::Div, to / from)
             }
         };
-        let over = ranges(graph, &[length][..usize::from(is_array)])?;
+        let over = ranges(graph, &[length][..usize::from(is_array)]);
         let position = point(graph, &over).pop().unwrap_or_else(|| graph.int(0));
         let may_overrun = size.is_some() || !is_array || from < to;
         let bytes = Bytes { source, end: may_overrun.then_some(elements) };

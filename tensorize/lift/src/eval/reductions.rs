@@ -20,12 +20,12 @@ impl<'m> Evaluator<'_, 'm> {
     pub(super) fn walk(&mut self, array: &View, dim: Option<Ssa<'m>>) -> Outcome<Walk> {
         let extents = array.extents();
         let Some(dim) = dim else {
-            let reduced = ranges(self.graph(), &extents)?;
+            let reduced = ranges(self.graph(), &extents);
             return Ok(Walk { kept: Vec::new(), subscripts: point(self.graph(), &reduced), reduced });
         };
         let dim = self.dimension(dim, extents.len())?;
         let (others, along) = (self.without(&extents, dim), self.choose(dim, &extents));
-        let (kept, reduced) = (ranges(self.graph(), &others)?, ranges(self.graph(), &[along])?);
+        let (kept, reduced) = (ranges(self.graph(), &others), ranges(self.graph(), &[along]));
         let (here, position) = (point(self.graph(), &kept), self.graph().index(reduced[0].var));
         Ok(Walk { subscripts: self.with_inserted(&here, dim, position), kept, reduced })
     }
@@ -131,7 +131,7 @@ impl<'m> Evaluator<'_, 'm> {
         let names = [0, 1].map(|side| quoted(node.operand(side)));
         self.conform(&[inner], &[depth], || format!("the inner extents of {} and {} differ", names[0], names[1]));
         let graph = self.graph();
-        let (rows, inner, columns) = (ranges(graph, rows)?, ranges(graph, &[inner])?, ranges(graph, columns)?);
+        let (rows, inner, columns) = (ranges(graph, rows), ranges(graph, &[inner]), ranges(graph, columns));
         let (in_left, in_right) =
             (point(graph, &[&rows[..], &inner].concat()), point(graph, &[&inner[..], &columns].concat()));
         let (a, b) = (left.at(graph, &in_left)?, right.at(graph, &in_right)?);

@@ -146,7 +146,7 @@ impl<'m> Evaluator<'_, 'm> {
     /// All of an array. A variable has the bounds in its descriptor.
     pub(super) fn whole(&mut self, array: ArrayId) -> Outcome<View> {
         let extents = self.kernel.array(array).extents.clone();
-        let over = ranges(self.graph(), &extents)?;
+        let over = ranges(self.graph(), &extents);
         let subscripts = point(self.graph(), &over);
         let element = self.kernel.load(array, subscripts);
         let mut view = View { variable: true, ..View::value(self.graph(), over, element) };

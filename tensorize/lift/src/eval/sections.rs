@@ -33,7 +33,7 @@ impl<'m> Evaluator<'_, 'm> {
         let shape = shape_operand(node).filter(|_| triplets.contains(&true));
         let extents = shape.map_or(Ok(Vec::new()), |shape| self.shape(shape).map(|shape| shape.extents))?;
         let graph = self.graph();
-        let over = ranges(graph, &extents)?;
+        let over = ranges(graph, &extents);
         let (mut indices, mut positions) = (indices.into_iter(), point(graph, &over).into_iter());
         let subscripts = triplets.iter().zip(&base.lower).map(|(&triplet, &lower)| {
             let first = linear::sub(graph, indices.next()?, lower);

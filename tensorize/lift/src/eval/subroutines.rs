@@ -34,7 +34,7 @@ impl<'m> Evaluator<'_, 'm> {
             if (first, step) != (one, one) {
                 return refuse("a loop is not lifted");
             }
-            over.extend(ranges(graph, &[extent])?);
+            over.extend(ranges(graph, &[extent]));
             let position = point(graph, &over)[over.len() - 1];
             let subscript = graph.with(position, Binary::Add, 1);
             self.bind(level.arguments(0)[0], Symbol::Scalar(subscript));
@@ -112,7 +112,7 @@ impl<'m> Evaluator<'_, 'm> {
         let mut stores = Vec::new();
         for Output { variable, value, mask } in outputs {
             let graph = self.graph();
-            let own = ranges(graph, &variable.extents())?;
+            let own = ranges(graph, &variable.extents());
             let here = point(graph, &own);
             let (element, value) = (variable.at(graph, &here)?, value.at(graph, &here)?);
             let Op::Load(array, _, subscripts) = graph.op(element).clone() else {

@@ -44,8 +44,8 @@ pub struct View {
 }
 
 /// Ranges over new variables.
-pub fn ranges(graph: &mut Graph, extents: &[Value]) -> Outcome<Vec<Range>> {
-    Ok(extents.iter().map(|&extent| graph.range(extent)).collect())
+pub fn ranges(graph: &mut Graph, extents: &[Value]) -> Vec<Range> {
+    extents.iter().map(|&extent| graph.range(extent)).collect()
 }
 
 /// The values of the ranges' variables.
@@ -127,7 +127,7 @@ impl View {
     pub fn flattened(&self, graph: &mut Graph) -> Outcome<Self> {
         let extents = self.extents();
         let length = if let [extent] = extents[..] { extent } else { volume(graph, &extents) };
-        let over = ranges(graph, &[length])?;
+        let over = ranges(graph, &[length]);
         let position = graph.index(over[0].var);
         let subscripts = subscripts_at(graph, position, &extents);
         let element = self.at(graph, &subscripts)?;
@@ -144,7 +144,7 @@ impl View {
         let Some((_, leading)) = self.over.split_last() else {
             return refuse("an array element stands for the elements that follow it");
         };
-        let over = ranges(graph, extents)?;
+        let over = ranges(graph, extents);
         let mut subscripts = point(graph, &over);
         if !leading.iter().map(|range| &range.extent).eq(&extents[..extents.len() - 1]) {
             let position = offset(graph, &subscripts, extents);

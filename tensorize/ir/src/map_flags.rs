@@ -1,0 +1,31 @@
+//! What compiled programs tell the runtime about each item of a data directive.
+
+bitflags::bitflags! {
+    /// Part of the ABI.
+    #[derive(Clone, Copy)]
+    pub struct MapFlags: u32 {
+        const TO = 1;
+        const FROM = 1 << 1;
+        const ALWAYS = 1 << 2;
+        const DELETE = 1 << 3;
+        const PRESENT = 1 << 4;
+        /// No clause names it.
+        const IMPLICIT = 1 << 5;
+        /// The variable is given by its descriptor.
+        const DESCRIBED = 1 << 6;
+        /// A structure that is here only for its members' sake.
+        const PARTIAL = 1 << 7;
+        /// The region certainly does not change it.
+        const UNCHANGED = 1 << 8;
+        /// `use_device_addr` or `use_device_ptr`: the body wants the address in the device's own memory.
+        const WANTS_DEVICE_ADDRESS = 1 << 9;
+        /// `has_device_addr` or `is_device_ptr`: it already is such an address.
+        const HAS_DEVICE_ADDRESS = 1 << 10;
+        /// A component of each of its parent's elements, given by its offset.
+        const IN_EACH_ELEMENT = 1 << 11;
+        /// `declare target link`: procedures reach it by name whenever it is mapped.
+        const LINK = 1 << 12;
+        /// A module's scalar that the region copies: from the device if it is `declare target`, else from the host.
+        const FIRSTPRIVATE = 1 << 13;
+    }
+}
