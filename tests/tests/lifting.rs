@@ -15,6 +15,24 @@ macro_rules! matches_serial {
 matches_serial!(components 0.0, contained 0.0, dimensions 0.0, extrema 0.0, functions 1e-5, powers 0.0, variables 0.0);
 matches_serial!(constructors 0.0, constructor_bounds 0.0, locations 0.0, model 0.0, norms 1e-14, rearranging 0.0);
 
+#[test]
+fn sizes_that_come_late_are_right_under_every_placement() {
+    let program = Program::from_file(&checkout("fixtures/lift/late_sizes.f90"), &["-O2"]);
+    let expected = program.assert_matches_serial(&[], 0.0).stdout;
+    assert_eq!(program.run(&[("FXLA_DEVICE", "cpu-discrete")]).stdout, expected);
+    assert_eq!(program.run(&[("OMP_TARGET_OFFLOAD", "default"), ("FXLA_PROFILE", "1")]).stdout, expected);
+}
+
+#[test]
+fn arguments_that_may_be_aliases_stay_native() {
+    let source = "real, target :: x(4) = 1\n!$omp teams workdistribute\ncall s(x, x)\n!$omp end teams workdistribute\n\
+                  print *, int(x)\ncontains\nelemental subroutine s(a, b)\nreal, intent(inout), target :: a, b\n\
+                  a = a + 1\nb = b*2\nend subroutine\nend\n";
+    let program = Program::from_text(source, &[]);
+    assert_eq!(program.run(&[("OMP_TARGET_OFFLOAD", "default")]).stdout, " 4 4 4 4\n");
+    finish(&mut program.command(&[])).failure("is a `target`");
+}
+
 /// A program that runs `statement` between two that are lifted. The statement is on line 7.
 fn around(declarations: &str, statement: &str) -> Program {
     let text = format!(

@@ -72,6 +72,8 @@ impl Credit {
 pub(crate) struct Traffic {
     for_device: f64,
     for_host: f64,
+    /// Whether an assumed-size array would have to be copied with no telling how much of it.
+    pub is_unbounded: bool,
 }
 
 impl Traffic {

@@ -107,6 +107,7 @@ impl Site {
                     traffic.add_mapped(&mapping);
                     mappings.push(mapping);
                 }
+                None if view.elements() < 0 && self.template.has_unknown_reach(id) => traffic.is_unbounded = true,
                 None => traffic.add_unmapped(view.elements().abs() * element_bytes as i64),
             }
         }
@@ -125,8 +126,8 @@ impl Site {
             |mappings, gain| Attempt { site: self, variables, mappings, gain, line: place.line, has_stored: false };
         if in_region {
             let gain = work.map(|work| traffic.gain_on_device(work, OpenMp::threads()));
-            if gain.is_none_or(|gain| gain > 0.0) && engine::has_device() && attempt(Some(&mappings), gain).run(&views)
-            {
+            let is_worth_it = !traffic.is_unbounded && gain.is_none_or(|gain| gain > 0.0);
+            if is_worth_it && engine::has_device() && attempt(Some(&mappings), gain).run(&views) {
                 return Ran::Device;
             }
             Region::pin();

@@ -9,6 +9,11 @@ pub(crate) trait Source {
     fn view(&self, array: ArrayId) -> Option<&View>;
     fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar;
     fn operand(&self, position: u32) -> i64;
+
+    /// If not, the loads are not the program's, and a loop that went by them might never end.
+    fn is_exact(&self) -> bool {
+        true
+    }
 }
 
 /// A source for a schedule's sizes, which depend on operands alone.
@@ -152,7 +157,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
         self.scoped(&l.vars, |this| {
             loop {
                 l.vars.iter().zip(&state).for_each(|(var, scalar)| this.bind(*var, *scalar));
-                if !this.eval(l.proceed).is_true() {
+                if !this.eval(l.proceed).is_true() || !this.source.is_exact() {
                     return state;
                 }
                 state = this.eval_all(&l.next);

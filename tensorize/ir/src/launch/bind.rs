@@ -16,6 +16,9 @@ const MAX_STATEMENTS: usize = 32;
 const INTERNAL: i64 = 1 << 62;
 const INTERNAL_SPACING: i64 = 1 << 44;
 
+/// Stands for the last extent of an assumed-size array.
+const LONGEST_ASSUMED: i64 = 1 << 36;
+
 pub(super) fn is_internal(address: i64) -> bool {
     address >= INTERNAL
 }
@@ -62,7 +65,7 @@ impl<'a> Launch<'a> {
     /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
         let Self { template, views, .. } = self;
-        let before = Before { template, views, host, earlier: &[], is_stale: false, failure: None };
+        let before = Before { template, views, host, earlier: &[], is_stale: false, is_estimate: true, failure: None };
         let mut values = Evaluator::new(&template.kernel.graph, before);
         template.outlines.iter().map(|outline| values.eval(outline.work).as_f64()).sum()
     }
@@ -104,6 +107,8 @@ struct Before<'b> {
     earlier: &'b [Bound],
     /// Whether something was read that the stage has yet to store.
     is_stale: bool,
+    /// Whether later statements are being sized too, from memory that earlier ones will change.
+    is_estimate: bool,
     failure: Option<String>,
 }
 
@@ -135,6 +140,10 @@ impl Source for Before<'_> {
     fn operand(&self, _: u32) -> i64 {
         0
     }
+
+    fn is_exact(&self) -> bool {
+        !self.is_stale && !self.is_estimate
+    }
 }
 
 impl Binder<'_, '_> {
@@ -144,7 +153,15 @@ impl Binder<'_, '_> {
         let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
         let error = |is_fatal| move |cause| BindError { line: statement.line, cause, is_fatal };
         let views = &mut self.launch.views;
-        let before = Before { template, views, host: self.host, earlier: &self.bound, is_stale: false, failure: None };
+        let before = Before {
+            template,
+            views,
+            host: self.host,
+            earlier: &self.bound,
+            is_stale: false,
+            is_estimate: false,
+            failure: None,
+        };
         let mut values = Evaluator::new(&template.kernel.graph, before);
         // Loads come first, so that no loop runs on a stale value.
         for load in outline.accesses.iter().filter(|access| access.host_needs).filter_map(|access| access.load) {
@@ -271,7 +288,8 @@ impl StatementBinder<'_> {
             } else {
                 self.interval(subscript.value)
             };
-            let allowed = Interval::new(0, if dim.extent < 0 { INTERNAL_SPACING } else { dim.extent - 1 });
+            let extent = if dim.extent < 0 { self.assumed_extent(&view, dim) } else { dim.extent };
+            let allowed = Interval::new(0, extent - 1);
             if let Some(affine) = subscript.affine.as_ref().filter(|_| taken.within(allowed)) {
                 origin = origin.wrapping_add(numbers[0].wrapping_mul(dim.stride));
                 for (&(range, _), step) in
@@ -286,7 +304,7 @@ impl StatementBinder<'_> {
                 return Err(out_of_range(&array.name, position, taken, dim));
             } else if low > high {
                 return Ok(None);
-            } else if high == INTERNAL_SPACING.into() {
+            } else if high + 1 == LONGEST_ASSUMED.into() && self.values.source.host.is_separate() {
                 return Err(format!(
                     "the assumed size of {} leaves its subscript {} unbounded",
                     array.name,
@@ -310,6 +328,12 @@ impl StatementBinder<'_> {
             irregular,
             footprint,
         }))
+    }
+
+    /// On a device an assumed size ends with its mapping.
+    fn assumed_extent(&self, view: &View, last: &Dim) -> i64 {
+        let mapped = self.values.source.host.resident(view.address..view.address + 1).filter(|_| last.stride > 0);
+        mapped.map_or(LONGEST_ASSUMED, |mapped| (mapped.span.end - view.address + last.stride - 1) / last.stride)
     }
 
     fn interval(&self, subscript: Value) -> Interval {

@@ -76,6 +76,13 @@ impl Template {
         &self.kernel
     }
 
+    /// Whether only the data says how far along its last dimension an array is used.
+    pub fn has_unknown_reach(&self, array: ArrayId) -> bool {
+        let mut accesses = self.outlines.iter().flat_map(|outline| &outline.accesses);
+        accesses
+            .any(|access| access.array == array && access.subscripts.last().is_some_and(|last| last.affine.is_none()))
+    }
+
     /// The most native work that one point of a statement takes.
     pub fn work_per_point(&self) -> f64 {
         let work = |statement: &Statement| self.kernel.graph.native_work_per_point(statement.action.values());

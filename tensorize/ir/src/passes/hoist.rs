@@ -22,6 +22,7 @@ fn hoist_from(kernel: &mut Kernel, line: u32, mut store: Store) {
         Hoister { kernel, line, around: store.over.clone(), done: FxHashMap::default(), destination: None };
     // A product can wait in the destination until the rest of the statement is applied to it.
     if is_library_store(&hoister.kernel.graph, &store)
+        && hoister.kernel.array(store.array).element == hoister.kernel.graph.ty(store.value).part()
         && !hoister.kernel.graph.loads(store.values()).iter().any(|load| load.1 == store.array)
     {
         hoister.destination = Some(store.clone());

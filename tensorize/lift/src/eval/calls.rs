@@ -4,7 +4,7 @@ use fxla_ir::{ArrayId, Value};
 use rustc_hash::FxHashMap;
 
 use super::roots::finds_host_variable;
-use super::subroutines::Output;
+use super::subroutines::{Output, may_assign_alias};
 use super::symbol::Symbol;
 use super::{Evaluator, Outcome, Refusal, refuse};
 use crate::mlir::{Node, Ssa};
@@ -174,6 +174,10 @@ impl<'m> Evaluator<'_, 'm> {
             return refuse("it is recursive");
         } else if self.inlining.frames.len() == DEEPEST_CALL {
             return refuse(format!("calls are nested more than {DEEPEST_CALL} deep"));
+        }
+        // The outermost call works on copies of its arguments.
+        if self.inlining.frames.is_empty() && function.arguments(0).into_iter().any(may_assign_alias) {
+            return refuse("a procedure assigns an argument that is a `target`, and so may have another name");
         }
         let (nodes, locals) = (function.walk(), self.locals.len());
         // The host may work out addresses ahead of the call, but may read only where its own variables lie.

@@ -95,9 +95,7 @@ impl<'m> Evaluator<'_, 'm> {
         let [first, last, step] = [0, 1, 2].map(|position| self.index(node.operand(position)));
         let (first, last, step) = (first?, last?, step?);
         let graph = self.graph();
-        let span = linear::sub(graph, last, first);
-        let span = linear::add(graph, span, step);
-        let trips = graph.div(span, step);
+        let trips = linear::trips(graph, first, last, step);
         let trips = graph.with(trips, Binary::Max, 0);
         let may_vary = |inner: Node| {
             inner.name() == "fir.do_loop" || inner.text("callee") == Some("_FortranAPushArrayConstructorValue")

@@ -15,6 +15,12 @@ pub fn sub(graph: &mut Graph, a: Value, b: Value) -> Value {
     sum(graph, vec![(a, 1), (b, -1)])
 }
 
+/// The number of values from `first` to `last`. It may be below zero.
+pub fn trips(graph: &mut Graph, first: Value, last: Value, step: Value) -> Value {
+    let reach = sum(graph, vec![(last, 1), (first, -1), (step, 1)]);
+    graph.div(reach, step)
+}
+
 /// Whether `value` is a constant plus multiples of variables.
 pub fn is_affine(graph: &Graph, value: Value) -> bool {
     let is_fixed = |value: Value| graph.free(value).is_empty();

@@ -99,9 +99,7 @@ impl<'m> Evaluator<'_, 'm> {
     ) -> Outcome<Value> {
         let (first, last, step) = (self.index(bounds[0])?, self.index(bounds[1])?, self.index(bounds[2])?);
         let graph = self.graph();
-        let distance = linear::sub(graph, last, first);
-        let span = linear::add(graph, distance, step);
-        let trips = graph.div(span, step);
+        let trips = linear::trips(graph, first, last, step);
         let trips = graph.with(trips, Binary::Max, 0);
         let after = |graph: &mut Graph, done| {
             let distance = graph.mul(done, step);

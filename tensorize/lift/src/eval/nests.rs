@@ -163,9 +163,7 @@ impl<'m> Evaluator<'_, 'm> {
         for (Triplet { first, last_and_step }, &lower) in triplets.into_iter().zip(&base.lower) {
             let mut subscript = linear::sub(graph, first, lower);
             if let Some((last, step)) = last_and_step {
-                let distance = linear::sub(graph, last, first);
-                let reach = linear::add(graph, distance, step);
-                let count = graph.div(reach, step);
+                let count = linear::trips(graph, first, last, step);
                 let extent = graph.with(count, Binary::Max, 0);
                 over.extend(ranges(graph, &[extent]));
                 let position = graph.index(over[over.len() - 1].var);

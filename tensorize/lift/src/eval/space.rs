@@ -49,9 +49,7 @@ impl<'m> Evaluator<'_, 'm> {
         let bounds = [self.subscript(trip.first)?, self.subscript(trip.last)?, step];
         let [first, last, step] = bounds.map(|bound| self.hold(&[], bound, changes));
         let graph = &mut self.kernel.graph;
-        let (zero, distance) = (graph.int(0), linear::sub(graph, last, first));
-        let reach = linear::add(graph, distance, step);
-        let count = graph.div(reach, step);
+        let (zero, count) = (graph.int(0), linear::trips(graph, first, last, step));
         let stalls = graph.compare(Compare::Eq, step, zero);
         let varies = !graph.free(count).is_empty();
         let count = self.space.square(graph, count);

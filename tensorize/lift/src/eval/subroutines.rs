@@ -1,11 +1,15 @@
 //! Statements that call a subroutine. It works on copies, which are stored when all of them are known.
 
-use fxla_ir::{Action, Binary, Op, Range, Storage, Store, Unary, Value};
+use fxla_ir::{Action, Binary, Graph, Op, Range, Storage, Store, Type, Unary, Value};
 
+use super::space::both;
 use super::symbol::{Symbol, View, point, ranges};
 use super::{Evaluator, Outcome, refuse};
 use crate::mlir::{Node, Ssa};
 use crate::names::quoted;
+
+/// The branches that are followed to find where a subroutine leaves an argument alone.
+const MOST_BRANCHES: usize = 256;
 
 /// An argument that a subroutine may assign.
 pub struct Output {
@@ -20,6 +24,23 @@ pub struct Output {
 pub fn may_assign(dummy: Ssa) -> bool {
     let is_input = |user: Node| ["intent_in", "value"].iter().any(|flag| user.has_flag("fortran_attrs", flag));
     dummy.users().any(|user| user.name() == "hlfir.declare" && !is_input(user))
+}
+
+/// Whether a procedure may assign a dummy argument that Fortran lets it reach by another name too.
+pub fn may_assign_alias(dummy: Ssa) -> bool {
+    may_assign(dummy) && dummy.users().any(|user| user.has_flag("fortran_attrs", "target"))
+}
+
+/// Where the branches in `value` choose something other than `old`.
+fn differs(graph: &mut Graph, value: Value, old: Value, budget: &mut usize) -> Value {
+    match *graph.op(value) {
+        Op::Select(condition, a, b) if *budget > 0 => {
+            *budget -= 1;
+            let [a, b] = [a, b].map(|branch| differs(graph, branch, old, budget));
+            graph.select(condition, a, b)
+        }
+        _ => graph.bool(value != old),
+    }
 }
 
 impl<'m> Evaluator<'_, 'm> {
@@ -118,6 +139,8 @@ impl<'m> Evaluator<'_, 'm> {
             let Op::Load(array, _, subscripts) = graph.op(element).clone() else {
                 return refuse("a subroutine assigns to what is not a variable");
             };
+            let is_assigned = differs(graph, value, element, &mut { MOST_BRANCHES });
+            let mask = both(graph, Some(mask), is_assigned);
             let mask = (mask != graph.bool(true)).then_some(mask);
             if value != element {
                 stores.push(Store { mask, ..Store::new([&own, around].concat(), array, subscripts, value) });
@@ -139,6 +162,11 @@ impl<'m> Evaluator<'_, 'm> {
             if let Some(Action::Store(kept)) = self.kernel.statements.last_mut().map(|statement| &mut statement.action)
             {
                 kept.mask = store.mask;
+            }
+            if let Some(mask) = store.mask.as_mut().filter(|mask| self.kernel.graph.as_const(**mask).is_none()) {
+                let byte = self.kernel.graph.convert(Type::I8, *mask);
+                let kept = self.kernel.materialise(self.line, &store.over, byte);
+                *mask = self.kernel.graph.convert(Type::Bool, kept);
             }
         }
         stores.into_iter().for_each(|store| self.emit(Action::Store(store)));
