@@ -1,5 +1,6 @@
-//! flang's scheduler of `where` and `forall` looks through `hlfir.declare` to the storage, which does not say `target`.
-//! So it takes a pointer never to overlap a local or common variable, and overwrites elements that it has yet to read.
+//! flang's scheduler of `where`, `forall` and vector subscripts on the left looks through `hlfir.declare` to the
+//! storage, which does not say `target`. So it takes a pointer never to overlap a local or common variable, and
+//! overwrites elements that it has yet to read.
 
 use itertools::Itertools;
 
@@ -7,7 +8,7 @@ use crate::mlir::Op;
 
 /// Declares each such variable's storage a target too, with an operation at which the scheduler stops.
 pub fn mark_all(module: Op) {
-    let schedules = |function: &Op| function.walk().iter().any(|op| op.is("hlfir.where") || op.is("hlfir.forall"));
+    let schedules = |function: &Op| function.walk().iter().any(|op| op.is("hlfir.region_assign"));
     let functions = module.body().operations().into_iter().filter(schedules);
     for declaration in functions.flat_map(|function| function.find_all("hlfir.declare")).filter(is_hidden_target) {
         let storage = declaration.operand(0);
