@@ -3,6 +3,7 @@
 mod in_place;
 mod scratch;
 mod separate;
+mod wraps;
 
 pub use in_place::{InPlace, InPlaceExecutable, Prepared, Team};
 pub use separate::Separate;

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fxla_ir::stablehlo::{Operand, TILED_LENGTH, Tiled, TiledPhase};
 use fxla_ir::{ArrayId, Kernel, Type};
+use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
+use super::wraps::{Line, Place, Wraps};
 use crate::{Access, Cache, Client, CompileOptions, Error, Executable, Origin, Result};
 
 /// The plugin copies a buffer that is aligned to less.
@@ -30,6 +32,8 @@ pub struct InPlace {
     client: Client,
     cache: Cache,
     scratch: Pool,
+    /// One for each of the client's devices.
+    wraps: Vec<Mutex<Wraps>>,
 }
 
 pub struct InPlaceExecutable {
@@ -47,14 +51,11 @@ pub struct Prepared<'a> {
     arena: Option<Arena>,
 }
 
-#[repr(align(64))]
-#[derive(Clone, Copy)]
-struct Line([i64; 8]);
-
 impl InPlace {
     /// `client` is the CPU's.
     pub fn new(client: Client, cache: Cache) -> Self {
-        Self { client, cache, scratch: Pool::default() }
+        let wraps = (0..client.device_count()).map(|_| Mutex::default()).collect();
+        Self { client, cache, scratch: Pool::default(), wraps }
     }
 
     /// `kernel` is specialised. The origin is `Disk` only if nothing had to be compiled.
@@ -106,14 +107,15 @@ impl Prepared<'_> {
     pub unsafe fn run(self, team: &dyn Team) -> Result<()> {
         let failure = OnceLock::new();
         for (phase, executable) in self.executable.tiled.phases.iter().zip(&self.executable.phases) {
+            let parts = self.executable.tiled.parts_of(phase, self.operands, self.parts);
             let share = |part| {
                 // SAFETY: the caller's promise. The schedule gives the parts of a phase different elements to store.
-                if let Err(error) = unsafe { self.launch(phase, executable, part) } {
+                if let Err(error) = unsafe { self.launch(phase, executable, part, parts) } {
                     failure.get_or_init(|| error);
                 }
             };
-            if phase.is_parallel && self.parts > 1 {
-                team.run(self.parts, &share)
+            if phase.is_parallel && parts > 1 {
+                team.run(parts, &share)
             } else {
                 share(0)
             }
@@ -129,28 +131,28 @@ impl Prepared<'_> {
         self.addresses.iter().find(|(id, _)| *id == array).expect("each array of a phase has an address").1
     }
 
-    unsafe fn launch(&self, phase: &TiledPhase, executable: &Executable, part: usize) -> Result<()> {
+    unsafe fn launch(&self, phase: &TiledPhase, executable: &Executable, part: usize, parts: usize) -> Result<()> {
         let client = &self.device.client;
         let device = own_device() % client.device_count();
-        let mut words = vec![Line([0; 8]); phase.operands.len().div_ceil(8)];
-        for (word, operand) in words.iter_mut().flat_map(|line| &mut line.0).zip(&phase.operands) {
+        let mut wraps = self.device.wraps[device].lock();
+        let lines = phase.operands.len().div_ceil(8).max(wraps.words.len());
+        wraps.words.resize(lines, Line([0; 8]));
+        for (word, operand) in wraps.words.iter_mut().flat_map(|line| &mut line.0).zip(&phase.operands) {
             *word = match *operand {
                 Operand::Stage(position) => self.operands[position as usize],
                 Operand::Part => part as i64,
-                Operand::Parts => self.parts as i64,
+                Operand::Parts => parts as i64,
                 Operand::Start(array, unit) => (self.address(array) % ALIGNMENT / unit.bytes()) as i64,
             };
         }
-        let aligned = |array| self.address(array) / ALIGNMENT * ALIGNMENT;
         let arrays = phase.arrays.iter().map(|&(array, unit, is_stored)| {
-            (unit, aligned(array), TILED_LENGTH as usize, if is_stored { Access::Write } else { Access::Read })
+            let access = if is_stored { Access::Write } else { Access::Read };
+            Place { unit, address: self.address(array) / ALIGNMENT * ALIGNMENT, count: TILED_LENGTH as usize, access }
         });
-        let words_argument = (Type::I64, words.as_ptr().expose_provenance(), phase.operands.len(), Access::Read);
-        let arguments = [words_argument].into_iter().chain(arrays).map(|(unit, address, count, access)| {
-            // SAFETY: the launch is over before `words` is dropped, and touches only the stage's own elements.
-            unsafe { client.wrap(device, unit, std::ptr::with_exposed_provenance(address), count, access) }
-        });
-        client.run(executable, device, &arguments.collect::<Result<Vec<_>>>()?).map(drop)
+        let address = wraps.words.as_ptr().expose_provenance();
+        let words = Place { unit: Type::I64, address, count: phase.operands.len(), access: Access::Read };
+        // SAFETY: the launch touches only the words and the stage's own elements.
+        unsafe { wraps.run(client, device, executable, &[words].into_iter().chain(arrays).collect::<Vec<_>>()) }
     }
 }
 

@@ -1,8 +1,11 @@
 //! What an expression means. The interpreter runs on this, and so does the host when it needs an extent.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{ArrayId, Binary, Graph, Loop, Op, Range, Scalar, Type, Value, Var, View, descend};
+
+/// Enough for a launch to size a statement without growing the table.
+const USUAL_RESULTS: usize = 28;
 
 /// The arrays and operands that expressions read.
 pub(crate) trait Source {
@@ -49,7 +52,13 @@ pub(crate) struct Evaluator<'a, S> {
 
 impl<'a, S: Source> Evaluator<'a, S> {
     pub fn new(graph: &'a Graph, source: S) -> Self {
-        Self { graph, source, bound: FxHashMap::default(), results: FxHashMap::default(), tick: 0 }
+        Self {
+            graph,
+            source,
+            bound: FxHashMap::default(),
+            results: FxHashMap::with_capacity_and_hasher(USUAL_RESULTS, FxBuildHasher),
+            tick: 0,
+        }
     }
 
     pub fn int(&mut self, value: Value) -> i64 {

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 
 use super::{Builder, Item, Kind, Lanes};
-use crate::passes::is_extremum;
-use crate::{Reducer, Store, Value};
+use crate::{Reducer, Store, Type, Value};
 
 #[derive(Clone)]
 pub(super) struct Total {
@@ -32,7 +31,8 @@ impl Builder<'_> {
                 totals.push(Total { store: into(twin.store.value), ..twin.clone() });
                 return false;
             }
-            let lanes = long_tile.filter(|_| is_extremum(graph, reducer, term)).map(|size| (graph.fresh_var(), size));
+            // Packing the lanes of a comparison into bytes costs more than folding each tile.
+            let lanes = long_tile.filter(|_| graph.ty(term) != Type::Bool).map(|size| (graph.fresh_var(), size));
             let (lanes, identity): (Lanes, _) =
                 (lanes.into_iter().collect(), graph.constant(reducer.identity(graph.ty(term))));
             let local = self.local(&lanes, identity);

@@ -60,6 +60,8 @@ pub(crate) struct Phase {
     pub is_parallel: bool,
     /// Whether it does so little that optimising its code would never pay.
     pub is_trivial: bool,
+    /// Its own work, if it may have fewer parts than the rest of the launch.
+    pub work: Option<Value>,
     pub body: Body,
 }
 
@@ -105,7 +107,7 @@ enum Kind {
     Passed,
     /// The values of all points are combined, and stored once.
     Fold(Reducer),
-    /// What a long minimum or maximum of reals is inside its loops: each lane has a total of its own, in a local array.
+    /// What a long fold is inside its loops: each lane has a total of its own, in a local array.
     Accumulate(Reducer),
 }
 

@@ -9,8 +9,11 @@ use crate::{Binary, Compare, Op, Range, Value, Var};
 
 /// Elements in a tile that the trips of an inner loop come back to.
 const REDUCING_TILE: i64 = 512;
-/// Elements in a tile that several items come back to. While the later ones run, nothing is fetched from memory.
-const TILE: i64 = 128;
+/// Bytes of each array in a tile that several items come back to. While the later ones run, nothing is fetched from
+/// memory, so it is short enough for the processor to be starting on the next.
+const TILE_BYTES: i64 = 512;
+/// Elements in a tile whose stores test their masks, or go one by one.
+const SCATTERING_TILE: i64 = 128;
 /// Elements in a tile that is touched once.
 const STREAMING_TILE: i64 = 4096;
 /// Few enough that the lines which a transposing load brings in last until the next row wants them.
@@ -51,25 +54,35 @@ impl Builder<'_> {
             .rfind(|range| trips(range) >= MIN_TRIPS_PER_THREAD * self.threads)
             .or_else(|| candidates().max_by_key(|r| trips(r)));
         let shared = shared.filter(|_| is_shared).map(|range| range.var);
+        let is_run = |Item { store, kind }: &Item| {
+            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
+            let stride =
+                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
+            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        };
+        let (are_runs, has_control) = (nest.items.iter().all(is_run), graph.has_control(values(&nest.items)));
         let is_streaming = match (&nest.items[..], &vector[..]) {
-            ([Item { store, kind }], [lane]) if store.mask.is_none() && !graph.has_control([store.value]) => {
-                match *kind {
-                    Kind::Fold(reducer) => !is_extremum(graph, reducer, store.value),
-                    _ => Polynomial::of(graph, store.subscripts[0])
-                        .strides(graph, &[lane.var])
-                        .is_some_and(|(stride, _)| stride == [1]),
-                }
+            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
+                !has_control && !is_extremum(graph, *reducer, store.value)
             }
+            ([Item { store, .. }], [_]) => !has_control && are_runs && !graph.ty(store.value).is_complex(),
             _ => false,
         };
+        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
+        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
+        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
         let tiling = vector.pop().map(|range| {
             let whole: Lanes = vector.iter().map(|range| (range.var, trips(range))).collect();
             let size = if is_crosswise {
                 CROSSWISE_TILE
             } else if is_streaming {
                 STREAMING_TILE
+            } else if has_control {
+                REDUCING_TILE
+            } else if are_runs && whole.is_empty() {
+                TILE_BYTES / widest
             } else {
-                if graph.has_control(values(&nest.items)) { REDUCING_TILE } else { TILE }
+                SCATTERING_TILE
             };
             let size = size / whole.iter().map(|(_, extent)| extent).product::<i64>();
             let is_shared = shared == Some(range.var);
@@ -88,8 +101,8 @@ impl Builder<'_> {
 
         let points =
             nest.over.iter().fold(1i64, |points, range| points.saturating_mul(graph.as_int(range.extent).unwrap_or(1)));
-        let long =
-            tiling.as_ref().filter(|tiling| tiling.whole.is_empty() && points >= MIN_ACCUMULATED_TILES * tiling.size);
+        let is_long = |tiling: &&Tiling| tiling.whole.is_empty() && points >= MIN_ACCUMULATED_TILES * tiling.size;
+        let long = tiling.as_ref().filter(is_long).filter(|_| !is_streaming);
         let totals = self.start_folds(&mut nest.items, long.map(|tiling| longest_tile(tiling.size)));
         self.loops(&outer, shared, &nest.items, &mut |this, items| match &tiling {
             Some(tiling) => this.tiles(tiling, shared, items),

@@ -112,7 +112,9 @@ impl Schedule {
                 *all_trivial &= is_trivial;
                 steps.extend(builder.steps);
             }
-            _ => self.phases.push(Phase { line, is_parallel, is_trivial, body: Body::Steps(builder.steps) }),
+            _ => {
+                self.phases.push(Phase { line, is_parallel, is_trivial, work: None, body: Body::Steps(builder.steps) })
+            }
         }
     }
 
@@ -126,7 +128,12 @@ impl Schedule {
             Size::Shared if nest.over.is_empty() => Size::Serial,
             size => size,
         };
+        let values = super::values(&nest.items);
+        let counts_parts = self.kernel.graph.operands(self.kernel.graph.reachable(values.clone())).contains(&PARTS);
+        let work =
+            (size == Size::Shared && !folds && !counts_parts).then(|| self.kernel.graph.work(&nest.over, &values));
         self.add(nest.line, size, |builder| builder.nest(nest, size == Size::Shared));
+        self.phases.last_mut().into_iter().for_each(|phase| phase.work = work);
     }
 
     /// Each thread takes a share of the result's columns, or of its rows if there are many more of those.
@@ -158,7 +165,13 @@ impl Schedule {
         let parameters =
             [&extents[..], layouts.as_flattened(), &flags, &scale, &[graph.int(is_complex.into())]].concat();
         let arrays = matrices.map(|matrix| matrix.array);
-        self.phases.push(Phase { line, is_parallel: true, is_trivial: true, body: Body::Gemm { arrays, parameters } });
+        self.phases.push(Phase {
+            line,
+            is_parallel: true,
+            is_trivial: true,
+            work: None,
+            body: Body::Gemm { arrays, parameters },
+        });
     }
 
     /// Each thread has three chunks of scratch: its first, which a neighbour may still need unchanged in memory, and

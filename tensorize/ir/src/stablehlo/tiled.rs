@@ -30,6 +30,7 @@ pub struct TiledPhase {
     pub stablehlo: String,
     /// If not, it is launched once, as part zero.
     pub is_parallel: bool,
+    work: Option<Value>,
     /// Whether optimising its code would never pay.
     pub is_trivial: bool,
     pub operands: Vec<Operand>,
@@ -62,8 +63,20 @@ impl Tiled {
 
     /// How many of `threads` a launch should use.
     pub fn parts(&self, operands: &[i64], threads: usize) -> usize {
-        let work = Evaluator::new(&self.kernel.graph, Operands { stage: operands, parts: 1 }).eval(self.work).as_f64();
-        ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, threads)
+        self.parts_for(self.work, operands, threads)
+    }
+
+    /// How many of the launch's `parts` one phase should be told that there are.
+    pub fn parts_of(&self, phase: &TiledPhase, operands: &[i64], parts: usize) -> usize {
+        phase
+            .work
+            .filter(|_| parts > 1 && self.phases.len() > 1)
+            .map_or(parts, |work| self.parts_for(work, operands, parts))
+    }
+
+    fn parts_for(&self, work: Value, operands: &[i64], most: usize) -> usize {
+        let work = Evaluator::new(&self.kernel.graph, Operands { stage: operands, parts: 1 }).eval(work).as_f64();
+        ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, most)
     }
 
     /// The temporaries that a launch must provide, with their sizes in bytes and the phases that use them.
@@ -185,6 +198,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
         stablehlo,
         is_parallel: phase.is_parallel,
         is_trivial: phase.is_trivial,
+        work: phase.work,
         operands: operands.into_iter().map(operand).collect(),
         arrays,
     }
