@@ -54,6 +54,15 @@ fn large_masked_and_strided_stores_fuse_with_reductions() {
 }
 
 #[test]
+fn nests_of_different_shapes_share_slabs_only_where_their_planes_stay_apart() {
+    check(
+        419,
+        "b(2:,:n-1) = a(2:,2:) - a(:n-1,:n-1)\n c(:,2:) = a(:,2:) + a(:,:n-1)\n c(:n-1,2:) = c(2:,2:)*b(2:,2:)\n \
+         z(:n-2,:) = z(:n-2,:)*c(3:,:)\n a(3:,:) = z(:n-2,:)%im\n b(:,:) = b*spread(b(1,:) + b(n,:), 1, n)",
+    );
+}
+
+#[test]
 fn garbage_beside_a_logical_temporary_changes_nothing() {
     let source = "integer :: k = 1, a(300,3) = 2, x(300) = 1, y(3) = 0
         logical :: p(3) = .true., q(2) = .false.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fxla_ir::stablehlo::{Operand, TILED_LENGTH, Tiled, TiledPhase};
+use fxla_ir::stablehlo::{Operand, TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 use fxla_ir::{ArrayId, Kernel, Type};
 use parking_lot::Mutex;
 
@@ -93,7 +93,7 @@ impl InPlace {
         let temporaries = executable.tiled.scratch(operands, parts);
         let (offsets, bytes) = scratch::lay_out(temporaries.iter().map(|(_, bytes, life)| (*bytes, life.clone())));
         let mut arena = self.scratch.take(bytes)?;
-        let base = arena.as_mut().map_or(ALIGNMENT, Arena::address);
+        let base = arena.as_mut().map_or(2 * ALIGNMENT, Arena::address);
         let temporaries = temporaries.iter().zip(offsets).map(|((array, ..), offset)| (*array, base + offset));
         let addresses = executable.tiled.variables().zip(variables).chain(temporaries).collect();
         Ok(Prepared { device: self, executable, operands, parts, addresses, arena })
@@ -131,6 +131,10 @@ impl Prepared<'_> {
         self.addresses.iter().find(|(id, _)| *id == array).expect("each array of a phase has an address").1
     }
 
+    fn wrapped_at(&self, array: ArrayId) -> usize {
+        self.address(array) / ALIGNMENT * ALIGNMENT - TILED_MARGIN as usize
+    }
+
     unsafe fn launch(&self, phase: &TiledPhase, executable: &Executable, part: usize, parts: usize) -> Result<()> {
         let client = &self.device.client;
         let device = own_device() % client.device_count();
@@ -142,12 +146,12 @@ impl Prepared<'_> {
                 Operand::Stage(position) => self.operands[position as usize],
                 Operand::Part => part as i64,
                 Operand::Parts => parts as i64,
-                Operand::Start(array, unit) => (self.address(array) % ALIGNMENT / unit.bytes()) as i64,
+                Operand::Start(array, unit) => ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64,
             };
         }
         let arrays = phase.arrays.iter().map(|&(array, unit, is_stored)| {
             let access = if is_stored { Access::Write } else { Access::Read };
-            Place { unit, address: self.address(array) / ALIGNMENT * ALIGNMENT, count: TILED_LENGTH as usize, access }
+            Place { unit, address: self.wrapped_at(array), count: TILED_LENGTH as usize, access }
         });
         let address = wraps.words.as_ptr().expose_provenance();
         let words = Place { unit: Type::I64, address, count: phase.operands.len(), access: Access::Read };

@@ -73,6 +73,22 @@ impl Use {
         !(self.is_regular && other.is_regular) || footprints().is_none_or(|(ours, theirs)| ours.may_meet(&theirs))
     }
 
+    /// Whether the two meet only where our variable `along` equals their variable `theirs`.
+    pub fn meets_only_in_plane(&self, graph: &Graph, along: Var, other: &Self, theirs: Var) -> bool {
+        let plane = |used: &Self, var: Var| {
+            let (stride, address) = used.address.strides(graph, &[var]).filter(|_| used.is_regular)?;
+            let ranges = used.ranges.iter().copied().filter(|range| range.var != var).collect();
+            Some((stride[0], Self { address, ranges, ..used.clone() }))
+        };
+        let is_narrow = || {
+            let ((stride, ours), (their_stride, theirs)) = (plane(self, along)?, plane(other, theirs)?);
+            let (_, base) = ours.address.strides(graph, &ours.ranges.iter().map(|range| range.var).collect_vec())?;
+            let (a, b) = (ours.footprint(graph, &base)?.span(), theirs.footprint(graph, &base)?.span());
+            Some(stride == their_stride && a.end.max(b.end) - a.start.min(b.start) <= stride.abs())
+        };
+        is_narrow() == Some(true)
+    }
+
     /// Where this lies within `other`'s element at the same point, if it always does.
     pub fn position_in(&self, other: &Self) -> Option<i64> {
         let position = self.address.clone().minus(&other.address).as_constant()?;

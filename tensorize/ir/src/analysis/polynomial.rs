@@ -92,6 +92,10 @@ impl Polynomial {
         self.0.keys().all(Vec::is_empty).then(|| self.0.values().sum())
     }
 
+    pub fn constant_term(&self) -> i64 {
+        self.0.get(&Vec::new()).copied().unwrap_or(0)
+    }
+
     pub fn is_even(&self) -> bool {
         self.0.values().all(|coefficient| coefficient % 2 == 0)
     }

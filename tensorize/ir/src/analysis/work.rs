@@ -16,6 +16,7 @@ impl Graph {
         match self.op(value) {
             Op::Math(..) => 30.0 * parts,
             Op::Binary(Binary::Div | Binary::Rem, ..) | Op::Unary(Unary::Sqrt, _) => 5.0,
+            Op::Convert(ty, from) if ty.is_integer() && self.ty(*from).is_real() => 10.0,
             Op::Load(..) | Op::Reduce(..) | Op::Prefix { .. } => 2.0 * parts,
             Op::Const(_) | Op::Var(..) => 0.0,
             _ if self.ty(value) == Type::I64 => 0.0,

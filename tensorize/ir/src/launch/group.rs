@@ -39,13 +39,26 @@ impl Launch<'_> {
         }
 
         let mut class = classes.iter();
+        // One operand for each scalar lets statements share what they compute from it.
+        let mut scalars: Vec<((i64, Type), AccessForm)> = Vec::new();
         for statement in &bound {
             let mut accesses = Vec::with_capacity(statement.touches.len());
             for touch in &statement.touches {
                 accesses.push(
                     match touch.as_ref().map(|touch| (touch, class.next().and_then(|class| placed[*class]))) {
                         None => AccessForm::Idle,
-                        Some((touch, None)) => self.read_scalar(touch, host, &mut numbers)?,
+                        Some((touch, None)) => {
+                            let scalar = (touch.origin, self.template.kernel.array(touch.array).element);
+                            let is_variable = self.template.kernel.array(touch.array).extents.is_empty();
+                            match scalars.iter().find(|(known, _)| is_variable && *known == scalar) {
+                                Some((_, form)) => form.clone(),
+                                None => {
+                                    let form = self.read_scalar(touch, host, &mut numbers)?;
+                                    scalars.extend(is_variable.then(|| (scalar, form.clone())));
+                                    form
+                                }
+                            }
+                        }
                         Some((touch, Some((block, start)))) => {
                             touch.form(block, start, form.blocks[block].unit, &mut numbers)
                         }

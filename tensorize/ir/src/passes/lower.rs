@@ -50,8 +50,8 @@ pub(crate) fn lower(kernel: &mut Kernel, over: &[Range], roots: &mut [&mut Value
     });
 }
 
-/// The same real, in a form that no compiler can see through.
-fn opaque(graph: &mut Graph, x: Value) -> Value {
+/// The same number, in a form that no compiler can see through.
+pub(crate) fn opaque(graph: &mut Graph, x: Value) -> Value {
     let (ty, zero) = (graph.ty(x), graph.insert(Op::Operand(0)));
     let (bits, zero) = (graph.bitcast(Type::integer(ty.bytes()), x), graph.convert(Type::integer(ty.bytes()), zero));
     let same = graph.xor(bits, zero);

@@ -7,7 +7,7 @@ mod separate;
 mod simplify;
 
 pub(crate) use hoist::{Gemm, hoist};
-pub(crate) use lower::{combine, from_key, is_extremum, key_extrema, lower, to_key, units_of};
+pub(crate) use lower::{combine, from_key, is_extremum, key_extrema, lower, opaque, to_key, units_of};
 pub(crate) use separate::{Rolling, hazards, separate};
 pub(crate) use simplify::{decide_comparisons, simplify};
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::analysis::Use;
-use crate::{Kernel, Store, Value};
+use crate::{Kernel, Op, Store, Value};
 
 /// A chunk of a rolling update holds at least this many elements, so that its loops are worth entering.
 const MIN_CHUNK: i64 = 2048;
@@ -21,15 +21,22 @@ pub(crate) fn separate(kernel: &mut Kernel) {
                 kernel.push(line, copy);
                 load
             };
-            // A load that some range repeats is cheaper to copy than the result is.
+            // What some range repeats is cheaper to keep than the result is.
             let is_small = |load: &Value| {
                 let free = kernel.graph.free(*load);
                 free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
             };
             if hazards.iter().all(is_small) {
+                let graph = &kernel.graph;
+                let is_kept = |value: &Value| {
+                    let is_value = !matches!(graph.op(*value), Op::Loop(_));
+                    is_value && is_small(value) && graph.reachable([*value]).iter().any(|part| hazards.contains(part))
+                };
+                let mut kept = graph.reachable_through(store.values(), |value| !is_kept(&value));
+                kept.retain(is_kept);
                 kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
                     let value = kernel.graph.insert(op);
-                    if hazards.contains(&old) { keep(kernel, value) } else { value }
+                    if kept.contains(&old) { keep(kernel, value) } else { value }
                 });
             } else {
                 let array = store.array;

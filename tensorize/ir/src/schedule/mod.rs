@@ -10,12 +10,13 @@ mod lanes;
 mod nest;
 mod phases;
 mod share;
+mod slabs;
 mod tile;
 
 pub(crate) use phases::{MIN_SHARED_WORK, schedule};
 use rustc_hash::FxHashSet;
 
-use crate::passes::{combine, from_key, is_extremum, to_key};
+use crate::passes::{combine, from_key, is_extremum, opaque, to_key};
 use crate::{ArrayId, Binary, Kernel, Op, Range, Reducer, Store, Type, Value, Var};
 
 /// The operands that tell a thread which share is its own, and how many there are.
@@ -199,6 +200,11 @@ impl Builder<'_> {
             let lowest = self.kernel.graph.with(wide, Binary::And, 1);
             value = self.kernel.graph.convert(ty, lowest);
         } else if !lanes.is_empty() {
+            // LLVM would make a branch of a minimum with its own identity, and then not vectorise it.
+            if let (Reducer::Min | Reducer::Max, &Op::Select(counts, term, none)) = (reducer, graph.op(value)) {
+                let none = opaque(graph, none);
+                value = graph.select(counts, term, none);
+            }
             return self.steps.push(Step::Fold { lanes: lanes.clone(), reducer, array: self.array_of(total), value });
         }
         let combined = combine(&mut self.kernel.graph, reducer, total, value);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::fuse::{self, Task, Way};
-use super::{Body, Builder, Item, Kind, Nest, PART, PARTS, Phase, Schedule, Step};
+use super::{Body, Builder, Item, Kind, Nest, PART, PARTS, Phase, Schedule, Step, slabs};
 use crate::math::Flavour;
 use crate::passes::{self, Gemm, Rolling};
 use crate::{Action, Binary, Compare, Kernel, Op, Range, Store, Type, Value};
@@ -25,9 +25,22 @@ pub(crate) fn schedule(mut kernel: Kernel, threads: i64) -> Schedule {
     fuse::sink(&mut kernel, &mut tasks);
     fuse::pass_temporaries(&kernel, &mut tasks);
     let mut schedule = Schedule { kernel, phases: Vec::new(), locals: FxHashSet::default(), work, threads };
-    for task in tasks {
+    let mut tasks =
+        tasks.into_iter().filter(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty())).peekable();
+    while let Some(task) = tasks.next() {
         match task {
-            Task::Nest(nest) => schedule.add_nest(nest),
+            Task::Nest(nest) => {
+                let mut nests = vec![nest];
+                while let Some(Task::Nest(next)) = tasks.next_if(
+                    |task| matches!(task, Task::Nest(next) if slabs::joins(&schedule.kernel, &nests, next, threads)),
+                ) {
+                    nests.push(next);
+                }
+                match <[Nest; 1]>::try_from(nests) {
+                    Ok([nest]) => schedule.add_nest(nest),
+                    Err(nests) => schedule.add(nests[0].line, Size::Shared, |builder| builder.slabs(&nests)),
+                }
+            }
             Task::Alone(line, _, Way::Gemm(gemm)) => schedule.add_gemm(line, *gemm),
             Task::Alone(line, store, Way::Rolling(rolling)) => schedule.add_rolling(line, store, &rolling),
             Task::Alone(line, store, Way::Scan) => schedule.add(line, Size::Serial, |builder| builder.scan(&store)),
@@ -119,9 +132,6 @@ impl Schedule {
     }
 
     fn add_nest(&mut self, nest: Nest) {
-        if nest.items.is_empty() {
-            return;
-        }
         let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
         let size = match Size::of(&mut self.kernel, &nest.over, &super::values(&nest.items)) {
             _ if folds => Size::Shared,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Item, Kind, Lanes, Step, values_mut};
 use crate::analysis::Polynomial;
-use crate::passes::{combine, units_of};
+use crate::passes::{combine, opaque, units_of};
 use crate::{ArrayId, Binary, Op, Reducer, Store, Type, Unary, Value};
 
 impl Builder<'_> {
@@ -37,7 +37,10 @@ impl Builder<'_> {
                     if kind == Kind::Fold(reducer) {
                         self.fold_into(lanes, reducer, total, store.value);
                     } else {
-                        let combined = combine(graph, reducer, total, store.value);
+                        // Seeing that it may store a total back unchanged, LLVM would mask the store, which is slow.
+                        let old =
+                            if matches!(reducer, Reducer::Min | Reducer::Max) { opaque(graph, total) } else { total };
+                        let combined = combine(graph, reducer, old, store.value);
                         self.assign(lanes, total, combined);
                     }
                 }

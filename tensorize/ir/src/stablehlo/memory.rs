@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::TILED_LENGTH;
 use super::expression::{Emitter, Term};
 use super::writer::{Tensor, integers};
+use super::{TILED_LENGTH, TILED_MARGIN};
 use crate::analysis::Polynomial;
 use crate::{Binary, Scalar, Value, Var};
 
@@ -85,7 +85,17 @@ impl Emitter<'_> {
         if self.graph.as_int(walk.start).is_none() {
             let rows = walk.steps.first().filter(|_| walk.steps.len() > 1 && flat.shape[0] == TILED_LENGTH);
             let length = rows.map_or(span(&walk.steps), |rows| rows.stride * rows.count);
-            let start = self.position(&flat, walk.start).tensor;
+            // The parts of one element share a position, so that LLVM sees them as neighbours and loads them together.
+            let stride = walk.steps.last().map_or(1, |last| last.stride);
+            let is_interleaved = flat.shape[0] == TILED_LENGTH && stride * flat.ty.bytes() as i64 <= TILED_MARGIN;
+            let part = Polynomial::of(self.graph, walk.start).constant_term().rem_euclid(if is_interleaved {
+                stride
+            } else {
+                1
+            });
+            let element = self.graph.with(walk.start, Binary::Sub, part);
+            let (element, part) = (self.position(&flat, element).tensor, self.out.int(part));
+            let start = self.out.elementwise("add", &[&element, &part]);
             tensor = self.out.op(
                 "dynamic_slice",
                 &[&flat, &start],

@@ -8,7 +8,7 @@ mod tiled;
 mod whole;
 mod writer;
 
-pub use tiled::{Operand, TILED_LENGTH, Tiled, TiledPhase};
+pub use tiled::{Operand, TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 pub(crate) use whole::write_statements;
 pub use whole::{Accuracy, Whole, retype};
 pub(crate) use writer::{Tensor, Writer, quoted};

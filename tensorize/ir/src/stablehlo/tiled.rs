@@ -16,6 +16,9 @@ use crate::{ArrayId, Kernel, Op, Storage, Type, Value};
 /// executable serves any length, and no slice is ever clamped.
 pub const TILED_LENGTH: i64 = 1 << 44;
 
+/// The bytes by which every array is declared to start early. Nothing touches them.
+pub const TILED_MARGIN: i64 = 64;
+
 /// The operand that gives the position of array 0's first element; later arrays' count down from it.
 const FIRST_START: u32 = PARTS - 1;
 
@@ -133,6 +136,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     stores.retain(|id| !locals.contains(id));
     let start = |graph: &mut crate::Graph, id: ArrayId| match storage(&id) {
         Storage::Variable => graph.insert(Op::Operand(FIRST_START - id.0)),
+        Storage::Temporary if !locals.contains(&id) => graph.int(margin(declared[id.0 as usize].element)),
         _ => graph.int(0),
     };
     graph.rewrite_all(&mut roots, |graph, _, mut op| {
@@ -355,11 +359,19 @@ impl Loops<'_> {
     }
 }
 
+fn margin(unit: Type) -> i64 {
+    TILED_MARGIN / unit.bytes() as i64
+}
+
 /// `tile`, made to depend on `needed` in a way that XLA keeps and LLVM then folds away.
 fn after(out: &mut Writer, needed: &[Tensor], tile: &Tensor) -> Tensor {
     let mut any = None;
     for tensor in needed {
-        let element = if tensor.shape.is_empty() { tensor.clone() } else { out.element(tensor, 0) };
+        let element = match tensor.shape[..] {
+            [] => tensor.clone(),
+            [TILED_LENGTH] => out.element(tensor, margin(tensor.ty)),
+            _ => out.element(tensor, 0),
+        };
         let bit = out.convert(&element, Type::Bool);
         any = Some(any.map_or(bit.clone(), |any| out.elementwise("or", &[&any, &bit])));
     }
