@@ -6,7 +6,7 @@ STAGE := build/stage
 PROGRAMS := fxla fxla-flang
 LIBRARIES := libfxla_plugin.so libfxla_runtime.so
 XLA := xla_cpu_pjrt.so
-PYTHON := $(addprefix benches/,compare sizes chart gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
+PYTHON := $(addprefix benches/,compare sizes chart remote gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
 
 .PHONY: bench build setup demo gpu-bundle lint test install clean
 .NOTPARALLEL:
@@ -39,6 +39,8 @@ lint: setup build/lint/bin/mypy
 	build/lint/bin/mypy --cache-dir build/mypy --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules $(PYTHON)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --workspace --all-targets -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	$(CARGO) clippy --release --manifest-path fuzz/Cargo.toml --target-dir $(dir $(RELEASE)) -- -D warnings
 
 test: lint build
 	$(CARGO) test --release --workspace --no-fail-fast
@@ -48,6 +50,7 @@ install: build
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(STAGE)/bin/,$(PROGRAMS))
 	install -D -t "$(DESTDIR)$(PREFIX)/lib/fxla" $(addprefix $(STAGE)/lib/fxla/,$(LIBRARIES))
 	install -s -p -t "$(DESTDIR)$(PREFIX)/lib/fxla" $(STAGE)/lib/fxla/$(XLA)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/fxla" proto/fxla.service proto/fxla.proto
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/fxla" LICENSE $(wildcard *.md docs/*.md)
 
 clean:

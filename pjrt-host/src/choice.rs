@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use fxla_ir::stablehlo::Shards;
+
 use crate::host::with_variable;
 use crate::{Client, ClientOption, Error, Plugin, Result, Vendor, cpu_plugin, handlers};
 
@@ -61,8 +63,14 @@ impl Choice {
 
     /// Loads the plugin and starts its client. A CPU client has one device for each of `threads`, a GPU client one.
     pub fn open(&self, threads: usize) -> Result<Client> {
+        self.open_several(threads, Shards(1))
+    }
+
+    /// As `open`, with a device for each shard at least.
+    pub fn open_several(&self, threads: usize, shards @ Shards(cards): Shards) -> Result<Client> {
+        let threads = threads.max(cards);
         match self {
-            Self::Auto => match self.gpu().map(|vendor| Self::Gpu(vendor).open(threads)) {
+            Self::Auto => match self.gpu().map(|vendor| Self::Gpu(vendor).open_several(threads, shards)) {
                 Some(Ok(client)) => Ok(client),
                 // A job that was given no card is not a fault.
                 None | Some(Err(Error::NoGpu(_))) => Self::Cpu.open(threads),
@@ -72,16 +80,27 @@ impl Choice {
                 }
             },
             Self::Cpu | Self::CpuDiscrete => open_cpu(&cpu_plugin()?, threads),
-            Self::Gpu(vendor) => vendor.open(&vendor.plugin()?),
+            Self::Gpu(vendor) => vendor.open(&vendor.plugin()?, cards),
             // Plugins refuse options that they do not know, and only a client tells its platform.
             Self::Plugin(path) => match path.file_name().unwrap_or_default().to_string_lossy() {
                 name if name.contains("cpu") => open_cpu(path, threads),
                 name => match Vendor::ALL.into_iter().find(|vendor| name.contains(vendor.name())) {
-                    Some(vendor) => vendor.open(path),
+                    Some(vendor) => vendor.open(path, cards),
                     None => start(&Plugin::load(path)?, &[]),
                 },
             },
-            Self::Remote(address) => Err(Error::Remote(address.clone())),
+            Self::Remote(address) => Err(Error::Other(format!("{address} is not on this machine"))),
+        }
+    }
+}
+
+/// How many devices a large array is spread over.
+pub fn shards_from_env() -> Result<Shards> {
+    let value = std::env::var_os("FXLA_SHARDS").unwrap_or_default();
+    match value.to_string_lossy().trim() {
+        "" => Ok(Shards(1)),
+        text => {
+            text.parse().ok().filter(|count| (1..=64).contains(count)).map(Shards).ok_or(Error::BadShards(text.into()))
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fxla_ir::{Kernel, Type};
 
+use crate::local::fresh_memory;
 use crate::{Origin, Result};
 
 /// A buffer or an executable. Only the device that made it can use it, and dropping the last copy frees it.
@@ -13,6 +14,13 @@ pub type Handle = Arc<dyn Any + Send + Sync>;
 pub trait Device: Send + Sync {
     /// A vector of `unit`s that holds a copy of `bytes`.
     fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle>;
+
+    /// As `upload`, for bytes that are yet to arrive: `fill` gets the memory to put them in.
+    fn receive(&self, unit: Type, bytes: usize, fill: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<Handle> {
+        let mut staged = fresh_memory(bytes)?;
+        fill(&mut staged[..bytes])?;
+        self.upload(unit, &staged[..bytes])
+    }
 
     /// A vector whose elements have no particular values.
     fn allocate(&self, unit: Type, count: usize) -> Result<Handle>;

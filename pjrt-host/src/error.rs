@@ -16,14 +16,18 @@ pub enum Error {
         "FXLA_DEVICE is {0:?}: expected auto, cpu, cpu-discrete, cuda, rocm, a plugin's path or a grpc:// or grpcs:// address"
     )]
     UnknownDevice(String),
-    #[error("{0} is a remote device, and this fxla has only local ones")]
-    Remote(String),
+    #[error("{0}")]
+    Other(String),
     #[error("no {0} plugin was found: run `fxla setup {0}`")]
     NoPlugin(&'static str),
     #[error("{0}")]
     NoGpu(String),
-    #[error("there is no memory for {0} bytes of temporaries")]
-    NoScratch(usize),
+    #[error("there is no memory for {0} bytes")]
+    NoMemory(usize),
+    #[error("FXLA_SHARDS is {0:?}: expected a number of devices from 1 to 64")]
+    BadShards(String),
+    #[error("an array that is spread over several devices has no device address")]
+    Sharded,
     #[error("FXLA_MATMUL is {0:?}: expected exact, split, tf32 or bf16")]
     UnknownAccuracy(String),
     #[error("XLA would copy an array instead of working in it")]

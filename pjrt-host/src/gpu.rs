@@ -102,13 +102,17 @@ impl Vendor {
     }
 
     /// Starts a client on one card, chosen by the MPI launcher's local rank. It takes memory only as it needs it.
-    pub(crate) fn open(self, path: &Path) -> Result<Client> {
+    pub(crate) fn open(self, path: &Path, wanted: usize) -> Result<Client> {
         let rank = LOCAL_RANK.iter().find_map(|name| std::env::var(name).ok()?.parse::<usize>().ok()).unwrap_or(0);
-        let card = (rank % self.cards()?) as i64;
+        let cards = self.cards()?;
+        if wanted > cards {
+            return Err(Error::Other(format!("FXLA_SHARDS is {wanted}, and this process sees {cards} cards")));
+        }
+        let first = rank % (cards / wanted) * wanted;
         let options = [
             ("preallocate", ClientOption::Bool(false)),
             ("memory_fraction", ClientOption::Float(MEMORY_LIMIT)),
-            ("visible_devices", ClientOption::Ints(vec![card])),
+            ("visible_devices", ClientOption::Ints((first as i64..).take(wanted).collect())),
         ];
         let start = || Client::new(&self.load(path)?, &options);
         if self == Self::Rocm {

@@ -13,11 +13,11 @@ mod locate;
 mod pjrt;
 
 pub use cache::{Cache, Origin, Usage};
-pub use choice::Choice;
+pub use choice::{Choice, shards_from_env};
 pub use device::{Device, Handle};
 pub use error::{Error, Result};
 pub use gpu::Vendor;
 pub use host::DefaultArithmetic;
-pub use local::{InPlace, InPlaceExecutable, Prepared, Separate, Team};
+pub use local::{Heap, InPlace, InPlaceExecutable, Prepared, Separate, Team};
 pub use locate::{cpu_plugin, setup_folder};
 pub use pjrt::{Access, Buffer, Client, ClientOption, CompileOptions, Event, Executable, Flag, Plugin};

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use fxla_ir::launch::Stage;
-use fxla_pjrt::{Cache, Choice, Device, Error, Handle, InPlace, Separate};
+use fxla_pjrt::{Cache, Choice, Device, Error, Handle, InPlace, Separate, shards_from_env};
+use fxla_remote::{Address, Remote};
 
 use crate::messages::warn;
 use crate::process;
@@ -44,7 +45,11 @@ static CPU: LazyLock<Result<InPlace, Error>> = LazyLock::new(|| {
 static DEVICE: LazyLock<Result<Box<dyn Device>, Error>> = LazyLock::new(|| {
     process::watch_for_forks();
     let choice = SEPARATE.as_ref().ok_or(Error::NoGpu("no device has memory of its own".into()))?;
-    let device = Separate::new(choice.open(OpenMp::widest())?, Cache::from_env())?;
+    if let Choice::Remote(url) = choice {
+        return Ok(Box::new(Remote::connect(&Address::from_env(url))?));
+    }
+    let shards = shards_from_env()?;
+    let device = Separate::new(choice.open_several(OpenMp::widest(), shards)?, Cache::from_env(), shards)?;
     // Registered after the plugin's own handlers, so that it runs before them.
     process::at_exit(finish_launches);
     Ok(Box::new(device))
@@ -59,6 +64,10 @@ extern "C" fn finish_launches() {
 /// Whether target constructs have a data environment of their own. This does not load XLA.
 pub(crate) fn is_separate() -> bool {
     SEPARATE.is_some()
+}
+
+pub(crate) fn is_remote() -> bool {
+    matches!(*SEPARATE, Some(Choice::Remote(_)))
 }
 
 /// Loads XLA. False if `auto` found a GPU that then did not work, which is no error.

@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use crate::data::Mapping;
+use crate::engine;
 use crate::messages::warn;
 
 /// Below this, a launch costs more than it can save.
@@ -92,13 +93,11 @@ impl Traffic {
 
     /// The work that a call saves by running on a device with memory of its own, rather than on `threads` of the host.
     pub fn gain_on_device(&self, work: f64, threads: usize) -> f64 {
-        /// A copy moves about seven bytes each nanosecond.
-        const WORK_PER_BYTE: f64 = 4.0;
-        /// Starting a kernel or a copy.
-        const LATENCY: f64 = 600_000.0;
+        // The start of a kernel or a copy, and each byte: a bus moves about seven each nanosecond, and a network one.
+        let (latency, per_byte) = if engine::is_remote() { (6e6, 30.0) } else { (6e5, 4.0) };
         /// How many cores a GPU is taken to be worth.
         const DEVICE_SPEED: f64 = 200.0;
-        let fetch = if self.for_host > 0.0 { LATENCY + self.for_host * WORK_PER_BYTE } else { 0.0 };
-        (fetch + work / threads as f64) - (LATENCY + self.for_device * WORK_PER_BYTE + work / DEVICE_SPEED)
+        let fetch = if self.for_host > 0.0 { latency + self.for_host * per_byte } else { 0.0 };
+        (fetch + work / threads as f64) - (latency + self.for_device * per_byte + work / DEVICE_SPEED)
     }
 }

@@ -42,10 +42,7 @@ impl Pool {
         if bytes == 0 {
             return Ok(None);
         }
-        let memory = MmapMut::map_anon(bytes).map_err(|_| Error::NoScratch(bytes))?;
-        // Only a hint.
-        let _ = memory.advise(Advice::HugePage);
-        Ok(Some(Arena { memory, underused: 0 }))
+        Ok(Some(Arena { memory: fresh_memory(bytes)?, underused: 0 }))
     }
 
     pub fn put_back(&self, arena: Option<Arena>) {
@@ -53,6 +50,14 @@ impl Pool {
             arenas.extend(arena);
         }
     }
+}
+
+/// At least one byte, in huge pages if the system has them.
+pub(crate) fn fresh_memory(bytes: usize) -> Result<MmapMut> {
+    let memory = MmapMut::map_anon(bytes.max(1)).map_err(|_| Error::NoMemory(bytes))?;
+    // Only a hint.
+    let _ = memory.advise(Advice::HugePage);
+    Ok(memory)
 }
 
 /// An offset for each size, and the total. Those whose lifetimes do not overlap may share memory.

@@ -1,29 +1,28 @@
-//! A PJRT device with memory of its own: a GPU, or the CPU plugin standing in for one.
+//! PJRT devices with memory of their own, acting as one: GPUs, or the CPU plugin standing in for them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use fxla_ir::stablehlo::{Accuracy, Whole, retype};
+use fxla_ir::stablehlo::{Accuracy, Shards, Whole, retype};
 use fxla_ir::{Kernel, Type};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Buffer, Cache, Client, CompileOptions, Device, Error, Event, Executable, Handle, Origin, Result};
 
-/// A GPU client has the one card that this process uses.
-const DEVICE: usize = 0;
-
 pub struct Separate {
     client: Client,
     cache: Cache,
     accuracy: Accuracy,
-    /// A GPU runs launches in order, so this one's end is the end of all.
-    last_launch: Mutex<Option<Event>>,
+    shards: Shards,
+    /// On each device. A GPU runs launches in order, so their ends are the end of all.
+    last_launch: Mutex<Vec<Event>>,
 }
 
 struct Vector {
-    /// A launch that stores into a buffer uses it up, and puts its result in its place.
-    buffer: Buffer,
+    /// One on each device. A launch that stores into a buffer uses it up, and puts its result in its place.
+    buffers: Vec<Buffer>,
     unit: Type,
-    count: usize,
+    bytes: usize,
 }
 
 struct Compiled {
@@ -31,11 +30,7 @@ struct Compiled {
     operands: Vec<u32>,
     is_stored: Vec<bool>,
     /// The operands of the last launch, which a time loop gives again.
-    last: Mutex<Option<(Vec<u8>, Arc<Buffer>)>>,
-}
-
-fn vector(buffer: Buffer, unit: Type, count: usize) -> Handle {
-    Arc::new(Mutex::new(Vector { buffer, unit, count }))
+    last: Mutex<Option<(Vec<u8>, Handle)>>,
 }
 
 fn lock(buffer: &Handle) -> MutexGuard<'_, Vector> {
@@ -43,7 +38,7 @@ fn lock(buffer: &Handle) -> MutexGuard<'_, Vector> {
 }
 
 impl Separate {
-    pub fn new(client: Client, cache: Cache) -> Result<Self> {
+    pub fn new(client: Client, cache: Cache, shards: Shards) -> Result<Self> {
         let setting = std::env::var_os("FXLA_MATMUL").unwrap_or_default();
         let accuracy = match setting.to_string_lossy().trim().to_lowercase().as_str() {
             "split" => Accuracy::Split,
@@ -57,19 +52,27 @@ impl Separate {
             accuracy: if client.is_cpu() { Accuracy::Declared } else { accuracy },
             client,
             cache,
-            last_launch: Mutex::new(None),
+            shards,
+            last_launch: Mutex::default(),
         })
     }
 
-    fn words(&self, compiled: &Compiled, operands: &[i64]) -> Result<Option<Arc<Buffer>>> {
+    fn words(&self, compiled: &Compiled, operands: &[i64]) -> Result<Option<Handle>> {
         let words: Vec<u8> =
             compiled.operands.iter().flat_map(|position| operands[*position as usize].to_le_bytes()).collect();
         let mut last = compiled.last.lock();
         if !words.is_empty() && last.as_ref().is_none_or(|(earlier, _)| *earlier != words) {
-            let buffer = self.client.upload(DEVICE, Type::I64, &[compiled.operands.len() as i64], &words)?;
-            *last = Some((words, Arc::new(buffer)));
+            let buffer = self.upload(Type::I64, &words)?;
+            *last = Some((words, buffer));
         }
         Ok(last.as_ref().map(|(_, buffer)| buffer.clone()))
+    }
+
+    /// `make` gets each device, with the place and length of its part in bytes.
+    fn vector(&self, unit: Type, bytes: usize, make: impl Fn(usize, usize, usize) -> Result<Buffer>) -> Result<Handle> {
+        let each = self.shards.bytes_each(bytes);
+        let part = |device| make(device, device * each.unwrap_or(0), each.unwrap_or(bytes));
+        Ok(Arc::new(Mutex::new(Vector { buffers: (0..self.shards.0).map(part).collect::<Result<_>>()?, unit, bytes })))
     }
 
     fn options(&self) -> CompileOptions {
@@ -97,56 +100,90 @@ impl Separate {
 
 impl Device for Separate {
     fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
-        let count = bytes.len() / unit.bytes();
-        Ok(vector(self.client.upload(DEVICE, unit, &[count as i64], bytes)?, unit, count))
+        self.vector(unit, bytes.len(), |device, start, length| {
+            let mut part = Cow::from(&bytes[start..bytes.len().min(start + length)]);
+            if part.len() < length {
+                part.to_mut().resize(length, 0);
+            }
+            self.client.upload(device, unit, &[(length / unit.bytes()) as i64], &part)
+        })
     }
 
     fn allocate(&self, unit: Type, count: usize) -> Result<Handle> {
-        Ok(vector(self.client.allocate(DEVICE, unit, &[count as i64])?, unit, count))
+        self.vector(unit, count * unit.bytes(), |device, _, length| {
+            self.client.allocate(device, unit, &[(length / unit.bytes()) as i64])
+        })
     }
 
-    fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
-        lock(buffer).buffer.download_range(offset, into)
+    fn read(&self, buffer: &Handle, mut offset: usize, mut into: &mut [u8]) -> Result<()> {
+        let vector = lock(buffer);
+        let Some(each) = self.shards.bytes_each(vector.bytes) else {
+            return vector.buffers[0].download_range(offset, into);
+        };
+        while let Some(part) =
+            into.split_off_mut(..into.len().min(each - offset % each)).filter(|part| !part.is_empty())
+        {
+            vector.buffers[offset / each].download_range(offset % each, part)?;
+            offset += part.len();
+        }
+        Ok(())
     }
 
     fn wait(&self, buffer: &Handle) -> Result<()> {
-        lock(buffer).buffer.wait()
+        lock(buffer).buffers.iter().try_for_each(Buffer::wait)
     }
 
     fn retype(&self, buffer: &Handle, unit: Type) -> Result<()> {
-        let mut old = lock(buffer);
+        let mut vector = lock(buffer);
+        let count = self.shards.bytes_each(vector.bytes).unwrap_or(vector.bytes) / vector.unit.bytes();
         let (executable, _) =
-            self.cache.compile_cached(&self.client, &retype(old.unit, old.count as i64, unit), &self.options())?;
-        let buffer = self.client.run(&executable, DEVICE, &[&old.buffer])?.remove(0);
-        *old = Vector { buffer, unit, count: old.count * old.unit.bytes() / unit.bytes() };
+            self.cache.compile_cached(&self.client, &retype(vector.unit, count as i64, unit), &self.options())?;
+        for (device, buffer) in vector.buffers.iter_mut().enumerate() {
+            *buffer = self.client.run(&executable, device, &[&*buffer])?.remove(0);
+        }
+        vector.unit = unit;
         Ok(())
     }
 
     fn address(&self, buffer: &Handle) -> Result<i64> {
-        Ok(lock(buffer).buffer.address()?.expose_provenance() as i64)
+        match &lock(buffer).buffers[..] {
+            [only] => Ok(only.address()?.expose_provenance() as i64),
+            _ => Err(Error::Sharded),
+        }
     }
 
     fn compile(&self, kernel: Kernel) -> Result<(Handle, Origin)> {
-        let Whole { stablehlo, operands, is_stored } = Whole::new(kernel, self.accuracy, self.client.is_cpu());
-        let (executable, origin) = self.cache.compile_cached(&self.client, &stablehlo, &self.options())?;
+        let Whole { stablehlo, operands, is_stored } =
+            Whole::new(kernel, self.accuracy, self.client.is_cpu(), self.shards);
+        let options = self.options().partitioned(self.shards.0);
+        let (executable, origin) = self.cache.compile_cached(&self.client, &stablehlo, &options)?;
         Ok((Arc::new(Compiled { executable, operands, is_stored, last: Mutex::new(None) }), origin))
     }
 
     fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
         let compiled: &Compiled = executable.downcast_ref().expect("the executable is this device's");
         let words = self.words(compiled, operands)?;
-        let mut vectors: Vec<_> = variables.iter().map(lock).collect();
-        let arguments: Vec<&Buffer> =
-            words.as_deref().into_iter().chain(vectors.iter().map(|vector| &vector.buffer)).collect();
-        let (results, done) = self.client.execute(&compiled.executable, DEVICE, &arguments)?;
-        *self.last_launch.lock() = Some(done);
-        let stored = vectors.iter_mut().zip(&compiled.is_stored).filter(|(_, is_stored)| **is_stored);
-        stored.zip(results).for_each(|((vector, _), result)| vector.buffer = result);
+        let (words, mut vectors) = (words.as_ref().map(lock), variables.iter().map(lock).collect::<Vec<_>>());
+        let on = |device: usize| words.iter().chain(&vectors).map(|vector| &vector.buffers[device]).collect::<Vec<_>>();
+        // Devices that met two launches in different orders would wait for each other.
+        let mut last = self.last_launch.lock();
+        let started = match self.shards {
+            Shards(1) => vec![self.client.execute(&compiled.executable, 0, &on(0))?],
+            Shards(count) => {
+                self.client.execute_everywhere(&compiled.executable, &(0..count).map(on).collect::<Vec<_>>())?
+            }
+        };
+        last.clear();
+        for (device, (results, done)) in started.into_iter().enumerate() {
+            last.push(done);
+            let stored = vectors.iter_mut().zip(&compiled.is_stored).filter(|(_, is_stored)| **is_stored);
+            stored.zip(results).for_each(|((vector, _), result)| vector.buffers[device] = result);
+        }
         Ok(())
     }
 
     fn finish(&self) -> Result<()> {
-        let last = self.last_launch.lock().take();
-        last.map_or(Ok(()), |done| done.wait())
+        let last = std::mem::take(&mut *self.last_launch.lock());
+        last.iter().try_for_each(Event::wait)
     }
 }

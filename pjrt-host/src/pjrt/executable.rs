@@ -7,7 +7,10 @@ use super::{Buffer, Client, CompileOptions, Event, plugin::Api, slice, sys};
 use crate::Result;
 use crate::host::DefaultArithmetic;
 
-/// A compiled program that runs on any one device of the client that made it, from any thread.
+/// A launch on one device: its results, and its end.
+type Started = (Vec<Buffer>, Event);
+
+/// A compiled program for the client that made it, which any thread may launch.
 pub struct Executable {
     api: Api,
     loaded: *mut sys::PJRT_LoadedExecutable,
@@ -73,31 +76,52 @@ impl Client {
         executable: &Executable,
         device: usize,
         arguments: &[impl Borrow<Buffer>],
-    ) -> Result<(Vec<Buffer>, Event)> {
-        let api = executable.api;
-        let arguments: Vec<_> = arguments.iter().map(|buffer| buffer.borrow().raw).collect();
-        let mut results = vec![null_mut(); executable.results];
-        let mut done = null_mut();
+    ) -> Result<Started> {
+        let arguments = arguments.iter().map(Borrow::borrow).collect();
+        Ok(self.execute_on(executable, self.device(device)?, &[arguments])?.remove(0))
+    }
+
+    /// Starts a partitioned executable, given the arguments on each of its devices.
+    pub fn execute_everywhere(&self, executable: &Executable, arguments: &[Vec<&Buffer>]) -> Result<Vec<Started>> {
+        self.execute_on(executable, null_mut(), arguments)
+    }
+
+    fn execute_on(
+        &self,
+        executable: &Executable,
+        device: *mut sys::PJRT_Device,
+        arguments: &[Vec<&Buffer>],
+    ) -> Result<Vec<Started>> {
+        let (api, count) = (executable.api, arguments.iter().map(Vec::len).min().unwrap_or(0));
+        let arguments: Vec<Vec<_>> =
+            arguments.iter().map(|own| own.iter().map(|buffer| buffer.raw).collect()).collect();
+        let mut results = vec![vec![null_mut(); executable.results]; arguments.len()];
+        let mut done = vec![null_mut(); arguments.len()];
+        let argument_lists: Vec<_> = arguments.iter().map(Vec::as_ptr).collect();
+        let output_lists: Vec<_> = results.iter_mut().map(Vec::as_mut_ptr).collect();
         let struct_size = sys::PJRT_ExecuteOptions_STRUCT_SIZE as usize;
         let mut options = sys::PJRT_ExecuteOptions { struct_size, ..Default::default() };
         let _arithmetic = DefaultArithmetic::enter();
-        // SAFETY: each list has one entry for the one device, and `results` has room for every result.
+        // SAFETY: each list has one entry for each device, and `results` has room for every result.
         unsafe {
             call!(
                 api,
                 PJRT_LoadedExecutable_Execute {
                     executable: executable.loaded,
                     options: &mut options,
-                    argument_lists: &arguments.as_ptr(),
-                    num_devices: 1,
-                    num_args: arguments.len(),
-                    output_lists: &results.as_mut_ptr(),
-                    device_complete_events: &mut done,
-                    execute_device: self.device(device)?,
+                    argument_lists: argument_lists.as_ptr(),
+                    num_devices: arguments.len(),
+                    num_args: count,
+                    output_lists: output_lists.as_ptr(),
+                    device_complete_events: done.as_mut_ptr(),
+                    execute_device: device,
                 }
             )
         }?;
-        Ok((results.into_iter().map(|raw| Buffer { api, raw }).collect(), Event { api, raw: done }))
+        let started = |(results, raw): (Vec<_>, _)| {
+            (results.into_iter().map(|raw| Buffer { api, raw }).collect(), Event { api, raw })
+        };
+        Ok(results.into_iter().zip(done).map(started).collect())
     }
 
     /// `execute`, and wait for the end.

@@ -72,6 +72,8 @@ impl From<i64> for Flag {
 #[derive(Clone, Debug, Default)]
 pub struct CompileOptions {
     flags: BTreeMap<String, Flag>,
+    /// `None` for an executable that runs on any one device.
+    partitions: Option<i64>,
 }
 
 impl CompileOptions {
@@ -80,15 +82,22 @@ impl CompileOptions {
         self
     }
 
-    /// XLA's `CompileOptionsProto`, for a portable executable. Equal options give equal bytes.
+    /// Has Shardy spread the program over the client's first `devices`.
+    pub fn partitioned(self, devices: usize) -> Self {
+        Self { partitions: (devices > 1).then_some(devices as i64), ..self }
+    }
+
+    /// XLA's `CompileOptionsProto`. Equal options give equal bytes.
     pub(super) fn encode_over(&self, base: &Self) -> Vec<u8> {
         let flags = base
             .flags
             .iter()
             .chain(&self.flags)
             .map(|(name, flag)| (name.clone(), Override { value: Some(flag.clone()) }));
-        let build = Some(BuildOptions { device_ordinal: -1, replicas: 1, partitions: 1 });
-        Options { build, portable: true, overrides: flags.collect() }.encode_to_vec()
+        let (partitions, is_spread) = (self.partitions.unwrap_or(1), self.partitions.is_some());
+        let build =
+            Some(BuildOptions { device_ordinal: -1, replicas: 1, partitions, spmd: is_spread, shardy: is_spread });
+        Options { build, portable: !is_spread, overrides: flags.collect() }.encode_to_vec()
     }
 }
 
@@ -110,6 +119,10 @@ struct BuildOptions {
     replicas: i64,
     #[prost(int64, tag = "5")]
     partitions: i64,
+    #[prost(bool, tag = "6")]
+    spmd: bool,
+    #[prost(bool, tag = "19")]
+    shardy: bool,
 }
 
 #[derive(PartialEq, Message)]

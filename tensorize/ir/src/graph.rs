@@ -54,6 +54,10 @@ impl Graph {
         (0..self.nodes.len() as u32).map(Value)
     }
 
+    pub(crate) fn variable_count(&self) -> u32 {
+        self.next_var
+    }
+
     pub fn fresh_var(&mut self) -> Var {
         self.next_var += 1;
         Var(self.next_var - 1)

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod build;
+mod confine;
 mod encoding;
 mod evaluate;
 mod graph;
@@ -23,6 +24,7 @@ mod verify;
 mod view;
 
 pub use analysis::Footprint;
+pub use confine::Contract;
 pub use encoding::{DecodeError, FORMAT_VERSION};
 pub use graph::Graph;
 pub use interpret::{Fault, interpret};

@@ -16,6 +16,12 @@ pub struct Invalid {
     rule: &'static str,
 }
 
+impl Invalid {
+    pub(crate) fn whole(rule: &'static str) -> Self {
+        Self { place: "for a device".into(), rule }
+    }
+}
+
 type Verdict = Result<(), &'static str>;
 
 fn require(holds: bool, rule: &'static str) -> Verdict {

@@ -96,6 +96,12 @@ impl Polynomial {
         self.0.get(&Vec::new()).copied().unwrap_or(0)
     }
 
+    /// The terms all of whose factors `keep` accepts.
+    pub fn terms_of(&self, keep: impl Fn(Value) -> bool) -> Self {
+        let kept = self.0.iter().filter(|(product, _)| product.iter().all(|factor| keep(*factor)));
+        Self(kept.map(|(product, coefficient)| (product.clone(), *coefficient)).collect())
+    }
+
     pub fn is_even(&self) -> bool {
         self.0.values().all(|coefficient| coefficient % 2 == 0)
     }

@@ -18,6 +18,7 @@ pub use bind::Launch;
 pub use form::Form;
 pub use pattern::{Numbers, Pattern};
 pub use template::Template;
+pub(crate) use template::give_own_variables;
 
 use crate::{ArrayId, Footprint, Type, View};
 

@@ -91,7 +91,7 @@ impl Template {
 }
 
 /// Renames every range's variable, so that a variable stands for one extent and a load for one access.
-fn give_own_variables(graph: &mut Graph, action: &mut Action) {
+pub(crate) fn give_own_variables(graph: &mut Graph, action: &mut Action) {
     fn rename(graph: &mut Graph, over: &mut [Range]) -> Vec<(Var, Value)> {
         let rename = |range: &mut Range| {
             let old = std::mem::replace(&mut range.var, graph.fresh_var());

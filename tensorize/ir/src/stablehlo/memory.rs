@@ -112,7 +112,7 @@ impl Emitter<'_> {
             let mut first = lead.min(have - want);
             if first < 0 || lead - first + span(&walk.steps[at + 1..]) > step.stride {
                 let longer = [&tensor.shape[..at], &[lead + want]].concat();
-                (tensor, first) = (self.pad(&tensor, &vec![0; at + 1], &longer), lead);
+                (tensor, first) = (self.out.pad(&tensor, &vec![0; at + 1], &longer), lead);
             }
             let rows = self.out.slice_last(&tensor, first, want, 1);
             (tensor, lead) =
@@ -120,15 +120,6 @@ impl Emitter<'_> {
         }
         let tensor = self.out.slice_last(&tensor, lead, last.count, last.stride);
         Term { tensor: self.reverse(tensor, &walk), vars: walk.vars() }
-    }
-
-    /// `tensor` among zeros, starting at `corner` of `shape`.
-    fn pad(&mut self, tensor: &Tensor, corner: &[i64], shape: &[i64]) -> Tensor {
-        let zero = self.out.constant(Scalar::of(tensor.ty, 0));
-        let after = itertools::izip!(shape, corner, &tensor.shape).map(|(whole, before, own)| whole - before - own);
-        let (low, high, none) = (integers(corner), integers(after), integers(vec![0; shape.len()]));
-        let rest = format!("{{edge_padding_low = {low}, edge_padding_high = {high}, interior_padding = {none}}}");
-        self.out.op("pad", &[tensor, &zero], &rest, tensor.ty, shape)
     }
 
     /// `flat` with `value` stored at every point of the axes that passes the mask. A stencil loads
@@ -161,7 +152,7 @@ impl Emitter<'_> {
         if let Some(before) = fixed.filter(|_| is_stencil && shape.len() > 1) {
             // Through the reshape XLA does not see the overlap, and would compute a slice's update in place.
             let inside = self.out.filled(Scalar::bool(true), &update.shape);
-            let [inside, padded] = [inside, update].map(|part| self.pad(&part, &before, &shape));
+            let [inside, padded] = [inside, update].map(|part| self.out.pad(&part, &before, &shape));
             let whole = self.out.reshape(flat, &shape);
             update = self.out.elementwise("select", &[&inside, &padded, &whole]);
         } else if update.shape != shape {

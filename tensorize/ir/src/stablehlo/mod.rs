@@ -3,11 +3,13 @@
 mod expression;
 mod memory;
 mod module;
+mod shards;
 mod split;
 mod tiled;
 mod whole;
 mod writer;
 
+pub use shards::Shards;
 pub use tiled::{Operand, TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 pub(crate) use whole::write_statements;
 pub use whole::{Accuracy, Whole, retype};

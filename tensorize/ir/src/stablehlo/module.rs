@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::Shards;
 use super::writer::{Tensor, Writer};
 use crate::Type;
 
@@ -13,6 +14,8 @@ pub(super) enum Entry {
         helpers: &'static str,
         may_ignore_parameters: bool,
     },
+    /// For XLA to partition over several devices.
+    Sharded(Shards),
 }
 
 /// The text in `out` as a module. The results go, in order, in the memory of the parameters that are marked as stored.
@@ -24,11 +27,20 @@ pub(super) fn module(
     entry: Entry,
 ) -> String {
     let mut aliases = 0..;
-    let declare = |(parameter, is_stored): &(Tensor, bool)| match is_stored.then(|| aliases.next()).flatten() {
-        Some(result) => format!("{} {{tf.aliasing_output = {result} : i32}}", parameter.declaration()),
-        None => parameter.declaration(),
+    let sharding =
+        |tensor: &Tensor| if let Entry::Sharded(shards) = entry { Some(shards.attribute(tensor)) } else { None };
+    let declare = |(parameter, is_stored): &(Tensor, bool)| {
+        let alias =
+            is_stored.then(|| aliases.next()).flatten().map(|result| format!("tf.aliasing_output = {result} : i32"));
+        format!("{} {{{}}}", parameter.declaration(), alias.into_iter().chain(sharding(parameter)).join(", "))
     };
     let declarations = parameters.iter().map(declare).collect_vec();
+    if let Entry::Sharded(shards @ Shards(count)) = entry {
+        let declared = results.iter().map(|result| format!("{} {{{}}}", result.type_name(), shards.attribute(result)));
+        let main = out.function_returning("@main", &declarations, results, &declared.collect_vec(), "");
+        let mesh = format!("sdy.mesh @mesh = <[\"devices\"={count}]>");
+        return format!("module @{name} attributes {{mhlo.num_partitions = {count} : i32}} {{\n  {mesh}\n{main}}}\n");
+    }
     let Entry::OneKernel { helpers, may_ignore_parameters } = entry else {
         return format!("module @{name} {{\n{}}}\n", out.function("@main", &declarations, results, ""));
     };

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use itertools::Itertools;
 
+use super::Shards;
 use super::expression::{Emitter, Inputs};
 use super::module::{Entry, module};
 use super::writer::{Tensor, Writer};
@@ -66,7 +67,7 @@ pub struct Whole {
 
 impl Whole {
     /// Every extent of `kernel` is a constant.
-    pub fn new(mut kernel: Kernel, accuracy: Accuracy, is_for_cpu: bool) -> Self {
+    pub fn new(mut kernel: Kernel, accuracy: Accuracy, is_for_cpu: bool, shards: Shards) -> Self {
         // The CPU's own exponential and logarithm mishandle subnormals.
         prepare(&mut kernel, if is_for_cpu { Flavour::Vector } else { Flavour::Library });
         let mut out = Writer::default();
@@ -77,17 +78,21 @@ impl Whole {
         inputs.operands =
             (!operands.is_empty()).then(|| (out.fresh(Type::I64, &[operands.len() as i64]), operands.clone()));
         let mut parameters = inputs.operands.iter().map(|(vector, _)| (vector.clone(), false)).collect_vec();
+        let padded = |kernel: &Kernel, id| shards.padded_length(kernel.array(id).element.bytes(), length(kernel, id));
         for id in kernel.variables() {
-            let tensor = out.fresh(kernel.array(id).element, &[length(&kernel, id)]);
-            parameters.push((tensor.clone(), kernel.stores(id)));
-            inputs.arrays.insert(id, tensor);
+            let tensor = out.fresh(kernel.array(id).element, &[padded(&kernel, id)]);
+            inputs.arrays.insert(id, out.slice_last(&tensor, 0, length(&kernel, id), 1));
+            parameters.push((tensor, kernel.stores(id)));
         }
         let name = super::module_name(kernel.statements.first().map_or(0, |first| first.line), &kernel.procedure);
         write(&mut kernel, &mut out, &mut inputs);
-        let results =
-            kernel.variables().filter(|id| kernel.stores(*id)).map(|id| inputs.arrays[&id].clone()).collect_vec();
-        let entry =
-            if is_for_cpu { Entry::OneKernel { helpers: "", may_ignore_parameters: true } } else { Entry::Plain };
+        let stored = kernel.variables().filter(|id| kernel.stores(*id));
+        let results = stored.map(|id| out.pad(&inputs.arrays[&id], &[0], &[padded(&kernel, id)])).collect_vec();
+        let entry = match shards {
+            Shards(2..) => Entry::Sharded(shards),
+            _ if is_for_cpu => Entry::OneKernel { helpers: "", may_ignore_parameters: true },
+            _ => Entry::Plain,
+        };
         let is_stored = kernel.variables().map(|id| kernel.stores(id)).collect();
         Self { stablehlo: module(out, &name, &parameters, &results, entry), operands, is_stored }
     }

@@ -183,6 +183,18 @@ impl Writer {
         self.op("slice", &[tensor], &bounds, tensor.ty, &with_last(&|n| n, count))
     }
 
+    /// `tensor` among zeros, starting at `corner` of `shape`.
+    pub fn pad(&mut self, tensor: &Tensor, corner: &[i64], shape: &[i64]) -> Tensor {
+        if tensor.shape == shape {
+            return tensor.clone();
+        }
+        let zero = self.constant(Scalar::of(tensor.ty, 0));
+        let after = itertools::izip!(shape, corner, &tensor.shape).map(|(whole, before, own)| whole - before - own);
+        let (low, high, none) = (integers(corner), integers(after), integers(vec![0; shape.len()]));
+        let rest = format!("{{edge_padding_low = {low}, edge_padding_high = {high}, interior_padding = {none}}}");
+        self.op("pad", &[tensor, &zero], &rest, tensor.ty, shape)
+    }
+
     /// One element of a vector, as a scalar.
     pub fn element(&mut self, vector: &Tensor, position: i64) -> Tensor {
         let one = self.slice_last(vector, position, 1, 1);

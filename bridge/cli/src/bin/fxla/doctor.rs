@@ -5,6 +5,8 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fxla_ir::Type;
 use fxla_pjrt::{Cache, Choice, CompileOptions, Vendor};
+use fxla_remote::Address;
+use fxla_remote::wire::Counts;
 
 const DOUBLE: &str = "func.func @main(%x: tensor<f32>) -> tensor<f32> {
     %y = stablehlo.add %x, %x : tensor<f32>
@@ -35,7 +37,8 @@ pub fn examine() -> Result<()> {
         report(vendor.name(), chosen || vendor.has_driver() && matches!(choice, Ok(Choice::Auto)), gpu(vendor));
     }
     match choice {
-        Ok(choice @ (Choice::Plugin(_) | Choice::Remote(_))) => report("device", true, device(&choice)),
+        Ok(choice @ Choice::Plugin(_)) => report("device", true, device(&choice)),
+        Ok(Choice::Remote(url)) => report("daemon", true, daemon(&url)),
         Ok(_) => {}
         Err(error) => report("device", true, Err(error.into())),
     }
@@ -54,6 +57,15 @@ fn device(choice: &Choice) -> Result<String> {
     ensure!(f32::from_ne_bytes(answer) == 3.0, "a test program gave a wrong answer");
     let (major, minor) = client.plugin().api_version();
     Ok(format!("{}, PJRT {major}.{minor}, {}", client.device_kind(), client.plugin().path().display()))
+}
+
+fn daemon(url: &str) -> Result<String> {
+    let Counts { device, clients, sessions, compiles, launches, bytes_in, bytes_out } =
+        Address::from_env(url).status()?;
+    Ok(format!(
+        "{url}: {device}, {clients} clients; so far {sessions} sessions, {compiles} compiles, {launches} launches, \
+         {bytes_in} bytes in, {bytes_out} bytes out"
+    ))
 }
 
 fn gpu(vendor: Vendor) -> Result<String> {

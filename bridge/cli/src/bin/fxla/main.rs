@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use fxla_remote::daemon;
 
 /// Run Fortran array code on XLA. Compile your own builds with `fxla-flang` in place of flang.
 #[derive(Parser)]
@@ -29,12 +30,21 @@ enum Command {
     Setup(setup::Arguments),
     /// Show or clear the cache of compiled executables
     Cache(cache::Arguments),
+    /// Let programs on other machines run their regions on this one's device
+    Serve(daemon::Options),
+    #[command(hide = true)]
+    Worker(daemon::WorkerOptions),
 }
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread exists yet. A closed pipe, as in `fxla ... | head`, then ends the command quietly.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    let outcome = match Command::parse() {
+    let command = Command::parse();
+    if !matches!(command, Command::Serve(_)) {
+        // SAFETY: no other thread exists yet. A closed pipe, as in `fxla ... | head`, then ends the command quietly.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    }
+    let outcome = match command {
+        Command::Serve(options) => daemon::serve(options),
+        Command::Worker(options) => daemon::work(options),
         Command::Run(arguments) => run::run(arguments),
         Command::Translate(arguments) => translate::translate(arguments),
         Command::Explain(arguments) => explain::explain(arguments),

@@ -1,0 +1,110 @@
+//! The CPU as a device with memory of its own, at the speed of the tiled schedule. It is what a daemon without a GPU
+//! serves.
+
+use std::sync::Arc;
+
+use fxla_ir::{Contract, Kernel, Type};
+use memmap2::MmapMut;
+use parking_lot::{Mutex, MutexGuard};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::fresh_memory;
+use crate::{Cache, Client, Device, Error, Handle, InPlace, InPlaceExecutable, Origin, Result, Team};
+
+pub struct Heap {
+    cpu: InPlace,
+    threads: Threads,
+}
+
+/// The calling thread and a pool. A daemon's node need not have OpenMP.
+struct Threads {
+    count: usize,
+    others: ThreadPool,
+}
+
+impl Team for Threads {
+    fn size(&self) -> usize {
+        self.count
+    }
+
+    fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync)) {
+        self.others.in_place_scope(|scope| {
+            (1..parts).for_each(|part| scope.spawn(move |_| share(part)));
+            share(0);
+        });
+    }
+}
+
+fn lock(buffer: &Handle) -> MutexGuard<'_, MmapMut> {
+    buffer.downcast_ref::<Mutex<MmapMut>>().expect("the buffer is this device's").lock()
+}
+
+impl Heap {
+    /// `client` is the CPU's, with a device for each thread.
+    pub fn new(client: Client, cache: Cache) -> Result<Self> {
+        let count = client.device_count();
+        let others = ThreadPoolBuilder::new().num_threads(count.max(2) - 1).build();
+        let others = others.map_err(|error| Error::Other(format!("cannot start threads: {error}")))?;
+        Ok(Self { cpu: InPlace::new(client, cache), threads: Threads { count, others } })
+    }
+}
+
+impl Device for Heap {
+    fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
+        self.receive(unit, bytes.len(), &mut |memory| {
+            memory.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    fn receive(&self, _: Type, bytes: usize, fill: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<Handle> {
+        let mut memory = fresh_memory(bytes)?;
+        fill(&mut memory[..bytes])?;
+        Ok(Arc::new(Mutex::new(memory)))
+    }
+
+    fn allocate(&self, unit: Type, count: usize) -> Result<Handle> {
+        self.receive(unit, count * unit.bytes(), &mut |_| Ok(()))
+    }
+
+    fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
+        into.copy_from_slice(&lock(buffer)[offset..][..into.len()]);
+        Ok(())
+    }
+
+    fn wait(&self, _: &Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn retype(&self, _: &Handle, _: Type) -> Result<()> {
+        Ok(())
+    }
+
+    fn address(&self, buffer: &Handle) -> Result<i64> {
+        Ok(lock(buffer).as_mut_ptr().expose_provenance() as i64)
+    }
+
+    fn compile(&self, mut kernel: Kernel) -> Result<(Handle, Origin)> {
+        let contract = kernel.confine().map_err(|invalid| Error::Other(invalid.to_string()))?;
+        let (executable, origin) = self.cpu.compile(kernel, self.threads.count)?;
+        Ok((Arc::new((executable, contract)), origin))
+    }
+
+    fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
+        let (executable, contract): &(InPlaceExecutable, Contract) =
+            executable.downcast_ref().expect("the executable is this device's");
+        let mut memories: Vec<_> = variables.iter().map(lock).collect();
+        let sizes = contract.variables.iter().map(|(unit, count)| (unit.bytes() * count).max(1));
+        if !sizes.eq(memories.iter().map(|memory| memory.len())) || !contract.accepts(operands) {
+            return Err(Error::Other("a launch reaches outside its buffers".into()));
+        }
+        let addresses = memories.iter_mut().map(|memory| memory.as_mut_ptr().expose_provenance());
+        let launch = self.cpu.prepare(executable, addresses, operands, &self.threads)?;
+        // SAFETY: the contract keeps the kernel inside these buffers, which are locked.
+        unsafe { launch.run(&self.threads) }
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The remote device.
+
+mod address;
+mod link;
+mod signal;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use address::Address;
+use bytes::Bytes;
+use fxla_ir::{Kernel, Type};
+use fxla_pjrt::{Device, Error, Handle, Origin, Result};
+use link::Link;
+use memmap2::{Mmap, MmapOptions};
+use parking_lot::Mutex;
+
+use crate::wire::request::Action;
+use crate::wire::{Buffer, CHUNK_BYTES, Compile, Launch, MAX_KERNEL_BYTES, Read};
+
+pub struct Remote {
+    link: Arc<Mutex<Link>>,
+    last_id: AtomicU64,
+}
+
+/// A buffer or an executable on the daemon.
+struct Object {
+    id: u64,
+    bytes: usize,
+    link: Arc<Mutex<Link>>,
+    /// A child of `fork` must leave its parent's connection alone.
+    process: u32,
+    /// Address space that stands for the buffer, where the program asks for a device address.
+    stand_in: Mutex<Option<Mmap>>,
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            // The end of a session frees everything.
+            let _ = self.link.lock().post(Action::Free(self.id));
+        }
+    }
+}
+
+fn object(handle: &Handle) -> &Object {
+    handle.downcast_ref().expect("the handle is this device's")
+}
+
+impl Remote {
+    pub fn connect(address: &Address) -> Result<Self> {
+        Ok(Self { link: Arc::new(Mutex::new(Link::open(address)?)), last_id: AtomicU64::new(0) })
+    }
+
+    /// `make` gets a new number, and has the daemon make an object of it.
+    fn create<T>(&self, bytes: usize, make: impl FnOnce(&mut Link, u64) -> Result<T>) -> Result<(Handle, T)> {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let made = make(&mut self.link.lock(), id)?;
+        let (link, process) = (self.link.clone(), std::process::id());
+        Ok((Arc::new(Object { id, bytes, link, process, stand_in: Mutex::default() }), made))
+    }
+}
+
+impl Device for Remote {
+    fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
+        let chunks = bytes.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice);
+        let upload =
+            |link: &mut Link, id| link.ask(Action::Upload(Buffer::new(id, unit, bytes.len())), chunks, &mut []);
+        Ok(self.create(bytes.len(), upload)?.0)
+    }
+
+    fn allocate(&self, unit: Type, count: usize) -> Result<Handle> {
+        let bytes = count * unit.bytes();
+        Ok(self.create(bytes, |link, id| link.ask(Action::Allocate(Buffer::new(id, unit, bytes)), [], &mut []))?.0)
+    }
+
+    fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
+        let read = Read { buffer: object(buffer).id, offset: offset as u64, bytes: into.len() as u64 };
+        self.link.lock().ask(Action::Read(read), [], into).map(drop)
+    }
+
+    fn wait(&self, _: &Handle) -> Result<()> {
+        self.link.lock().catch_up()
+    }
+
+    fn retype(&self, buffer: &Handle, unit: Type) -> Result<()> {
+        let Object { id, bytes, .. } = *object(buffer);
+        self.link.lock().post(Action::Retype(Buffer::new(id, unit, bytes)))
+    }
+
+    fn address(&self, buffer: &Handle) -> Result<i64> {
+        let Object { bytes, stand_in, .. } = object(buffer);
+        let mut stand_in = stand_in.lock();
+        let reserve = || MmapOptions::new().len(*bytes.max(&1)).no_reserve_swap().map_anon()?.make_read_only();
+        let reserved = stand_in.take().map_or_else(reserve, Ok).map_err(|_| Error::NoMemory(*bytes))?;
+        Ok(stand_in.insert(reserved).as_ptr().addr() as i64)
+    }
+
+    fn compile(&self, mut kernel: Kernel) -> Result<(Handle, Origin)> {
+        // The daemon has no use for the path.
+        kernel.file.clear();
+        let kernel = Bytes::from(kernel.encode());
+        if kernel.len() > MAX_KERNEL_BYTES {
+            return Err(Error::Other(format!("a kernel of {} bytes is too large for a daemon", kernel.len())));
+        }
+        let (handle, done) =
+            self.create(0, |link, id| link.ask(Action::Compile(Compile { id, kernel }), [], &mut []))?;
+        Ok((handle, if done.was_cached { Origin::Disk } else { Origin::Compiled }))
+    }
+
+    fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
+        let buffers = variables.iter().map(|buffer| object(buffer).id).collect();
+        let launch = Launch { executable: object(executable).id, buffers, operands: operands.to_vec() };
+        self.link.lock().post(Action::Launch(launch))
+    }
+
+    /// The daemon drops what a client leaves behind.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}

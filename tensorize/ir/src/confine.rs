@@ -1,0 +1,147 @@
+//! Makes a specialised kernel from a stranger safe to launch: whatever its data, it touches only its own arrays.
+
+use itertools::Itertools;
+
+use crate::analysis::{Interval, Intervals, Polynomial};
+use crate::evaluate::{Evaluator, Operands};
+use crate::launch::give_own_variables;
+use crate::{Action, Array, Binary, Graph, Invalid, Kernel, Op, Storage, Type, Value, Var};
+
+const MOST_ARRAYS: usize = 4096;
+const MOST_OPERANDS: u32 = 1 << 16;
+/// Leaves room for the variables that compiling adds.
+const MOST_VARIABLES: u32 = 1 << 24;
+const MOST_ELEMENTS: i64 = 1 << 40;
+/// Of one expression. The size of any temporary then fits an `i64`.
+const MOST_POINTS: i64 = 1 << 56;
+
+/// What a launch of a confined kernel must bring.
+pub struct Contract {
+    /// The type and length of each variable.
+    pub variables: Vec<(Type, usize)>,
+    pub temporary_bytes: usize,
+    operands: usize,
+    graph: Graph,
+    /// The parts of addresses that operands give, each with the values that keep its access inside the array.
+    offsets: Vec<(Value, Interval)>,
+}
+
+impl Contract {
+    pub fn accepts(&self, operands: &[i64]) -> bool {
+        let mut values = Evaluator::new(&self.graph, Operands { stage: operands, parts: 1 });
+        let is_inside = |&(offset, allowed): &(Value, Interval)| {
+            let offset = values.int(offset);
+            Interval::new(offset, offset).within(allowed)
+        };
+        operands.len() >= self.operands && operands[0] == 0 && self.offsets.iter().all(is_inside)
+    }
+}
+
+impl Kernel {
+    /// Verifies the kernel, and clamps each address that may leave its array.
+    pub fn confine(&mut self) -> Result<Contract, Invalid> {
+        self.verify()?;
+        let operands = self.check_specialised().map_err(Invalid::whole)?;
+        let (mut statements, mut offsets) = (std::mem::take(&mut self.statements), Vec::new());
+        let Self { graph, arrays, .. } = self;
+        for statement in &mut statements {
+            give_own_variables(graph, &mut statement.action);
+            let Action::Store(store) = &mut statement.action else { continue };
+            let ranges = graph.ranges_in(&store.over, store.values());
+            let extents = ranges.iter().map(|range| Some((range.var, graph.as_int(range.extent).filter(|n| *n >= 0)?)));
+            let extents: Vec<_> = extents.collect::<Option<_>>().ok_or(Invalid::whole("extents are constants"))?;
+            let points = |vars: &[Var]| {
+                let used = extents.iter().filter(|(var, _)| vars.contains(var));
+                used.fold(1, |points: i64, (_, extent)| points.saturating_mul(*extent.max(&1)))
+            };
+            let stored = store.over.iter().map(|range| range.var).collect_vec();
+            let largest = graph.reachable(store.values()).into_iter().map(|value| points(graph.free(value))).max();
+            if largest.max(Some(points(&stored))) > Some(MOST_POINTS) {
+                return Err(Invalid::whole("an expression has at most 2^56 points"));
+            }
+            let vars = extents.iter().map(|&(var, extent)| (var, Interval::new(0, (extent - 1).max(0)))).collect_vec();
+            let mut fence = Fence { vars, offsets: &mut offsets, fits: true };
+            graph.rewrite_all(&mut store.values_mut(), |graph, _, mut op| {
+                if let Op::Load(array, ty, address) = &mut op {
+                    address[0] = fence.address(graph, &arrays[array.0 as usize], *ty, address[0]);
+                }
+                graph.insert(op)
+            });
+            let (array, ty) = (&arrays[store.array.0 as usize], graph.ty(store.value));
+            store.subscripts[0] = fence.address(graph, array, ty, store.subscripts[0]);
+            if !fence.fits {
+                return Err(Invalid::whole("an array has room for one access"));
+            }
+        }
+        self.statements = statements;
+        self.verify()?;
+        let size = |array: &Array| (array.element, length(&self.graph, array) as usize);
+        let temporaries = self.arrays.iter().filter(|array| array.storage == Storage::Temporary).map(size);
+        Ok(Contract {
+            variables: self.variables().map(|id| size(self.array(id))).collect(),
+            temporary_bytes: temporaries.map(|(unit, count)| unit.bytes() * count).sum(),
+            operands,
+            graph: self.graph.clone(),
+            offsets,
+        })
+    }
+
+    /// Returns how many operands a launch needs.
+    fn check_specialised(&self) -> Result<usize, &'static str> {
+        let is_vector = |array: &Array| {
+            let is_sized = array.extents.len() == 1 && (0..=MOST_ELEMENTS).contains(&length(&self.graph, array));
+            is_sized && !array.element.is_complex()
+        };
+        let is_plain = |action: &Action| matches!(action, Action::Store(store) if store.reallocate.is_none());
+        if self.arrays.len() > MOST_ARRAYS || !self.arrays.iter().all(is_vector) {
+            return Err("there are at most 4096 arrays, each a vector of at most 2^40 numbers");
+        } else if !self.statements.iter().all(|statement| is_plain(&statement.action)) {
+            return Err("every statement is a plain store");
+        } else if self.graph.variable_count() > MOST_VARIABLES {
+            return Err("there are at most 2^24 range variables");
+        }
+        let values = self.graph.reachable(self.statements.iter().flat_map(|statement| statement.action.values()));
+        values.into_iter().try_fold(1, |count, value| match *self.graph.op(value) {
+            Op::Extent(..) | Op::Lower(..) | Op::Present(_) => Err("no descriptor is left"),
+            Op::Operand(MOST_OPERANDS..) => Err("there are at most 65536 operands"),
+            Op::Operand(position) => Ok(count.max(position as usize + 1)),
+            _ => Ok(count),
+        })
+    }
+}
+
+/// -1 if it is not a constant.
+fn length(graph: &Graph, array: &Array) -> i64 {
+    graph.as_int(array.extents[0]).unwrap_or(-1)
+}
+
+struct Fence<'a> {
+    vars: Vec<(Var, Interval)>,
+    offsets: &'a mut Vec<(Value, Interval)>,
+    fits: bool,
+}
+
+impl Fence<'_> {
+    /// A regular address stays regular, since its offset can be checked at each launch. It is rebuilt from its
+    /// polynomial, which is what the schedules go by.
+    fn address(&mut self, graph: &mut Graph, array: &Array, ty: Type, address: Value) -> Value {
+        let last = length(graph, array) - (ty.bytes() / array.element.bytes()) as i64;
+        self.fits &= last >= 0;
+        let whole = Polynomial::of(graph, address);
+        let offset = whole.terms_of(|factor| matches!(graph.op(factor), Op::Operand(_)));
+        let [moving, offset, whole] = [whole.clone().minus(&offset), offset, whole].map(|part| part.to_value(graph));
+        let reach = Intervals::of(graph, &self.vars, &[], moving);
+        let allowed = Interval { low: -reach.low, high: i128::from(last) - reach.high };
+        match graph.as_int(offset) {
+            Some(offset) if Interval::new(offset, offset).within(allowed) => whole,
+            None if allowed.low <= allowed.high => {
+                self.offsets.push((offset, allowed));
+                whole
+            }
+            _ => {
+                let above_zero = graph.with(whole, Binary::Max, 0);
+                graph.with(above_zero, Binary::Min, last)
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Requests that no runtime would send.
+
+use fxla_ir::{Kernel, Type};
+use fxla_remote::wire::device_client::DeviceClient;
+use fxla_remote::wire::reply::Outcome;
+use fxla_remote::wire::request::Action;
+use fxla_remote::wire::{Buffer, Compile, Launch, MAX_KERNEL_BYTES, MAX_MESSAGE_BYTES, Read, Reply, Request};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::Channel;
+
+use crate::daemon::Daemon;
+
+pub async fn channel(daemon: &Daemon) -> Channel {
+    Channel::from_shared(daemon.url().replace("grpc", "http")).unwrap().connect().await.unwrap()
+}
+
+struct Session(mpsc::UnboundedSender<Request>, tonic::Streaming<Reply>);
+
+impl Session {
+    async fn open(daemon: &Daemon) -> Self {
+        let (requests, queue) = mpsc::unbounded_channel();
+        let mut call = tonic::Request::new(UnboundedReceiverStream::new(queue));
+        let token = std::fs::read_to_string(daemon.token_file()).unwrap();
+        call.metadata_mut().insert("authorization", format!("Bearer {}", token.trim()).parse().unwrap());
+        Self(requests, DeviceClient::new(channel(daemon).await).session(call).await.unwrap().into_inner())
+    }
+
+    /// The bytes that come back, or why the request or the session was refused.
+    async fn ask(&mut self, actions: impl IntoIterator<Item = Action>) -> Result<Vec<u8>, String> {
+        actions.into_iter().for_each(|action| self.0.send(action.into()).unwrap());
+        let mut bytes = Vec::new();
+        loop {
+            match self.1.message().await.map_err(|status| status.message().to_owned())?.unwrap().outcome.unwrap() {
+                Outcome::Done(_) => return Ok(bytes),
+                Outcome::Refusal(cause) => return Err(cause),
+                Outcome::Chunk(chunk) => bytes.extend(chunk),
+                Outcome::Busy(_) => {}
+            }
+        }
+    }
+
+    async fn refuses(&mut self, action: Action, cause: &str) {
+        let refusal = self.ask([action]).await.unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+
+    async fn upload(&mut self, id: u64, bytes: &[u8]) {
+        self.ask([Action::Upload(Buffer::new(id, Type::I8, bytes.len())), Action::Chunk(bytes.to_vec().into())])
+            .await
+            .unwrap();
+    }
+}
+
+fn compile(id: u64, kernel: Vec<u8>) -> Action {
+    Action::Compile(Compile { id, kernel: kernel.into() })
+}
+
+fn read(buffer: u64, bytes: u64) -> Action {
+    Action::Read(Read { buffer, offset: 0, bytes })
+}
+
+#[tokio::test]
+async fn a_client_cannot_name_the_buffers_of_another() {
+    let daemon = Daemon::start(&[]);
+    let (mut owner, mut other) = (Session::open(&daemon).await, Session::open(&daemon).await);
+    owner.upload(1, b"mine").await;
+    other.refuses(read(1, 4), "no buffer 1").await;
+    other.refuses(Action::Free(1), "nothing numbered 1").await;
+    other.upload(1, b"also").await;
+    assert_eq!(owner.ask([read(1, 4)]).await.unwrap(), b"mine");
+    owner.refuses(read(1, 5), "passes its buffer's end").await;
+}
+
+#[tokio::test]
+async fn only_sound_kernels_within_the_limits_are_compiled() {
+    let daemon = Daemon::start(&[]);
+    let mut session = Session::open(&daemon).await;
+    let sound = Kernel::section_copy(1, Type::I8, 8, &[(1, 4)], false).encode();
+    session.refuses(compile(1, b"module { func.func @main() { return } }".to_vec()), "not an fxla kernel").await;
+    session.refuses(compile(1, sound[..sound.len() / 2].to_vec()), "damaged").await;
+    session.refuses(compile(1, Kernel::section_copy(1, Type::I8, 1 << 50, &[(1, 4)], false).encode()), "2^40").await;
+    session.refuses(compile(1, vec![0; MAX_KERNEL_BYTES + 1]), "at most 4194304 bytes").await;
+    session.ask([compile(1, sound)]).await.unwrap();
+    session.refuses(compile(2, vec![0; MAX_MESSAGE_BYTES + 1]), "too large").await;
+    daemon.assert_serves();
+}
+
+#[tokio::test]
+async fn a_kernel_cannot_reach_outside_its_buffers() {
+    let daemon = Daemon::start(&[]);
+    let mut session = Session::open(&daemon).await;
+    session.upload(1, b"abcdefgh").await;
+    session.upload(2, b"....").await;
+    let launch =
+        |executable, offset| Action::Launch(Launch { executable, buffers: vec![1, 2], operands: vec![0, offset] });
+    for (id, stride, copied) in [(3, 1, b"cdef"), (4, 1 << 20, b"chhh")] {
+        session.ask([compile(id, Kernel::section_copy(1, Type::I8, 8, &[(stride, 4)], false).encode())]).await.unwrap();
+        session.ask([launch(id, 2)]).await.unwrap();
+        assert_eq!(session.ask([read(2, 4)]).await.unwrap(), copied);
+    }
+    session.refuses(launch(3, 5), "outside its buffers").await;
+}
+
+#[tokio::test]
+async fn a_spent_quota_refuses_until_something_is_freed() {
+    let daemon = Daemon::start(&["--max-memory", "10MiB", "--max-clients", "2"]);
+    let mut session = Session::open(&daemon).await;
+    let allocate = |id| Action::Allocate(Buffer::new(id, Type::F64, 6 << 20));
+    session.ask([allocate(1)]).await.unwrap();
+    session.refuses(allocate(2), "--max-memory").await;
+    session.ask([Action::Free(1)]).await.unwrap();
+    session.ask([allocate(2)]).await.unwrap();
+
+    let second = Session::open(&daemon).await;
+    fxla_tests::finish(&mut daemon.client("sum")).failure("--max-clients");
+    drop(second);
+}
