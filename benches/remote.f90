@@ -1,10 +1,10 @@
-! What a daemon adds: a launch that is waited for, copies each way, and a product of resident matrices.
+! What a daemon adds: a launch, one whose result is read back, copies each way, and a product of resident matrices.
 program remote
   use iso_fortran_env, only: int64
   implicit none
   integer, parameter :: n = 2048, large = 2**27, launches = 3000
   real(8), allocatable :: a(:,:), b(:,:), c(:,:), bulk(:)
-  real(8) :: small(16), best(4), start, corner
+  real(8) :: small(16), best(5), start, total
   integer :: round, i
   allocate(a(n,n), b(n,n), c(n,n), bulk(large))
   a = 1; b = 2; c = 0; bulk = 3; small = 0; best = huge(start)
@@ -15,9 +15,14 @@ program remote
       !$omp target teams workdistribute
       small = small + 1
       !$omp end target teams workdistribute
-      !$omp target update from(small)
     end do
     call lap(1)
+    do i = 1, launches
+      !$omp target teams workdistribute map(from: total)
+      total = sum(small)
+      !$omp end target teams workdistribute
+    end do
+    call lap(5)
     !$omp target enter data map(to: bulk)
     call lap(2)
     !$omp target exit data map(from: bulk)
@@ -31,9 +36,8 @@ program remote
     call lap(4)
   end do
   !$omp end target data
-  corner = c(n,n)
-  if (corner /= 2*n .or. small(1) /= 5*launches .or. bulk(large) /= 3) error stop 'wrong result'
-  print '(*(es12.4))', best(1)/launches*1e6, 8d-9*large/best(2:3), best(4)/4*1e3
+  if (c(n,n) /= 2*n .or. total /= 80*launches .or. bulk(large) /= 3) error stop 'wrong result'
+  print '(*(es12.4))', best(1:5:4)/launches*1e6, 8d-9*large/best(2:3), best(4)/4*1e3
 contains
   subroutine lap(which)
     integer :: which

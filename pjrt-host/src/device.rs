@@ -1,6 +1,7 @@
 //! What the runtime asks of a device with memory of its own.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use fxla_ir::{Kernel, Type};
@@ -27,6 +28,13 @@ pub trait Device: Send + Sync {
 
     /// Waits for the launches that store into `buffer`, and copies its bytes from `offset` on.
     fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()>;
+
+    /// As `read`, for bytes that are only passed on: `take` gets those of `span`.
+    fn lend(&self, buffer: &Handle, span: Range<usize>, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut staged = vec![0; span.len()];
+        self.read(buffer, span.start, &mut staged)?;
+        take(&staged)
+    }
 
     /// Waits for the launches that store into `buffer`.
     fn wait(&self, buffer: &Handle) -> Result<()>;

@@ -16,7 +16,7 @@ use memmap2::{Mmap, MmapOptions};
 use parking_lot::Mutex;
 
 use crate::wire::request::Action;
-use crate::wire::{Buffer, CHUNK_BYTES, Compile, Launch, MAX_KERNEL_BYTES, Read};
+use crate::wire::{Buffer, CHUNK_BYTES, Compile, Launch, MAX_KERNEL_BYTES, Read, SMALL_BYTES};
 
 pub struct Remote {
     link: Arc<Mutex<Link>>,
@@ -38,7 +38,10 @@ impl Drop for Object {
     fn drop(&mut self) {
         if self.process == std::process::id() {
             // The end of a session frees everything.
-            let _ = self.link.lock().post(Action::Free(self.id));
+            let mut link = self.link.lock();
+            if link.post(Action::Free(self.id), None).is_ok() && self.bytes > SMALL_BYTES {
+                let _ = link.flush();
+            }
         }
     }
 }
@@ -52,6 +55,16 @@ impl Remote {
         Ok(Self { link: Arc::new(Mutex::new(Link::open(address)?)), last_id: AtomicU64::new(0) })
     }
 
+    /// Waits only for a buffer that the daemon may have no room for.
+    fn add_buffer(&self, action: fn(Buffer) -> Action, unit: Type, bytes: usize, contents: &[u8]) -> Result<Handle> {
+        let mut chunks = contents.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice);
+        let add = |link: &mut Link, id| match action(Buffer::new(id, unit, bytes)) {
+            action if bytes <= SMALL_BYTES => link.post(action, chunks.next()),
+            action => link.ask(action, chunks, &mut []).map(drop),
+        };
+        Ok(self.create(bytes, add)?.0)
+    }
+
     /// `make` gets a new number, and has the daemon make an object of it.
     fn create<T>(&self, bytes: usize, make: impl FnOnce(&mut Link, u64) -> Result<T>) -> Result<(Handle, T)> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
@@ -63,15 +76,11 @@ impl Remote {
 
 impl Device for Remote {
     fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
-        let chunks = bytes.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice);
-        let upload =
-            |link: &mut Link, id| link.ask(Action::Upload(Buffer::new(id, unit, bytes.len())), chunks, &mut []);
-        Ok(self.create(bytes.len(), upload)?.0)
+        self.add_buffer(Action::Upload, unit, bytes.len(), bytes)
     }
 
     fn allocate(&self, unit: Type, count: usize) -> Result<Handle> {
-        let bytes = count * unit.bytes();
-        Ok(self.create(bytes, |link, id| link.ask(Action::Allocate(Buffer::new(id, unit, bytes)), [], &mut []))?.0)
+        self.add_buffer(Action::Allocate, unit, count * unit.bytes(), &[])
     }
 
     fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
@@ -85,7 +94,7 @@ impl Device for Remote {
 
     fn retype(&self, buffer: &Handle, unit: Type) -> Result<()> {
         let Object { id, bytes, .. } = *object(buffer);
-        self.link.lock().post(Action::Retype(Buffer::new(id, unit, bytes)))
+        self.link.lock().post(Action::Retype(Buffer::new(id, unit, bytes)), None)
     }
 
     fn address(&self, buffer: &Handle) -> Result<i64> {
@@ -111,7 +120,9 @@ impl Device for Remote {
     fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
         let buffers = variables.iter().map(|buffer| object(buffer).id).collect();
         let launch = Launch { executable: object(executable).id, buffers, operands: operands.to_vec() };
-        self.link.lock().post(Action::Launch(launch))
+        let mut link = self.link.lock();
+        link.post(Action::Launch(launch), None)?;
+        link.flush()
     }
 
     /// The daemon drops what a client leaves behind.

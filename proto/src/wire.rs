@@ -8,6 +8,8 @@ pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("fxla"
 
 pub const MAX_KERNEL_BYTES: usize = 4 << 20;
 pub const MAX_MESSAGE_BYTES: usize = MAX_KERNEL_BYTES + (64 << 10);
+/// A buffer is charged at least this much. Those that are no larger may pass the quota a little.
+pub(crate) const SMALL_BYTES: usize = 4096;
 /// Small enough to stay in cache while it is copied on its way.
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 /// What may be in flight, which is enough for 100 Gbit/s over half a millisecond.

@@ -1,6 +1,7 @@
 //! The CPU as a device with memory of its own, at the speed of the tiled schedule. It is what a daemon without a GPU
 //! serves.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fxla_ir::{Contract, Kernel, Type};
@@ -70,6 +71,10 @@ impl Device for Heap {
     fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
         into.copy_from_slice(&lock(buffer)[offset..][..into.len()]);
         Ok(())
+    }
+
+    fn lend(&self, buffer: &Handle, span: Range<usize>, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        take(&lock(buffer)[span])
     }
 
     fn wait(&self, _: &Handle) -> Result<()> {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use fxla_pjrt::Error;
 use tokio::runtime::Runtime;
@@ -19,6 +19,8 @@ use crate::wire::{Done, Reply, Request};
 
 /// A daemon that is working says so each second.
 const SILENT_SECONDS: u32 = 5;
+/// Requests that may wait to go out in one packet.
+const QUEUED: usize = 8;
 const MOST_UNANSWERED: usize = 256;
 
 pub(super) struct Link {
@@ -35,7 +37,7 @@ struct Streams {
 
 impl Link {
     pub fn open(address: &Address) -> Result<Self, Error> {
-        let (_held, (requests, queue)) = (HeldSigpipe::new(), mpsc::channel(1));
+        let (_held, (requests, queue)) = (HeldSigpipe::new(), mpsc::channel(QUEUED));
         let open = || {
             let call = address.call(ReceiverStream::new(queue), async |mut client, queue| client.session(queue).await);
             let runtime = runtime()?;
@@ -54,15 +56,21 @@ impl Link {
         })
     }
 
-    /// Sends a request without waiting for it to be carried out. Its refusal fails a later call.
-    pub fn post(&mut self, action: Action) -> Result<(), Error> {
+    /// Queues a request. It goes with the next one that is sent, and its refusal fails a later call.
+    pub fn post(&mut self, action: Action, chunk: Option<Bytes>) -> Result<(), Error> {
         self.drive(async |streams| {
             streams.catch_up(MOST_UNANSWERED).await?;
-            if streams.send(action).await?.is_some() {
-                bail!("the daemon answered out of turn");
-            }
             streams.unanswered += 1;
-            // Lets the connection's tasks put it on the wire.
+            for action in [action].into_iter().chain(chunk.map(Action::Chunk)) {
+                ensure!(streams.send(action).await?.is_none(), "the daemon answered out of turn");
+            }
+            Ok(())
+        })
+    }
+
+    /// Lets the connection's tasks put what is queued on the wire.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.drive(async |_| {
             tokio::task::yield_now().await;
             Ok(())
         })

@@ -19,7 +19,7 @@ use super::service::Shared;
 use super::worker;
 use crate::wire::reply::Outcome;
 use crate::wire::request::Action;
-use crate::wire::{Counts, MAX_MESSAGE_BYTES, Nothing, Reply, Request};
+use crate::wire::{Counts, MAX_MESSAGE_BYTES, Nothing, Reply, Request, WINDOW_BYTES};
 
 /// What a worker may hold beyond its client's quota: XLA itself, executables and scratch.
 const OVERHEAD_BYTES: u64 = 4 << 30;
@@ -76,6 +76,9 @@ pub(super) async fn run(shared: &Shared, call: tonic::Request<Streaming<Request>
 
 fn start_worker(quota: u64) -> std::io::Result<(Child, UnixStream)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    for end in [&ours, &theirs] {
+        socket2::SockRef::from(end).set_send_buffer_size(WINDOW_BYTES as usize)?;
+    }
     let worker = worker::command().arg(format!("--quota={quota}")).stdin(OwnedFd::from(theirs)).spawn()?;
     ours.set_nonblocking(true)?;
     Ok((worker, UnixStream::from_std(ours)?))

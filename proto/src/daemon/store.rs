@@ -9,10 +9,11 @@ use fxla_ir::{Contract, Kernel, Type};
 use fxla_pjrt::{Device, Handle, Origin};
 use itertools::Itertools;
 
-use crate::wire::{Buffer, Compile, Done, Launch, MAX_KERNEL_BYTES, Read};
+use crate::wire::{Buffer, Compile, Done, Launch, MAX_KERNEL_BYTES, Read, SMALL_BYTES};
 
-/// What the smallest buffer is charged.
-const PAGE: u64 = 4096;
+const PAGE: u64 = SMALL_BYTES as u64;
+/// By how much small buffers may pass the quota, since a client does not wait to hear of their refusal.
+const GRACE: u64 = 16 << 20;
 const MOST_EXECUTABLES: usize = 16_384;
 
 pub(super) struct Store {
@@ -42,11 +43,9 @@ impl Store {
     }
 
     fn require_room(&self, bytes: u64) -> Result<()> {
+        let room = self.quota.saturating_add(if bytes <= PAGE { GRACE } else { 0 }).saturating_sub(self.used);
         let [wanted, used, quota] = [bytes, self.used, self.quota].map(ByteSize);
-        ensure!(
-            bytes <= self.quota - self.used,
-            "{wanted} more would pass the quota of {quota} (--max-memory), with {used} in use"
-        );
+        ensure!(bytes <= room, "{wanted} more would pass the quota of {quota} (--max-memory), with {used} in use");
         Ok(())
     }
 

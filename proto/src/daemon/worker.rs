@@ -1,6 +1,6 @@
 //! The process that carries out one session's requests. Its standard input is a socket to the daemon.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
@@ -15,6 +15,9 @@ use super::store::Store;
 use crate::wire::reply::Outcome;
 use crate::wire::request::Action;
 use crate::wire::{CHUNK_BYTES, Done, Reply, Request};
+
+/// What one copy takes from the device.
+const READ_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct WorkerOptions {
@@ -59,7 +62,7 @@ pub fn work(options: WorkerOptions) -> Result<()> {
     let (device, description) = open()?;
     let Some(quota) = options.quota else { return Ok(writeln!(io::stdout(), "{description}")?) };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut worker = Worker { input: BufReader::new(&socket), output: &socket, outgoing: Vec::new() };
+    let mut worker = Worker { input: BufReader::new(&socket), output: BufWriter::new(&socket) };
     let mut store = Store::new(device, quota);
     while let Ok(frame) = worker.next_frame() {
         let (Frame::Message(length) | Frame::Chunk(length)) = frame;
@@ -69,6 +72,7 @@ pub fn work(options: WorkerOptions) -> Result<()> {
             let outcome = worker.carry_out(Request::decode(&body[..])?, &mut store);
             let outcome = outcome.map_or_else(|cause| Outcome::Refusal(cause.to_string()), Outcome::Done);
             worker.output.write_all(&framed(&Reply::from(outcome)))?;
+            worker.output.flush()?;
         }
     }
     Ok(())
@@ -76,9 +80,7 @@ pub fn work(options: WorkerOptions) -> Result<()> {
 
 struct Worker<'a> {
     input: BufReader<&'a UnixStream>,
-    output: &'a UnixStream,
-    /// A chunk behind its header.
-    outgoing: Vec<u8>,
+    output: BufWriter<&'a UnixStream>,
 }
 
 impl Worker<'_> {
@@ -100,12 +102,8 @@ impl Worker<'_> {
             }
             Some(Action::Read(read)) => {
                 let (device, buffer, span) = store.readable(read)?;
-                for offset in span.clone().step_by(CHUNK_BYTES) {
-                    let length = CHUNK_BYTES.min(span.end - offset);
-                    self.outgoing.resize(4 + length, 0);
-                    self.outgoing[..4].copy_from_slice(&chunk_header(length));
-                    device.read(buffer, offset, &mut self.outgoing[4..])?;
-                    self.output.write_all(&self.outgoing)?;
+                for start in span.clone().step_by(READ_BYTES) {
+                    device.lend(buffer, start..span.end.min(start + READ_BYTES), &mut |bytes| self.send(bytes))?;
                 }
             }
             Some(Action::Retype(buffer)) => store.retype(buffer)?,
@@ -117,6 +115,13 @@ impl Worker<'_> {
         Ok(Done::default())
     }
 
+    fn send(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let send = |chunk: &[u8]| {
+            self.output.write_all(&chunk_header(chunk.len())).and_then(|()| self.output.write_all(chunk))
+        };
+        bytes.chunks(CHUNK_BYTES).try_for_each(send).map_err(|error| Error::Other(error.to_string()))
+    }
+
     /// A broken upload leaves the stream in the middle of a frame, so it ends the session.
     fn fill(&mut self, mut into: &mut [u8]) -> Result<(), Error> {
         while !into.is_empty() {
@@ -125,7 +130,7 @@ impl Worker<'_> {
                 _ => None,
             };
             if part.is_none_or(|part| self.input.read_exact(part).is_err()) {
-                drop(self.output.shutdown(std::net::Shutdown::Both));
+                drop(self.output.get_ref().shutdown(std::net::Shutdown::Both));
                 return Err(Error::Other("an upload's chunks do not add up to its size".into()));
             }
         }
