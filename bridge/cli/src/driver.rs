@@ -4,6 +4,7 @@ mod misprints;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,6 +14,11 @@ use fxla_ir::report::Report;
 /// The plugin loads only into the flang that it was built against.
 pub const FLANG: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/bin/flang");
 const OPENMP_LIBRARY_DIR: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib");
+
+const AUTO: &str = "--fxla-auto";
+/// How the plugin hears of it.
+const AUTO_VARIABLE: &str = "FXLA_AUTO";
+const MOST_NESTED_FILES: u32 = 16;
 
 /// With these, flang stops before linking.
 const STOPS_EARLY: &[&str] = &["-c", "-S", "-E", "-fsyntax-only", "--compile", "--assemble", "--preprocess"];
@@ -66,9 +72,16 @@ impl Driver {
 
     /// What `fxla-flang ARGUMENTS` runs.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
-        let arguments: Vec<&OsStr> = arguments.iter().map(AsRef::as_ref).collect();
+        let mut arguments: Vec<OsString> = arguments.iter().map(|argument| argument.as_ref().to_owned()).collect();
+        let expanded = expand_response_files(&arguments, MOST_NESTED_FILES);
+        let Request { has_input, links_dynamically, has_openmp } = Request::read(&expanded);
         let mut command = Command::new(FLANG);
-        let Request { has_input, links_dynamically, has_openmp } = Request::read(&arguments);
+        if expanded.iter().any(|argument| argument == AUTO) {
+            arguments = expanded.into_iter().filter(|argument| argument != AUTO).collect();
+            command.env(AUTO_VARIABLE, "1");
+        }
+        let is_automatic =
+            command.get_envs().len() > 0 || std::env::var_os(AUTO_VARIABLE).is_some_and(|value| value == "1");
         // Someone who calls the front end directly chooses its action, too.
         if !has_input || arguments[0] == "-fc1" {
             command.args(arguments);
@@ -77,7 +90,8 @@ impl Driver {
         for flag in self.plugin_flags("fxla") {
             command.arg("-Xflang").arg(flag);
         }
-        let linker_flags = self.linker_flags(has_openmp).into_iter().filter(|_| links_dynamically);
+        let huge_pages = (is_automatic && !has_openmp).then(|| "--wrap=malloc".into());
+        let linker_flags = self.linker_flags(has_openmp).into_iter().chain(huge_pages).filter(|_| links_dynamically);
         let linker_flags = linker_flags.flat_map(|flag| ["-Xlinker".into(), flag]);
         // The runtime must come before libomp, even one that the arguments name.
         match has_openmp {
@@ -119,7 +133,9 @@ impl Driver {
             Purpose::Explain => "fxla-explain",
         };
         command.args(["-fc1", "-fopenmp"]).args(self.plugin_flags(action));
-        command.arg("-module-dir").arg(scratch.path()).arg("-o").arg(&json).args(flags).arg(&input);
+        command.arg("-module-dir").arg(scratch.path()).arg("-o").arg(&json);
+        let (auto, flags): (Vec<_>, Vec<_>) = flags.iter().map(AsRef::as_ref).partition(|flag| *flag == AUTO);
+        command.envs(auto.first().map(|_| (AUTO_VARIABLE, "1"))).args(flags).arg(&input);
         let output = command.output().with_context(|| format!("cannot run {FLANG}"))?;
         let messages = original(&String::from_utf8_lossy(&output.stderr));
         if !output.status.success() {
@@ -137,6 +153,19 @@ impl Driver {
     }
 }
 
+/// One that cannot be read is left for flang to complain of.
+fn expand_response_files(arguments: &[OsString], depth: u32) -> Vec<OsString> {
+    let words = |argument: &OsString| {
+        let path = Path::new(OsStr::from_bytes(argument.as_bytes().strip_prefix(b"@").filter(|_| depth > 0)?));
+        // Reading a pipe would leave flang nothing.
+        let text = path.is_file().then(|| fs::read(path).ok()).flatten()?;
+        let text: Vec<u8> = text.into_iter().filter(|byte| *byte != b'\r').collect();
+        let words: Vec<OsString> = shlex::bytes::split(&text)?.into_iter().map(OsString::from_vec).collect();
+        Some(expand_response_files(&words, depth - 1))
+    };
+    arguments.iter().flat_map(|argument| words(argument).unwrap_or_else(|| vec![argument.clone()])).collect()
+}
+
 /// What a command line asks for. flang warns of flags that it has no use for, and takes a linker flag for an input.
 struct Request {
     has_input: bool,
@@ -145,7 +174,7 @@ struct Request {
 }
 
 impl Request {
-    fn read(arguments: &[&OsStr]) -> Self {
+    fn read(arguments: &[OsString]) -> Self {
         let mut request = Self { has_input: false, links_dynamically: true, has_openmp: false };
         let mut arguments = arguments.iter().map(|argument| argument.to_string_lossy());
         while let Some(argument) = arguments.next() {

@@ -38,6 +38,10 @@ impl Diagnostics {
         }
     }
 
+    pub fn warn_of_bug(&mut self, place: &Place, bug: &str) {
+        self.warn(place, &format!("statements of this region will run natively because of {bug}"));
+    }
+
     pub fn warn(&mut self, Place { file, line, column }: &Place, message: &str) {
         if !self.options.silence_warnings {
             eprintln!("{file}:{line}:{column}: warning: {message} [fxla]");

@@ -1,17 +1,19 @@
 //! The test that picks between a segment's kernel and its native statements.
 
-use fxla_ir::{Action, ArrayId, Kernel, Storage};
+use fxla_ir::{Action, ArrayId, Kernel, SiteFlags, Storage};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 
 use crate::diagnostics::contain;
 use crate::mlir::{Op, Value, is_intrinsic_scalar, unwrap_type};
 use crate::origin::{self, Base};
+use crate::region::Kind;
 use crate::runtime::Runtime;
 
 /// Where a region runs.
 #[derive(Clone, Copy)]
 pub struct Setting {
+    pub kind: Kind,
     pub in_target: bool,
     /// The `if` clause of the target construct, or of a `parallel workshare`.
     pub condition: Option<Value>,
@@ -38,7 +40,7 @@ pub fn guard(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime)
 
 /// Inserts the code that runs the kernel when that pays, and returns whether it ran, and its work.
 fn try_kernel(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime, before: Op) -> (Value, Value) {
-    let (site, native_below) = runtime.add_site(&segment.kernel, !setting.in_target, before);
+    let (site, native_below) = runtime.add_site(&segment.kernel, flags(&segment.kernel, setting), before);
     let work = Value(segment.emit_work(before.0));
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
@@ -57,6 +59,20 @@ fn try_kernel(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime
     end.set_operands(&[ran]);
     assert!(attempt.is_valid(), "the code that calls the kernel is invalid");
     (attempt.result(), work)
+}
+
+fn flags(kernel: &Kernel, setting: Setting) -> SiteFlags {
+    // A thread goes through its own iterations' loops in cache, where the lanes of a kernel would wait for each other.
+    let is_sequential = || {
+        let values = kernel.graph.reachable(kernel.statements.iter().flat_map(|statement| statement.action.values()));
+        values.into_iter().any(|value| matches!(kernel.graph.op(value), fxla_ir::Op::Loop(_)))
+            || kernel.statements.iter().any(|statement| matches!(statement.action, Action::Again))
+    };
+    let mut flags = SiteFlags::empty();
+    flags.set(SiteFlags::ON_HOST, !setting.in_target);
+    flags.set(SiteFlags::IS_AUTOMATIC, setting.kind == Kind::Automatic);
+    flags.set(SiteFlags::IS_BETTER_NATIVE, setting.kind == Kind::Loop && is_sequential());
+    flags
 }
 
 /// Tells the runtime about an array statement that stays native.

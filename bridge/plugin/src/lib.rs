@@ -1,9 +1,11 @@
 //! The pass that runs inside flang: it finds regions, has them lifted, and rewrites the host code around them.
 //! These are the entry points that `shim.cpp` calls. Each returns false if the compile must fail.
 
+mod automatic;
 mod diagnostics;
 mod directives;
 mod guard;
+mod lifting;
 mod lost_results;
 mod mapping;
 mod mend;
@@ -95,7 +97,9 @@ pub unsafe extern "C" fn fxla_warn_openmp_is_off(
     let file = unsafe { CStr::from_ptr(file) }.to_string_lossy().into_owned();
     Diagnostics::collect(options, |diagnostics| {
         let message = "OpenMP is off, so this file's workdistribute regions will not run on XLA; add -fopenmp";
-        diagnostics.warn(&Place { file, line, column }, message);
+        if !automatic::is_on() {
+            diagnostics.warn(&Place { file, line, column }, message);
+        }
         Ok(())
     })
 }

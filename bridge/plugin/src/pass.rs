@@ -6,13 +6,14 @@ use fxla_ir::report::{self, Part, Report};
 use fxla_lift::{Lifter, Mode, Native, Piece};
 use itertools::Itertools;
 
-use crate::diagnostics::{Diagnostics, contain};
+use crate::diagnostics::Diagnostics;
 use crate::guard::{self, Setting};
+use crate::lifting::Lifting;
 use crate::mlir::Op;
-use crate::region::{self, Region};
+use crate::region::{self, Kind, Region};
 use crate::runtime::Runtime;
 use crate::target::Outliner;
-use crate::{Options, lost_results, mapping, mend, private, procedures, remarks, workshare};
+use crate::{Options, automatic, lost_results, mapping, mend, private, procedures, remarks, workshare};
 
 /// Also describes the regions, if there is a `report`.
 pub fn rewrite(
@@ -31,7 +32,7 @@ pub fn rewrite(
                        remove --offload-arch and -fopenmp-targets";
         diagnostics.warn(&first.place, message);
     }
-    if !regions.is_empty() {
+    if !regions.is_empty() || automatic::is_on() {
         align_static_arrays(module);
     }
     mend::cshift::expand_all(module);
@@ -68,9 +69,13 @@ fn run_on_host(
 ) {
     let (directives, globals) = (mapping::data_directives(module), mapping::globals::declared_globals(module));
     let (targets, procedures) = (module.find_all("omp.target"), procedures::find(module));
-    if regions.is_empty() && [&directives, &globals, &targets, &procedures].iter().all(|found| found.is_empty()) {
+    let functions = automatic::functions(module);
+    if regions.is_empty()
+        && [&directives, &globals, &targets, &procedures, &functions].iter().all(|found| found.is_empty())
+    {
         return;
     }
+    let loops = region::find_target_loops(&targets);
     let mut runtime = Runtime::declare(module);
     mapping::globals::declare(&globals, &mut runtime);
     directives.into_iter().for_each(|directive| mapping::lower_data_directive(directive, &mut runtime));
@@ -79,11 +84,15 @@ fn run_on_host(
     let outlined = targets.iter().map(outline).collect_vec();
     let conditions: HashMap<_, _> = targets.iter().zip(&outlined).map(|(op, new)| (op.id(), new.condition)).collect();
 
+    // Everything is lifted before anything is rewritten, since a kernel may inline any procedure.
     let lifter = Lifter::new(module.0, Mode::Run);
     procedures::embed(&procedures, &lifter, options, &mut runtime);
-    let all_pieces = regions.iter().map(|region| lift(&lifter, region, options, diagnostics)).collect_vec();
+    let mut lifting = Lifting { lifter: &lifter, options, diagnostics };
+    let mut all = regions.iter().map(|region| (region.clone(), lifting.region(region))).collect_vec();
+    all.extend(loops.into_iter().map(|region| (region.clone(), lifting.target_loop(&region))));
+    all.extend(functions.into_iter().flat_map(|function| lifting.automatic(function)));
     let mut lifted = HashSet::new();
-    for piece in all_pieces.iter().flatten() {
+    for piece in all.iter().flat_map(|(_, pieces)| pieces) {
         if let Piece::Lifted(segment) = piece {
             lifted.extend(segment.operations.iter().map(|op| Op(*op).id()));
         }
@@ -91,14 +100,15 @@ fn run_on_host(
     outlined.into_iter().for_each(|target| target.map_data(&lifted, &mut runtime));
     mapping::remove_unused_entries(module);
 
-    for (region, pieces) in regions.iter().zip(all_pieces) {
+    for (region, pieces) in all {
         if let Some(report) = &mut report {
-            report.regions.push(describe(region, &pieces));
+            report.regions.push(describe(&region, &pieces));
         }
         let condition = region.target.and_then(|target| conditions[&target.id()]);
-        let setting = Setting { in_target: region.target.is_some(), condition };
-        rewrite_region(region, &pieces, setting, &mut runtime, diagnostics);
+        let setting = Setting { kind: region.kind, in_target: region.target.is_some(), condition };
+        rewrite_region(&region, &pieces, setting, &mut runtime, diagnostics);
     }
+    report.into_iter().for_each(|report| report.regions.sort_by_key(|region| (region.file.clone(), region.line)));
 }
 
 fn rewrite_region(
@@ -109,7 +119,7 @@ fn rewrite_region(
     diagnostics: &mut Diagnostics,
 ) {
     let construct = region.construct;
-    let is_workshare = construct.is("omp.workshare");
+    let is_workshare = region.kind == Kind::Workshare;
     if is_workshare {
         workshare::serialise_nested(construct);
     }
@@ -123,9 +133,11 @@ fn rewrite_region(
         let (operations, work) = match piece {
             Piece::Lifted(segment) => {
                 let work = guard::guard(segment, setting, runtime).inspect_err(|bug| {
-                    warn_of_bug(region, bug, diagnostics);
+                    diagnostics.warn_of_bug(&region.place, bug);
                     let place = (region.place.file.as_str(), region.place.line);
-                    guard::announce(place, bug, Op(segment.operations[0]), setting, runtime);
+                    if region.kind.is_array_region() {
+                        guard::announce(place, bug, Op(segment.operations[0]), setting, runtime);
+                    }
                 });
                 (&segment.operations, work.ok())
             }
@@ -146,7 +158,7 @@ fn rewrite_region(
         if is_last {
             workshare::remove_team(team);
         }
-    } else if !is_workshare {
+    } else if region.kind == Kind::Workdistribute {
         region::unwrap(region);
     }
 }
@@ -156,7 +168,8 @@ pub fn report(module: Op, options: Options, diagnostics: &mut Diagnostics) -> Re
     let regions = region::find(module);
     lost_results::warn(module, &regions, diagnostics);
     let lifter = Lifter::new(module.0, Mode::Translate);
-    let describe = |region| describe(region, &lift(&lifter, region, options, diagnostics));
+    let mut lifting = Lifting { lifter: &lifter, options, diagnostics };
+    let describe = |region| describe(region, &lifting.region(region));
     Report { regions: regions.iter().map(describe).collect() }
 }
 
@@ -171,61 +184,9 @@ fn describe(region: &Region, pieces: &[Piece<'static>]) -> report::Region {
         file: region.place.file.clone(),
         line: region.place.line,
         column: region.place.column,
-        construct: region.construct.name().trim_start_matches("omp.").to_owned(),
+        construct: region.kind.name().to_owned(),
         procedure: region.procedure.clone(),
         parts: pieces.iter().filter_map(part).collect(),
         statements: remarks::describe(pieces),
     }
-}
-
-/// Cuts a region into pieces. A bug in the lifter leaves its statements native.
-fn lift(
-    lifter: &Lifter<'static>,
-    region: &Region,
-    options: Options,
-    diagnostics: &mut Diagnostics,
-) -> Vec<Piece<'static>> {
-    region::tidy(region);
-    let mut pieces = Vec::new();
-    for block in region.construct.blocks(0) {
-        let operations = block.statements().into_iter().map(|op| op.0).collect_vec();
-        if operations.is_empty() {
-            continue;
-        }
-        pieces.extend(contain(|| lifter.lift(&operations, &region.procedure)).unwrap_or_else(|bug| {
-            warn_of_bug(region, &bug, diagnostics);
-            let (file, line) = (region.place.file.clone(), region.place.line);
-            vec![Piece::Native(Native { operations, file, line, reason: Some(bug), array_statement: true })]
-        }));
-    }
-    let printing = std::env::var_os("FXLA_PRINT_KERNELS").is_some();
-    for piece in &mut pieces {
-        if let Piece::Native(native) = piece
-            && native.operations.iter().any(|op| Op(*op).name().starts_with("omp."))
-        {
-            // These are meant to run natively, so mandatory placement lets them.
-            native.reason = Some("a nested OpenMP construct runs natively".into());
-            native.array_statement = false;
-        }
-        match piece {
-            Piece::Lifted(segment) => {
-                segment.kernel.contract = options.contract;
-                if printing {
-                    eprintln!("{}", segment.kernel);
-                }
-            }
-            Piece::Native(Native { file, line, reason: Some(reason), .. }) if printing => {
-                eprintln!("{file}:{line}: not lifted: {reason}");
-            }
-            Piece::Native(_) => {}
-        }
-    }
-    if options.remark_lifted || options.remark_native {
-        remarks::describe(&pieces).iter().for_each(|statement| diagnostics.remark(statement));
-    }
-    pieces
-}
-
-fn warn_of_bug(region: &Region, bug: &str, diagnostics: &mut Diagnostics) {
-    diagnostics.warn(&region.place, &format!("statements of this region will run natively because of {bug}"));
 }

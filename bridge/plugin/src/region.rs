@@ -1,4 +1,4 @@
-//! Finds `workdistribute` and `workshare` regions, and takes the OpenMP constructs off their statements.
+//! Finds the regions that directives mark, and takes the OpenMP constructs off array statements.
 
 use crate::diagnostics::Place;
 use crate::mlir::{Op, Value};
@@ -8,7 +8,34 @@ use crate::workshare;
 const FEWEST_TEAMS: usize = 3;
 const MOST_TEAMS: usize = 4;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Workdistribute,
+    Workshare,
+    /// An OpenMP loop in a `target` region, with the constructs around it.
+    Loop,
+    /// A run of statements that `--fxla-auto` found. Its construct is its first operation.
+    Automatic,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Workdistribute => "workdistribute",
+            Self::Workshare => "workshare",
+            Self::Loop => "loop",
+            Self::Automatic => "automatic",
+        }
+    }
+
+    pub fn is_array_region(self) -> bool {
+        matches!(self, Self::Workdistribute | Self::Workshare)
+    }
+}
+
+#[derive(Clone)]
 pub struct Region {
+    pub kind: Kind,
     pub construct: Op,
     pub place: Place,
     pub procedure: String,
@@ -19,6 +46,7 @@ pub struct Region {
 
 pub fn find(module: Op) -> Vec<Region> {
     let region = |construct: Op| Region {
+        kind: if construct.is("omp.workshare") { Kind::Workshare } else { Kind::Workdistribute },
         construct,
         place: construct.place(),
         procedure: procedure_name(construct),
@@ -26,6 +54,27 @@ pub fn find(module: Op) -> Vec<Region> {
         team: construct.ancestors().next().filter(|op| workshare::is_parallel_workshare(*op)),
     };
     module.walk().into_iter().filter(|op| is_region(*op)).map(region).collect()
+}
+
+pub fn find_target_loops(targets: &[Op]) -> Vec<Region> {
+    let is_loop = |op: &Op| {
+        let inside = op.walk();
+        op.name().starts_with("omp.")
+            && inside.iter().any(|op| op.is("omp.loop_nest"))
+            && !inside.into_iter().any(is_region)
+    };
+    let of_target = |&target: &Op| {
+        let loops = target.blocks(0).into_iter().flat_map(|block| block.statements()).filter(is_loop);
+        loops.map(move |construct| Region {
+            kind: Kind::Loop,
+            construct,
+            place: construct.place(),
+            procedure: procedure_name(target),
+            target: Some(target),
+            team: None,
+        })
+    };
+    targets.iter().flat_map(of_target).collect()
 }
 
 pub fn is_region(op: Op) -> bool {
@@ -63,7 +112,10 @@ fn open_blocks(construct: Op) {
 
 /// The source's name for the procedure that holds `op`.
 pub fn procedure_name(op: Op) -> String {
-    let Some(function) = op.ancestors().find(|op| op.is("func.func")) else { return String::new() };
+    op.ancestors().find(|op| op.is("func.func")).map(function_name).unwrap_or_default()
+}
+
+pub fn function_name(function: Op) -> String {
     let symbol = function.string("fir.internal_name").or(function.string("sym_name")).unwrap_or_default();
     match symbol {
         "_QQmain" => function.string("fir.bindc_name").unwrap_or("main").to_lowercase(),

@@ -43,7 +43,7 @@ fn lifted(segment: &Lifted<'static>, number: u32) -> Vec<Statement> {
         });
         let writes = actions.iter().filter_map(|action| match action {
             Action::Store(store) => name(store.array),
-            Action::Check { .. } => None,
+            _ => None,
         });
         let place = places.get(&line).and_then(|places| places.last().cloned());
         let place = place.unwrap_or_else(|| Place { file: kernel.file.clone(), line, column: 1 });

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use fxla_ir::Kernel;
+use fxla_ir::{Kernel, SiteFlags};
 
 use crate::diagnostics::Place;
 use crate::mlir::{Op, Value};
@@ -14,7 +14,7 @@ pub const POINTER: &str = "!fir.llvm_ptr<i8>";
 /// The runtime's `Code`: `kernel`, `kernel_bytes`, `callees` and `callee_count`.
 pub const CODE: &str = "tuple<!fir.llvm_ptr<i8>, i64, !fir.llvm_ptr<i8>, i64>";
 
-/// Its `RawSite`: `native_below`, `state`, `code` and `on_host`.
+/// Its `RawSite`: `native_below`, `state`, `code` and `flags`.
 const SITE: &str = "tuple<i64, !fir.llvm_ptr<i8>, tuple<!fir.llvm_ptr<i8>, i64, !fir.llvm_ptr<i8>, i64>, i64>";
 
 /// `RawDirective`: `is_idle`, `kind`, `line` and `file`.
@@ -44,16 +44,16 @@ impl Runtime {
     }
 
     /// Embeds an encoded kernel. Returns the address of its site, and the least work for which to call the runtime.
-    pub fn add_site(&mut self, kernel: &Kernel, on_host: bool, before: Op) -> (Value, Value) {
-        let (code, on_host) = (self.code(&kernel.encode(), &kernel.callees), i64::from(on_host));
+    pub fn add_site(&mut self, kernel: &Kernel, flags: SiteFlags, before: Op) -> (Value, Value) {
+        let (code, flags) = (self.code(&kernel.encode(), &kernel.callees), flags.bits());
         let site = self.add_variable(
             SITE,
             &format!(
                 "{code}
                  %empty = fir.zero_bits {SITE}
                  %part = fir.insert_value %empty, %code, [2 : index] : ({SITE}, {CODE}) -> {SITE}
-                 %on_host = arith.constant {on_host} : i64
-                 %initial = fir.insert_value %part, %on_host, [3 : index] : ({SITE}, i64) -> {SITE}"
+                 %flags = arith.constant {flags} : i64
+                 %initial = fir.insert_value %part, %flags, [3 : index] : ({SITE}, i64) -> {SITE}"
             ),
         );
         let text = format!(

@@ -152,7 +152,13 @@ impl Outliner {
         let captures = captures(target).filter(|capture| capture.argument.is_used()).collect_vec();
         let host_value = |capture: &Capture| mapping::host_value(capture.entry, capture.argument, target);
         let mut actuals = captures.iter().map(host_value).collect_vec();
-        let mut may_overlap = mark_overlaps(&inside, &actuals, calls_user_code);
+        let mut may_overlap = mark_overlaps(&inside, &actuals);
+        // The lifter goes by declarations.
+        for (capture, _) in captures.iter().zip(&may_overlap).filter(|(_, overlaps)| **overlaps) {
+            let is_array = |op: &Op| origin::is_declaration(*op) && op.operand(0).ty().contains("!fir.array<");
+            capture.argument.users().filter(is_array).collect_vec().into_iter().for_each(mark_as_target);
+        }
+        may_overlap.iter_mut().for_each(|overlaps| *overlaps |= calls_user_code);
         let item = |(argument, capture): (usize, &Capture)| Some((argument, directive.items.position(capture.entry)?));
         let mapped = captures.iter().enumerate().filter_map(item).collect();
 
@@ -194,7 +200,7 @@ fn is_constant(symbol: &str) -> bool {
 
 /// flang takes a function's arguments to be distinct from each other and from globals, which saves it
 /// temporaries. This finds the arguments for which that is untrue, and marks the globals that they overlap.
-fn mark_overlaps(inside: &[Op], actuals: &[Value], calls_user_code: bool) -> Vec<bool> {
+fn mark_overlaps(inside: &[Op], actuals: &[Value]) -> Vec<bool> {
     let mut origins = actuals.iter().map(|actual| origin::trace(*actual)).collect_vec();
 
     for declaration in inside.iter().copied().filter(|op| origin::is_declaration(*op)) {
@@ -205,7 +211,7 @@ fn mark_overlaps(inside: &[Op], actuals: &[Value], calls_user_code: bool) -> Vec
         }
     }
     let is_shared = |base: &Base| origins.iter().filter(|origin| origin.base == *base).count() > 1;
-    origins.iter().map(|origin| calls_user_code || origin.exposed || is_shared(&origin.base)).collect()
+    origins.iter().map(|origin| origin.exposed || is_shared(&origin.base)).collect()
 }
 
 fn mark_as_target(declaration: Op) {

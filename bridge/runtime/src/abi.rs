@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicPtr, Ordering};
 
+use fxla_ir::SiteFlags;
+
 use crate::data::Region;
 use crate::descriptor::Variable;
 use crate::engine;
@@ -21,22 +23,27 @@ pub struct RawSite {
     native_below: AtomicI64,
     state: AtomicPtr<Site>,
     code: Code,
-    /// 1 for a host construct, and 0 inside a `target` region.
-    on_host: i64,
+    flags: SiteFlags,
 }
 
 impl RawSite {
     /// What the plugin emits for an encoded kernel.
     pub fn new(kernel: &'static [u8]) -> Self {
-        Self { native_below: AtomicI64::default(), state: AtomicPtr::default(), code: Code::new(kernel), on_host: 0 }
+        Self {
+            native_below: AtomicI64::default(),
+            state: AtomicPtr::default(),
+            code: Code::new(kernel),
+            flags: SiteFlags::empty(),
+        }
     }
 
     /// `None` if the kernel cannot be used, and the native copy will do.
     fn site(&self) -> Option<&Site> {
         if self.state.load(Ordering::Acquire).is_null() {
-            let site = Site::new(&self.code);
+            let site = Site::new(&self.code, self.flags);
             // Under separate memory even the native copy needs the runtime, to fetch the device's data.
-            let always_calls = self.on_host == 0 && engine::is_separate() && offload() != Offload::Disabled;
+            let always_calls =
+                !self.flags.contains(SiteFlags::ON_HOST) && engine::is_separate() && offload() != Offload::Disabled;
             let native_below = site.as_ref().map_or(Some(i64::MAX), Site::native_below).filter(|_| !always_calls);
             self.native_below.store(native_below.unwrap_or(i64::MIN), Ordering::Relaxed);
             let site = Box::into_raw(Box::new(site?));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_ir::launch::{Launch, Stage, Template};
-use fxla_ir::{Kernel, View};
+use fxla_ir::{Kernel, SiteFlags, View};
 use fxla_pjrt::{DefaultArithmetic, Handle};
 use parking_lot::Mutex;
 
@@ -23,6 +23,7 @@ use crate::{process, transfer};
 
 pub(crate) struct Site {
     template: Template,
+    flags: SiteFlags,
     pub providers: Vec<Provider>,
     on_device: History,
     on_cpu: History,
@@ -47,7 +48,7 @@ struct Attempt<'a> {
 }
 
 impl Site {
-    pub fn new(code: &Code) -> Option<Self> {
+    pub fn new(code: &Code, flags: SiteFlags) -> Option<Self> {
         if offload() == Offload::Disabled {
             return None;
         }
@@ -56,7 +57,7 @@ impl Site {
         let (file, line) = (kernel.file.clone(), kernel.statements.first().map_or(0, |statement| statement.line));
         let prepare = |(kernel, providers)| {
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
-            Ok(Self { template, providers, on_device: History::default(), on_cpu: History::default() })
+            Ok(Self { template, flags, providers, on_device: History::default(), on_cpu: History::default() })
         };
         code.link(kernel)
             .and_then(prepare)
@@ -88,6 +89,10 @@ impl Site {
         let ran = if process::must_run_natively() {
             profile::note(place, "ran natively for its floating-point mode");
             Ran::Native
+        } else if self.flags.contains(SiteFlags::IS_AUTOMATIC) && offload() == Offload::Default && OpenMp::has_company()
+        {
+            profile::note(place, "ran natively inside a parallel region");
+            Ran::Native
         } else {
             self.place_and_run(variables, place)
         };
@@ -116,7 +121,7 @@ impl Site {
 
     fn place_and_run(&self, variables: &[Variable], place: Place) -> Ran {
         let _arithmetic = DefaultArithmetic::enter();
-        let in_region = engine::is_separate() && Region::is_running();
+        let in_region = engine::is_separate() && Region::is_running() && !self.flags.contains(SiteFlags::IS_AUTOMATIC);
         let (mut views, mappings, traffic) = self.locate(variables, in_region);
         let is_free = offload() == Offload::Default;
         let work = is_free.then(|| {
@@ -136,6 +141,8 @@ impl Site {
         }
         if work.is_some_and(|work| work < MIN_WORK) {
             profile::note(place, "was too small to offload");
+        } else if is_free && self.flags.contains(SiteFlags::IS_BETTER_NATIVE) {
+            profile::note(place, "ran as OpenMP's own loop, which is faster on the CPU");
         } else if engine::has_cpu() && attempt(None, work).run(&views) {
             return Ran::Cpu;
         }

@@ -1,6 +1,7 @@
 //! The reference interpreter, which defines what a kernel means. It is written for reading, not speed.
 
 use crate::evaluate::{Evaluator, Source};
+use crate::repeats::Repeats;
 use crate::{Action, ArrayId, Kernel, Scalar, Storage, Store, Type, View};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -17,11 +18,24 @@ pub fn interpret(
     variables: &mut [Option<View>],
     operands: &[i64],
 ) -> Result<(), Fault> {
-    let mut machine = Machine { kernel, memory, views: kernel.views(variables.iter().cloned()), operands, fault: None };
-    for statement in &kernel.statements {
+    let mut machine = Machine {
+        kernel,
+        memory,
+        views: kernel.views(variables.iter().cloned()),
+        operands,
+        repeats: Repeats::default(),
+        fault: None,
+    };
+    let mut position = 0;
+    while let Some(statement) = kernel.statements.get(position) {
         kernel.arrays_used(&statement.action).into_iter().for_each(|array| machine.make(array));
         match &statement.action {
             Action::Store(store) => machine.store(store),
+            Action::Repeat { trips } => {
+                let trips = Evaluator::new(&kernel.graph, &mut machine).int(*trips);
+                position = machine.repeats.begin(kernel, position, trips);
+            }
+            Action::Again => position = machine.repeats.end(position),
             Action::Check { fault, message } => {
                 if Evaluator::new(&kernel.graph, &mut machine).eval(*fault).is_true() {
                     machine.fault = Some(message.clone());
@@ -31,6 +45,7 @@ pub fn interpret(
         if let Some(cause) = machine.fault {
             return Err(Fault { line: statement.line, cause });
         }
+        position += 1;
     }
     for (variable, id) in variables.iter_mut().zip(kernel.variables()) {
         *variable = machine.views[id.0 as usize].take();
@@ -43,6 +58,7 @@ struct Machine<'a> {
     memory: &'a mut Vec<u8>,
     views: Vec<Option<View>>,
     operands: &'a [i64],
+    repeats: Repeats,
     fault: Option<String>,
 }
 
@@ -114,6 +130,6 @@ impl Source for &mut Machine<'_> {
     }
 
     fn operand(&self, position: u32) -> i64 {
-        self.operands[position as usize]
+        self.repeats.done.get(position as usize).copied().unwrap_or_else(|| self.operands[position as usize])
     }
 }

@@ -62,6 +62,12 @@ pub enum Action {
         fault: Value,
         message: String,
     },
+    /// Runs the statements up to the matching `Again` this many times. In them, the operand whose number is that of
+    /// the enclosing repeats counts the trips from zero.
+    Repeat {
+        trips: Value,
+    },
+    Again,
 }
 
 /// Evaluates the mask, the subscripts and the value at every point of `over`, and only then stores.
@@ -93,6 +99,19 @@ impl Kernel {
         self.statements
             .iter()
             .any(|statement| matches!(&statement.action, Action::Store(store) if store.array == array))
+    }
+
+    /// The position of the `Again` that ends the `Repeat` at `start`.
+    pub(crate) fn end_of_repeat(&self, start: usize) -> Option<usize> {
+        let mut depth = 0;
+        (start..self.statements.len()).find(|&position| {
+            match self.statements[position].action {
+                Action::Repeat { .. } => depth += 1,
+                Action::Again => depth -= 1,
+                _ => {}
+            }
+            depth == 0
+        })
     }
 
     /// A place for each array's view, with the variables' filled in.
@@ -172,14 +191,16 @@ impl Action {
     pub fn values_mut(&mut self) -> Vec<&mut Value> {
         match self {
             Action::Store(store) => store.values_mut(),
-            Action::Check { fault, .. } => vec![fault],
+            Action::Check { fault: value, .. } | Action::Repeat { trips: value } => vec![value],
+            Action::Again => Vec::new(),
         }
     }
 
     pub fn values(&self) -> Vec<Value> {
         match self {
             Action::Store(store) => store.values(),
-            Action::Check { fault, .. } => vec![*fault],
+            Action::Check { fault: value, .. } | Action::Repeat { trips: value } => vec![*value],
+            Action::Again => Vec::new(),
         }
     }
 }

@@ -95,6 +95,7 @@ impl Kernel {
         }
         self.statements.retain_mut(|statement| match &mut statement.action {
             Action::Check { fault, .. } => !needless.contains(fault),
+            Action::Repeat { .. } | Action::Again => true,
             Action::Store(store) => {
                 store.mask = store.mask.filter(|&mask| mask != always);
                 store.mask != Some(never)

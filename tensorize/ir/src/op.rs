@@ -23,7 +23,7 @@ pub struct Range {
 pub enum Op {
     Const(Scalar),
     Var(Var, Type),
-    /// A word that is given at each launch. Only specialised kernels have these.
+    /// A word that is given at each launch. Outside a specialised kernel it counts the trips of a `Repeat`.
     Operand(u32),
     /// An array's extent in a dimension counted from zero. Zero if the array is absent; -1 for an assumed size.
     Extent(ArrayId, u8),

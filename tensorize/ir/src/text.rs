@@ -136,6 +136,8 @@ impl Display for Kernel {
             write!(f, "  line {}: ", statement.line)?;
             match &statement.action {
                 Action::Check { fault, message } => write!(f, "stop if {}: {message:?}", self.show(*fault))?,
+                Action::Repeat { trips } => write!(f, "repeat {}", self.show(*trips))?,
+                Action::Again => write!(f, "again")?,
                 Action::Store(store) => {
                     let (over, subscripts) = (self.show_ranges(&store.over), self.show_all(&store.subscripts));
                     write!(f, "for ({over}) {}[{subscripts}] = {}", store.array, self.show(store.value))?;

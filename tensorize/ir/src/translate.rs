@@ -21,6 +21,7 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
     let graph = &kernel.graph;
     kernel.statements.retain(|statement| match statement.action {
         Action::Check { fault, .. } => graph.loads([fault]).is_empty(),
+        Action::Repeat { .. } | Action::Again => true,
         Action::Store(_) => true,
     });
     let extents = extents(&kernel, &given)?;

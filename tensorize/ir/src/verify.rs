@@ -41,14 +41,20 @@ impl Kernel {
         for array in &self.arrays {
             self.verify_array(array).map_err(at(format!("array {}", array.name)))?;
         }
+        let mut depth = 0_usize;
         for statement in &self.statements {
             let verdict = match &statement.action {
                 Action::Store(store) => self.verify_store(store),
                 Action::Check { fault, .. } => require(self.is_closed(*fault, Type::Bool), "a fault is a closed Bool"),
+                Action::Repeat { trips } => {
+                    depth += 1;
+                    require(self.is_closed(*trips, Type::I64), "trips are a closed i64")
+                }
+                Action::Again => depth.checked_sub(1).map(|outer| depth = outer).ok_or("only a repeat ends"),
             };
             verdict.map_err(at(format!("line {}", statement.line)))?;
         }
-        Ok(())
+        require(depth == 0, "every repeat ends").map_err(at("its end".into()))
     }
 
     fn is_closed(&self, value: Value, ty: Type) -> bool {

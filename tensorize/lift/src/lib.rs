@@ -12,6 +12,7 @@ mod statements;
 mod types;
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use fxla_ir::Kernel;
 use melior::ir::OperationRef;
@@ -34,6 +35,14 @@ pub enum Mode {
 pub enum Piece<'m> {
     Lifted(Lifted<'m>),
     Native(Native<'m>),
+}
+
+impl<'m> Piece<'m> {
+    pub fn operations(&self) -> &[Operation<'m>] {
+        match self {
+            Self::Lifted(Lifted { operations, .. }) | Self::Native(Native { operations, .. }) => operations,
+        }
+    }
 }
 
 /// Statements that one kernel can replace. No value that they define is used after them.
@@ -82,6 +91,38 @@ impl<'m> Lifter<'m> {
     pub fn lift(&self, operations: &[Operation<'m>], procedure: &str) -> Vec<Piece<'m>> {
         let nodes: Vec<Node> = operations.iter().map(|&operation| operation.into()).collect();
         segments::group(self, &statements::cut(&nodes), procedure)
+    }
+
+    /// The positions of the longest runs of statements in a block that start and end with one on arrays. No run holds an
+    /// operation that `is_barrier` picks, or a construct with statements of its own.
+    pub fn array_runs(
+        &self,
+        operations: &[Operation<'m>],
+        is_barrier: &dyn Fn(Operation<'m>) -> bool,
+    ) -> Vec<Range<usize>> {
+        let nodes: Vec<Node> = operations.iter().map(|&operation| operation.into()).collect();
+        if !statements::may_work_on_arrays(&nodes, &self.types) {
+            return Vec::new();
+        }
+        let (mut runs, mut is_open, mut end) = (Vec::<Range<usize>>::new(), false, 0);
+        for span in statements::cut(&nodes) {
+            let start = end;
+            end += span.nodes.len();
+            let is_on_arrays = || span.works_on_arrays(&self.types);
+            if span.shared
+                || span.is_construct()
+                || (is_open || is_on_arrays()) && span.nodes.iter().any(|node| is_barrier(node.0))
+            {
+                is_open = false;
+            } else if is_on_arrays() {
+                match runs.last_mut().filter(|_| is_open) {
+                    Some(run) => run.end = end,
+                    None => runs.push(start..end),
+                }
+                is_open = true;
+            }
+        }
+        runs
     }
 
     /// A pure procedure as a kernel that `Kernel::link` can inline, or why it cannot be one. Changes nothing.

@@ -8,7 +8,8 @@ use std::iter::successors;
 
 use melior::Context;
 use melior::ir::attribute::{
-    DenseElementsAttribute, DenseI32ArrayAttribute, FlatSymbolRefAttribute, IntegerAttribute, StringAttribute,
+    ArrayAttribute, DenseElementsAttribute, DenseI32ArrayAttribute, FlatSymbolRefAttribute, IntegerAttribute,
+    StringAttribute,
 };
 use melior::ir::block::BlockArgument;
 use melior::ir::operation::{OperationLike, OperationResult};
@@ -208,6 +209,32 @@ impl<'m> Node<'m> {
             next += 1;
         }
         all
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        OperationLike::parent_operation(&self.0).map(Self)
+    }
+
+    /// Whether `other` is this operation, or inside it.
+    pub fn holds(self, other: Self) -> bool {
+        successors(Some(other), |node| node.parent()).any(|node| node == self)
+    }
+
+    /// Whether this comes earlier than `other` in the same block.
+    pub fn precedes(self, other: Self) -> bool {
+        let block = |node: Self| OperationLike::block(&node.0).map(|block| block.to_raw().ptr);
+        block(self) == block(other) && OperationLike::is_before_in_block(&self.0, other.0)
+    }
+
+    /// The names in an array of symbol references.
+    pub fn symbols(self, name: &str) -> Vec<&'m str> {
+        let Some(array) = self.attribute(name).and_then(|array| ArrayAttribute::try_from(array).ok()) else {
+            return Vec::new();
+        };
+        (0..array.len())
+            .flat_map(|at| array.element(at).and_then(FlatSymbolRefAttribute::try_from))
+            .map(|symbol| symbol.value())
+            .collect()
     }
 
     pub fn location(self) -> Location<'m> {

@@ -94,7 +94,33 @@ pub fn elemental_call(node: Node) -> Option<Vec<Node>> {
     (innermost.body(0).any(is_call) && outer.iter().all(|outer| outer.body(0).count() == 2)).then_some(loops)
 }
 
+/// A quick look, which is all that most blocks of a program need.
+pub fn may_work_on_arrays(nodes: &[Node], types: &Types) -> bool {
+    nodes.iter().any(|node| match node.name() {
+        "hlfir.assign" => types.parse(node.operand(1).ty()).rank() > 0,
+        "hlfir.declare" | "hlfir.designate" | "hlfir.no_reassoc" | "hlfir.associate" | "hlfir.end_associate" => false,
+        "fir.call" | "fir.do_loop" => {
+            (node.name() == "fir.call" || node.results().is_empty())
+                && Span { nodes: &[*node], shared: false }.works_on_arrays(types)
+        }
+        name => name.starts_with("hlfir.") || name == "fir.do_concurrent",
+    })
+}
+
 impl Span<'_, '_> {
+    /// Whether it is the user's own `do` or `if`, as opposed to one that flang made for an expression.
+    pub fn is_construct(&self) -> bool {
+        let assigns_variable = |node: &Node| {
+            node.name() == "hlfir.assign" && crate::names::designator(node.operand(1)).is_some()
+                || node.name() == "hlfir.region_assign"
+        };
+        self.nodes.iter().any(|node| match node.name() {
+            "fir.do_loop" if elemental_call(*node).is_some() => false,
+            "fir.do_loop" | "fir.if" | "fir.iterate_while" => node.walk().iter().any(assigns_variable),
+            _ => false,
+        })
+    }
+
     /// The file and line of the operation that does the statement's work.
     pub fn position(&self) -> (String, u32) {
         self.nodes.iter().rfind(|&&node| !is_cleanup(node)).unwrap_or(&self.nodes[0]).position()
@@ -105,7 +131,7 @@ impl Span<'_, '_> {
         let passed_array = |argument: &Ssa| argument.defined_by("fir.convert").is_some_and(|c| is_array(&c.operand(0)));
         self.nodes.iter().flat_map(|node| node.walk()).any(|node| match node.name() {
             "hlfir.declare" | "hlfir.designate" | "hlfir.copy_in" | "hlfir.copy_out" => false,
-            "hlfir.forall" | "hlfir.where" | "hlfir.elemental_addr" => true,
+            "hlfir.forall" | "hlfir.where" | "hlfir.elemental_addr" | "fir.do_concurrent" | "omp.loop_nest" => true,
             "fir.do_loop" => node.attribute("unordered").is_some() || elemental_call(node).is_some(),
             "fir.call" => {
                 let library = node.text("callee").and_then(|callee| callee.strip_prefix("_FortranA"));

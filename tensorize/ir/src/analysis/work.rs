@@ -40,7 +40,7 @@ impl Graph {
     }
 
     /// The ranges that `roots` run through: `over`, then those of their reductions, outermost first.
-    pub(crate) fn ranges_in(&self, over: &[Range], roots: impl IntoIterator<Item = Value>) -> Vec<Range> {
+    pub fn ranges_in(&self, over: &[Range], roots: impl IntoIterator<Item = Value>) -> Vec<Range> {
         let mut ranges = over.to_vec();
         for value in self.reachable(roots).into_iter().rev() {
             let bound = match self.op(value) {

@@ -7,6 +7,7 @@ use super::template::{Access, Outline};
 use super::{BindError, Host, Stage, Template};
 use crate::analysis::{Interval, Intervals};
 use crate::evaluate::{Evaluator, Source};
+use crate::repeats::Repeats;
 use crate::{Action, ArrayId, Dim, Footprint, Scalar, Storage, Store, Type, Value, View};
 
 /// Keeps the time to compile a long region, and to bind it, in proportion to its length.
@@ -15,6 +16,9 @@ const MAX_STATEMENTS: usize = 32;
 /// Temporaries and tables get made-up addresses from here on, far enough apart that they never meet.
 const INTERNAL: i64 = 1 << 62;
 const INTERNAL_SPACING: i64 = 1 << 44;
+
+/// What launching each trip of a repeat takes from the gain.
+const WORK_PER_TRIP: f64 = 1e6;
 
 /// Stands for the last extent of an assumed-size array.
 const LONGEST_ASSUMED: i64 = 1 << 36;
@@ -28,6 +32,7 @@ pub struct Launch<'a> {
     pub(super) template: &'a Template,
     pub(super) views: Vec<Option<View>>,
     pub(super) next: usize,
+    repeats: Repeats,
 }
 
 /// A statement with its numbers known.
@@ -54,7 +59,7 @@ pub(super) struct Touch {
 
 impl<'a> Launch<'a> {
     pub fn new(template: &'a Template, variables: impl IntoIterator<Item = Option<View>>) -> Self {
-        Self { template, views: template.kernel.views(variables), next: 0 }
+        Self { template, views: template.kernel.views(variables), next: 0, repeats: Repeats::default() }
     }
 
     /// Gives a variable the view that it has after a reallocation under another name.
@@ -65,9 +70,29 @@ impl<'a> Launch<'a> {
     /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
         let Self { template, views, .. } = self;
-        let before = Before { template, views, host, earlier: &[], is_stale: false, is_estimate: true, failure: None };
+        let before = Before {
+            template,
+            views,
+            host,
+            earlier: &[],
+            trips: &[],
+            is_stale: false,
+            is_estimate: true,
+            failure: None,
+        };
         let mut values = Evaluator::new(&template.kernel.graph, before);
-        template.outlines.iter().map(|outline| values.eval(outline.work).as_f64()).sum()
+        let (mut work, mut outer) = (0.0, Vec::new());
+        for (statement, outline) in template.kernel.statements.iter().zip(&template.outlines) {
+            work = match statement.action {
+                Action::Repeat { trips } => {
+                    outer.push((work, values.int(trips).max(0) as f64));
+                    -WORK_PER_TRIP
+                }
+                Action::Again => outer.pop().map_or(work, |(before, trips)| before + trips * work),
+                _ => work + values.eval(outline.work).as_f64(),
+            };
+        }
+        work
     }
 
     /// The stage that comes next. The caller must have run the one before it.
@@ -105,6 +130,8 @@ struct Before<'b> {
     views: &'b mut [Option<View>],
     host: &'b mut dyn Host,
     earlier: &'b [Bound],
+    /// Those that each enclosing repeat has finished.
+    trips: &'b [i64],
     /// Whether something was read that the stage has yet to store.
     is_stale: bool,
     /// Whether later statements are being sized too, from memory that earlier ones will change.
@@ -137,8 +164,8 @@ impl Source for Before<'_> {
         Scalar::from_bytes(ty, &bytes)
     }
 
-    fn operand(&self, _: u32) -> i64 {
-        0
+    fn operand(&self, position: u32) -> i64 {
+        self.trips.get(position as usize).copied().unwrap_or(0)
     }
 
     fn is_exact(&self) -> bool {
@@ -152,12 +179,17 @@ impl Binder<'_, '_> {
         let (template, position) = (self.launch.template, self.launch.next);
         let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
         let error = |is_fatal| move |cause| BindError { line: statement.line, cause, is_fatal };
-        let views = &mut self.launch.views;
+        // Each trip is a stage of its own, so that all have one form.
+        if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
+            return Ok(false);
+        }
+        let (views, trips) = (&mut self.launch.views, &self.launch.repeats.done.clone());
         let before = Before {
             template,
             views,
             host: self.host,
             earlier: &self.bound,
+            trips,
             is_stale: false,
             is_estimate: false,
             failure: None,
@@ -179,6 +211,15 @@ impl Binder<'_, '_> {
                 Err(error(true)(message.clone()))
             }
             Action::Check { .. } => Ok(None),
+            Action::Repeat { trips } => {
+                let trips = statement_binder.values.int(*trips);
+                self.launch.next = self.launch.repeats.begin(&template.kernel, position, trips);
+                Ok(None)
+            }
+            Action::Again => {
+                self.launch.next = self.launch.repeats.end(position);
+                Ok(None)
+            }
             Action::Store(store) => statement_binder.bind(store).map(Some).map_err(error(false)),
         };
         let StatementBinder { values, extents, facts, .. } = statement_binder;
@@ -221,7 +262,11 @@ impl StatementBinder<'_> {
             if view.elements() >= INTERNAL_SPACING / 16 {
                 return Err(format!("there is no memory for a temporary of {} elements", view.elements()));
             }
-            self.values.source.views[id.0 as usize] = Some(view);
+            // An earlier trip may have given it real memory.
+            let old = &mut self.values.source.views[id.0 as usize];
+            if old.as_ref().is_none_or(|old| old.dims != view.dims) {
+                *old = Some(view);
+            }
         }
         self.extents = outline.ranges.iter().map(|range| self.values.int(range.extent).max(0)).collect();
         self.facts = outline.facts.iter().map(|fact| (*fact, self.values.int(*fact))).collect();

@@ -68,7 +68,15 @@ impl Template {
                 outlines.push(outline);
             }
         }
-        let last_use = last_use.into_iter().map(Option::unwrap_or_default).collect();
+        let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
+        // What is made before a repeat and used in it is needed on every trip.
+        for start in kernel.statements.iter().positions(|statement| matches!(statement.action, Action::Repeat { .. })) {
+            let end = kernel.end_of_repeat(start).unwrap_or(start);
+            for array in outlines[..start].iter().flat_map(|outline| &outline.makes) {
+                let last = &mut last_use[array.0 as usize];
+                *last = if (start..end).contains(last) { end } else { *last };
+            }
+        }
         Ok(Self { kernel, outlines, last_use })
     }
 
@@ -191,7 +199,7 @@ fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_ski
     }
     match action {
         Action::Store(store) => host_roots.extend(store.reallocate.iter().flatten()),
-        Action::Check { fault, .. } => host_roots.push(*fault),
+        other => host_roots.extend(other.values()),
     }
 
     let on_host: FxHashSet<Value> = graph.reachable(host_roots).into_iter().collect();
@@ -218,7 +226,7 @@ fn affine(graph: &mut Graph, subscript: Value, vars: &[Var]) -> Option<Affine> {
     Some(Affine { steps: steps.map(|(at, step)| (at, step.to_value(graph))).collect(), offset: offset.to_value(graph) })
 }
 
-/// Descriptor fields, and the integers that comparisons and irregular subscripts combine with positions.
+/// Descriptor fields, counts of trips, and the integers that comparisons and irregular subscripts combine with positions.
 fn facts(graph: &Graph, everything: &[Value], vars: &[Var], mut roots: Vec<Value>) -> Vec<Value> {
     let mut positional = FxHashSet::default();
     let mut facts = Vec::new();
@@ -237,7 +245,7 @@ fn facts(graph: &Graph, everything: &[Value], vars: &[Var], mut roots: Vec<Value
             positional.insert(value);
             roots.extend(matches!(op, Op::Compare(..) | Op::Binary(Binary::Min | Binary::Max, ..)).then_some(value));
         }
-        facts.extend(matches!(op, Op::Extent(..) | Op::Lower(..) | Op::Present(_)).then_some(value));
+        facts.extend(matches!(op, Op::Extent(..) | Op::Lower(..) | Op::Present(_) | Op::Operand(_)).then_some(value));
     }
     let leaves = graph.reachable_through(roots, |value| positional.contains(&value));
     facts.extend(leaves.into_iter().filter(|&leaf| graph.free(leaf).is_empty() && graph.as_const(leaf).is_none()));

@@ -39,6 +39,13 @@ pub struct Inlining<'m> {
     expressions: Option<usize>,
 }
 
+impl Inlining<'_> {
+    /// Forgets the calls, loops and branches that a refusal left open.
+    pub fn abandon_calls(&mut self) {
+        *self = Self { steps: self.steps, expressions: self.expressions, ..Self::default() };
+    }
+}
+
 pub struct Frame<'m> {
     function: Node<'m>,
     /// How many faults had arisen before the call.
@@ -53,14 +60,16 @@ pub fn procedure_name(symbol: &str) -> String {
 impl<'m> Evaluator<'_, 'm> {
     /// Evaluates the operations that come with procedures, and leaves any other.
     pub(super) fn procedural(&mut self, node: Node<'m>) -> Outcome<Option<Vec<Symbol>>> {
-        let in_procedure = !self.inlining.frames.is_empty();
-        let is_subroutine_statement = self.depth == 0 && node.results().is_empty();
+        let in_procedure = !self.inlining.frames.is_empty() || self.is_in_nest();
+        let is_subroutine_statement = !self.is_in_nest() && self.depth == 0 && node.results().is_empty();
         let one = |symbol| vec![symbol];
         Ok(Some(match node.name() {
             "fir.call" if node.has_flag("procedure_attrs", "pure") && is_subroutine_statement => {
                 self.subroutine_statement(node, &[])?
             }
             "fir.call" if node.has_flag("procedure_attrs", "pure") => self.user_call(node)?,
+            // A loop's procedures are seldom declared pure. Whatever else they do is refused where it is met.
+            "fir.call" if self.is_in_nest() && self.has_body(node) => self.user_call(node)?,
             "fir.call" if in_procedure && node.text("callee").is_some_and(|name| name.starts_with("_FortranAStop")) => {
                 self.error_stop(node)
             }
@@ -86,13 +95,19 @@ impl<'m> Evaluator<'_, 'm> {
         }))
     }
 
+    pub(super) fn has_body(&self, call: Node<'m>) -> bool {
+        call.text("callee")
+            .and_then(|callee| self.lifter.symbol(callee))
+            .is_some_and(|callee| callee.blocks(0).next().is_some())
+    }
+
     fn is_array_address(&self, value: Ssa<'m>) -> bool {
         let ty = self.type_of(value);
         ty.form == Form::Address && ty.rank() > 0
     }
 
     pub(super) fn count_step(&mut self) -> Outcome<()> {
-        if self.inlining.frames.is_empty() {
+        if self.inlining.frames.is_empty() && !self.is_in_nest() {
             return Ok(());
         }
         let size = self.kernel.graph.values().len();
@@ -113,7 +128,10 @@ impl<'m> Evaluator<'_, 'm> {
         let function = self.lifter.symbol(callee).filter(|function| function.blocks(0).next().is_some());
         let operands = call.operands();
         let mut arguments = operands.iter().map(|&operand| self.symbol(operand)).collect::<Outcome<Vec<_>>>()?;
-        let copies = if call.results().is_empty() && self.inlining.frames.is_empty() {
+        let copies = if call.results().is_empty()
+            && self.inlining.frames.is_empty()
+            && !(self.is_in_nest() && function.is_some())
+        {
             self.copy_in(call, function, &mut arguments)?
         } else {
             Vec::new()

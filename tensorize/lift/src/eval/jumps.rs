@@ -20,6 +20,8 @@ struct Flow<'m> {
     order: Vec<usize>,
     /// For each block, those of the loop that it starts, in order.
     loops: Vec<Vec<usize>>,
+    /// Whether the blocks that are in no loop may store.
+    stores: bool,
 }
 
 /// A jump that is made where `condition` holds.
@@ -30,6 +32,11 @@ struct Jump {
 }
 
 impl<'m> Flow<'m> {
+    /// Whether the blocks that are run from `first` on may store.
+    fn is_storing(&self, first: usize) -> bool {
+        self.stores && self.loops[first].is_empty()
+    }
+
     fn new(blocks: Vec<(Vec<Node<'m>>, Vec<usize>)>) -> Outcome<Self> {
         let (mut order, mut seen, mut trail) = (Vec::new(), FxHashSet::from_iter([0]), vec![0]);
         while let Some(&block) = trail.last() {
@@ -57,14 +64,22 @@ impl<'m> Flow<'m> {
             Ok(found.into_iter().sorted_by_key(|&block| rank[block]).collect())
         };
         let loops = (0..blocks.len()).map(members).collect::<Outcome<_>>()?;
-        Ok(Self { blocks, order, loops })
+        Ok(Self { blocks, order, loops, stores: false })
     }
 }
 
 impl<'m> Evaluator<'_, 'm> {
     /// Runs a region, and returns the terminator that ends it.
     pub(super) fn follow_jumps(&mut self, node: Node<'m>, region: usize) -> Outcome<Node<'m>> {
-        let flow = Flow::new(node.flow(region))?;
+        self.follow(Flow::new(node.flow(region))?)
+    }
+
+    /// The same for the body of a loop nest.
+    pub(super) fn follow_storing_jumps(&mut self, node: Node<'m>, region: usize) -> Outcome<()> {
+        self.follow(Flow { stores: true, ..Flow::new(node.flow(region))? }).map(drop)
+    }
+
+    fn follow(&mut self, flow: Flow<'m>) -> Outcome<Node<'m>> {
         let ends = flow.order.iter().map(|&block| &flow.blocks[block]).filter(|(_, targets)| targets.is_empty());
         let ends = ends.filter_map(|(nodes, _)| nodes.last().copied()).filter(|end| end.name() != "fir.unreachable");
         let jumps = self.run_blocks(&flow, &flow.order)?;
@@ -75,7 +90,7 @@ impl<'m> Evaluator<'_, 'm> {
 
     /// Runs blocks from the first of them, and returns the jumps that leave them or go back to it.
     fn run_blocks(&mut self, flow: &Flow<'m>, blocks: &[usize]) -> Outcome<Vec<Jump>> {
-        let mut pending = self.run_block(flow, blocks[0])?;
+        let mut pending = self.run_block(flow, blocks[0], flow.is_storing(blocks[0]))?;
         for &block in &blocks[1..] {
             let arriving = pending.extract_if(.., |jump| jump.to == block).collect_vec();
             if arriving.is_empty() {
@@ -83,8 +98,21 @@ impl<'m> Evaluator<'_, 'm> {
             }
             let any = self.join(arriving)?;
             let reached = if pending.is_empty() { self.graph().bool(true) } else { any };
-            let run = if flow.loops[block].is_empty() { Self::run_block } else { Self::run_loop };
-            for jump in self.under(reached, |this| run(this, flow, block))? {
+            let jumps = if flow.is_storing(blocks[0]) {
+                self.scoped(|this| {
+                    this.narrow(reached);
+                    if flow.loops[block].is_empty() {
+                        this.run_block(flow, block, true)
+                    } else {
+                        this.run_loop_in_space(flow, block)
+                    }
+                })?
+            } else if flow.loops[block].is_empty() {
+                self.under(reached, |this| this.run_block(flow, block, false))?
+            } else {
+                self.under(reached, |this| this.run_loop(flow, block))?
+            };
+            for jump in jumps {
                 pending.push(Jump { condition: self.graph().and(reached, jump.condition), ..jump });
             }
         }
@@ -105,10 +133,35 @@ impl<'m> Evaluator<'_, 'm> {
         Ok(any)
     }
 
-    fn run_block(&mut self, flow: &Flow<'m>, block: usize) -> Outcome<Vec<Jump>> {
+    fn run_loop_in_space(&mut self, flow: &Flow<'m>, start: usize) -> Outcome<Vec<Jump>> {
+        self.depth += 1;
+        let active = self.space.mask.unwrap_or(self.kernel.graph.bool(true));
+        let jumps = self.under(active, |this| this.run_loop(flow, start))?;
+        self.depth -= 1;
+        self.settle_faults();
+        Ok(self.held(flow, jumps))
+    }
+
+    /// Makes jumps keep their conditions and locals through the stores that come before they land.
+    fn held(&mut self, flow: &Flow<'m>, jumps: Vec<Jump>) -> Vec<Jump> {
+        let changes = self.changes_of(&flow.blocks.iter().flat_map(|(nodes, _)| nodes).copied().collect_vec());
+        self.hold_locals(&changes);
+        let hold = |jump: Jump| Jump {
+            to: jump.to,
+            condition: self.hold(&[], jump.condition, &changes),
+            state: self.locals.clone(),
+        };
+        jumps.into_iter().map(hold).collect()
+    }
+
+    fn run_block(&mut self, flow: &Flow<'m>, block: usize, stores: bool) -> Outcome<Vec<Jump>> {
         let (nodes, targets) = &flow.blocks[block];
         let Some((&end, body)) = nodes.split_last() else { return refuse("it has an empty block") };
-        body.iter().try_for_each(|&node| self.execute(node))?;
+        if stores {
+            self.storing_sequence(body)?;
+        } else {
+            body.iter().try_for_each(|&node| self.execute(node))?;
+        }
         let always = self.graph().bool(true);
         let (tests, targets) = match (end.name(), &end.operands()[..]) {
             ("fir.unreachable", _) => (Vec::new(), &[][..]),
@@ -127,7 +180,7 @@ impl<'m> Evaluator<'_, 'm> {
                 jumps.push(Jump { to, condition, state: self.locals.clone() });
             }
         }
-        Ok(jumps)
+        Ok(if stores { self.held(flow, jumps) } else { jumps })
     }
 
     /// The test of each case of a `select case`.

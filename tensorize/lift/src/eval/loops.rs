@@ -3,6 +3,7 @@
 use fxla_ir::{ArrayId, Binary, Compare, Graph, Loop, Op, Type, Unary, Value, Var};
 use itertools::Itertools;
 
+use super::carried::Reduction;
 use super::local_arrays::{Stride, elements, from_elements};
 use super::symbol::{Symbol, View, point};
 use super::{Evaluator, Outcome, linear, refuse};
@@ -216,7 +217,14 @@ impl<'m> Evaluator<'_, 'm> {
 
         let filled =
             self.fill(&carried, &mut next, assignments, trips.map(|trips| (done_var, trips)), (going_var, &vars))?;
-        let mut last = run_loop(self.graph(), Loop { vars, first, proceed: going, next }, enter).into_iter();
+        let whole = Loop { vars, first, proceed: going, next };
+        let mut last = run_loop(self.graph(), whole.clone(), enter);
+        if let Some(trips) =
+            trips.filter(|_| self.is_in_nest() && self.inlining.frames.is_empty() && self.faults.len() == faults)
+        {
+            self.reduce_instead(&whole, [done_var, going_var], trips, enter, &mut last);
+        }
+        let mut last = last.into_iter();
         self.restore(before);
         for Carried { local, start, vars, .. } in carried {
             let values = last.by_ref().take(vars.len()).collect_vec();
@@ -232,6 +240,27 @@ impl<'m> Evaluator<'_, 'm> {
         }
         self.faults[faults..].iter_mut().zip(last).for_each(|(fault, happened)| fault.condition = happened);
         Ok(())
+    }
+
+    /// Gives a variable that a counted loop only reduces its value as a reduction, which may be a matrix product.
+    fn reduce_instead(&mut self, l: &Loop, [done, going]: [Var; 2], trips: Value, enter: Value, last: &mut [Value]) {
+        let graph = &mut self.kernel.graph;
+        // Trips that the data decides may differ widely, and the space would have the most for every point.
+        let is_regular = |part: Value| !matches!(graph.op(part), Op::Load(..)) || graph.free(part).is_empty();
+        let is_known = graph.free(trips).iter().all(|var| self.space.over.iter().any(|range| range.var == *var));
+        if !is_known || !graph.reachable([trips]).into_iter().all(is_regular) {
+            return;
+        }
+        for (((&var, &first), &next), last) in l.vars.iter().zip(&l.first).zip(&l.next).zip(last) {
+            let over = graph.range(trips);
+            let bindings = [(done, graph.index(over.var)), (going, enter)];
+            let next = graph.substitute(next, &bindings);
+            let is_alone = l.vars.iter().all(|other| *other == var || !graph.uses(next, *other));
+            if let Some(reduction) = Reduction::of(graph, next, var).filter(|_| is_alone) {
+                let total = reduction.total(graph, &[over], None);
+                *last = reduction.apply(graph, first, total);
+            }
+        }
     }
 
     fn carry(&mut self, local: usize, old: Option<Symbol>, new: Option<Symbol>) -> Outcome<Carried> {

@@ -3,12 +3,15 @@
 mod arithmetic;
 mod arrays;
 mod calls;
+mod carried;
 mod components;
 mod conformity;
 mod constructors;
 mod control;
 mod external;
 mod faults;
+mod fir_form;
+mod iterations;
 mod jumps;
 mod library;
 mod linear;
@@ -20,6 +23,7 @@ mod model;
 mod nests;
 mod ordered;
 mod outside;
+mod overlap;
 mod packing;
 mod powers;
 mod ragged;
@@ -102,6 +106,7 @@ pub struct Evaluator<'l, 'm> {
     /// The array constructors and implied loops that surround it.
     constructors: Vec<constructors::Items>,
     inlining: calls::Inlining<'m>,
+    nest: nests::Nest<'m>,
 }
 
 impl<'l, 'm> Evaluator<'l, 'm> {
@@ -123,6 +128,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
             faults: Vec::new(),
             constructors: Vec::new(),
             inlining: calls::Inlining::default(),
+            nest: nests::Nest::default(),
         }
     }
 
@@ -188,7 +194,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
             }
             "fir.store" => return self.assign(node.operand(0), node.operand(1), false),
             "hlfir.where" | "hlfir.forall" | "hlfir.region_assign" => return self.ordered(node),
-            "fir.do_loop" if self.is_parallel_loop(node) => return self.parallel_loop(node),
+            _ if self.starts_nest(node) => return self.loop_nest(node),
             "fir.call" if node.text("callee") == Some("_FortranAAssign") => return self.library_assign(node),
             "hlfir.declare" | "fir.declare" => return Ok(vec![self.declare(node)?; 2]),
             "hlfir.associate" => return self.associate(node),
@@ -283,6 +289,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
             let overwritten = |ty: Type| arrays.iter().any(|&array| self.may_hold(array, ty));
             let any_allocation = since.iter().any(|written| written.reallocates);
             let changed = |value: &Value| match graph.op(*value) {
+                Op::Load(array, ..) if dated.stores >= self.nest.first_store && self.is_steady(*array) => false,
                 Op::Load(array, ty, _) => arrays.contains(array) || is_variable(array) && overwritten(*ty),
                 Op::Extent(..) | Op::Lower(..) | Op::Present(_) => any_allocation,
                 _ => false,
@@ -354,6 +361,7 @@ fn unknown_operation(name: &str) -> String {
     let what = match name {
         "hlfir.eval_in_mem" => "a call to an array function",
         "fir.do_loop" | "fir.iterate_while" | "fir.do_concurrent" => "a loop",
+        _ if name.starts_with("omp.") => &format!("the directive `{}`", name[4..].replace(['.', '_'], " ")),
         _ => return format!("the operation `{name}` is not lifted"),
     };
     format!("{what} is not lifted")

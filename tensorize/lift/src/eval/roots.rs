@@ -1,10 +1,13 @@
 //! The kernel's variables: whole variables, and whatever the host must evaluate to reach one.
 
+use std::cell::RefCell;
+
 use fxla_ir::{ArrayId, Op, Scalar, Storage, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::components::is_assigned;
 use super::outside::origin;
+use super::overlap::Provenance;
 use super::symbol::{Shape, Symbol, View, point, ranges};
 use super::{Evaluator, Outcome, Refusal, refuse};
 use crate::Mode;
@@ -44,6 +47,7 @@ pub struct Roots<'m> {
     pub unchanging: FxHashSet<ArrayId>,
     /// Operations in loops that may crash the host if it runs them when the loops do not.
     pub risky: FxHashSet<Node<'m>>,
+    pub provenances: RefCell<FxHashMap<ArrayId, Provenance<'m>>>,
 }
 
 impl<'m> Roots<'m> {

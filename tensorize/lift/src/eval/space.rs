@@ -3,8 +3,8 @@
 //! Each assignment becomes one store over all the points, so a nest runs assignment by assignment. That is what
 //! `forall` means, and it is right for any loop whose iterations are independent.
 
-use fxla_ir::{Action, Compare, Graph, Op, Range, Storage, Store, Type, Value};
-use rustc_hash::FxHashSet;
+use fxla_ir::{Action, Compare, Graph, Op, Range, Storage, Store, Type, Value, Var};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbol::{Symbol, View, point};
 use super::{Evaluator, Outcome, linear, refuse};
@@ -85,25 +85,43 @@ impl<'m> Evaluator<'_, 'm> {
     }
 
     pub(super) fn changed_by(&self, assignment: Node<'m>) -> Option<Type> {
-        let target = if assignment.name() == "hlfir.region_assign" {
-            let end = assignment.body(1).last()?;
-            end.body(0).last().filter(|_| end.name() == "hlfir.elemental_addr").unwrap_or(end).operand(0)
-        } else {
-            assignment.operand(1)
-        };
-        self.type_of(target).element.stored().ok().map(Type::part)
+        self.type_of(self.target_of(assignment)).element.stored().ok().map(Type::part)
+    }
+
+    pub(super) fn target_of(&self, assignment: Node<'m>) -> Ssa<'m> {
+        match assignment.body(1).last() {
+            Some(end) => end.body(0).last().filter(|_| end.name() == "hlfir.elemental_addr").unwrap_or(end).operand(0),
+            None => assignment.operand(1),
+        }
     }
 
     /// `value` as it is now, at each active point and each of `elements`, whatever `changes` do later.
     pub(super) fn hold(&mut self, elements: &[Range], value: Value, changes: &Changes) -> Value {
         let graph = &self.kernel.graph;
         let may_change = |part: Value| match *graph.op(part) {
-            Op::Load(_, ty, _) => changes.contains(&Some(ty.part())) || changes.contains(&None),
+            Op::Load(array, ty, _) => {
+                (changes.contains(&Some(ty.part())) || changes.contains(&None)) && !self.is_steady(array)
+            }
             _ => false,
         };
         if changes.is_empty() || !graph.reachable([value]).into_iter().any(may_change) {
             return value;
         }
+        // What depends on an earlier iteration cannot be stored, but its other parts can.
+        let is_open = |part: Value| self.nest.incoming.iter().any(|var| graph.uses(part, *var));
+        if !is_open(value) {
+            return self.keep_in_space(elements, value);
+        }
+        let is_bound = |var: &Var| elements.iter().chain(&self.space.over).any(|range| range.var == *var);
+        let mut parts = graph.reachable_through([value], |part| !graph.free(part).iter().all(is_bound));
+        parts.retain(|part| graph.free(*part).iter().all(is_bound) && !matches!(graph.op(*part), Op::Loop(_)));
+        let held: FxHashMap<_, _> = parts.into_iter().map(|part| (part, self.hold(elements, part, changes))).collect();
+        self.graph().rewrite(value, |graph, part, op| held.get(&part).copied().unwrap_or_else(|| graph.insert(op)))
+    }
+
+    /// Stores `value` in a temporary, and returns what reads it back.
+    pub(super) fn keep_in_space(&mut self, elements: &[Range], value: Value) -> Value {
+        let graph = &self.kernel.graph;
         let (ty, varies) = (graph.ty(value), !graph.free(value).is_empty());
         let graph = &mut self.kernel.graph;
         let mut kept = if ty == Type::Bool { graph.convert(Type::I8, value) } else { value };
@@ -183,10 +201,12 @@ impl<'m> Evaluator<'_, 'm> {
             Some(mask) => Some(mask.at(graph, &here)?),
             None => self.space.mask,
         };
+        let mut repeated = Vec::new();
         if !self.space.over.is_empty() {
             let is_shared = |range: &Range| !store.subscripts.iter().any(|&at| graph.uses(at, range.var));
-            if store.reallocate.is_some() || self.space.over.iter().any(is_shared) {
-                return refuse(format!("several iterations assign to the same element of {name}"));
+            repeated.extend(self.space.over.iter().copied().filter(is_shared));
+            if store.reallocate.is_some() {
+                return refuse(format!("several iterations may allocate {name}"));
             }
             if let Some(within) = self.space.square_ranges(graph, &mut store.over) {
                 let reached = both(graph, self.space.mask, within);
@@ -209,6 +229,9 @@ impl<'m> Evaluator<'_, 'm> {
         }
         self.check_sections(&store);
         self.check_indexed(name, &store);
+        if !repeated.is_empty() {
+            self.accumulate(name, &mut store, &repeated)?;
+        }
         self.emit(Action::Store(store));
         for held in self.space.held.clone() {
             self.bind(held, self.values[&held].symbol.clone());
@@ -230,7 +253,7 @@ pub fn under(graph: &mut Graph, condition: Value, value: Value, otherwise: Value
 }
 
 /// Whether the host may run the operation even if the space has no active point.
-fn is_harmless(node: Node) -> bool {
+pub fn is_harmless(node: Node) -> bool {
     match node.name() {
         "arith.divsi" | "arith.remsi" | "arith.divui" | "arith.remui" => false,
         "arith.constant" | "fir.address_of" => true,

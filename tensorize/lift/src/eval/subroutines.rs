@@ -1,15 +1,13 @@
 //! Statements that call a subroutine. It works on copies, which are stored when all of them are known.
 
-use fxla_ir::{Action, Binary, Graph, Op, Range, Storage, Store, Type, Unary, Value};
+use fxla_ir::{Action, Binary, Op, Range, Storage, Store, Type, Unary, Value};
 
+use super::carried::differs;
 use super::space::both;
 use super::symbol::{Symbol, View, point, ranges};
 use super::{Evaluator, Outcome, refuse};
 use crate::mlir::{Node, Ssa};
 use crate::names::quoted;
-
-/// The branches that are followed to find where a subroutine leaves an argument alone.
-const MOST_BRANCHES: usize = 256;
 
 /// An argument that a subroutine may assign.
 pub struct Output {
@@ -29,18 +27,6 @@ pub fn may_assign(dummy: Ssa) -> bool {
 /// Whether a procedure may assign a dummy argument that Fortran lets it reach by another name too.
 pub fn may_assign_alias(dummy: Ssa) -> bool {
     may_assign(dummy) && dummy.users().any(|user| user.has_flag("fortran_attrs", "target"))
-}
-
-/// Where the branches in `value` choose something other than `old`.
-fn differs(graph: &mut Graph, value: Value, old: Value, budget: &mut usize) -> Value {
-    match *graph.op(value) {
-        Op::Select(condition, a, b) if *budget > 0 => {
-            *budget -= 1;
-            let [a, b] = [a, b].map(|branch| differs(graph, branch, old, budget));
-            graph.select(condition, a, b)
-        }
-        _ => graph.bool(value != old),
-    }
 }
 
 impl<'m> Evaluator<'_, 'm> {
@@ -139,7 +125,7 @@ impl<'m> Evaluator<'_, 'm> {
             let Op::Load(array, _, subscripts) = graph.op(element).clone() else {
                 return refuse("a subroutine assigns to what is not a variable");
             };
-            let is_assigned = differs(graph, value, element, &mut { MOST_BRANCHES });
+            let is_assigned = differs(graph, value, element);
             let mask = both(graph, Some(mask), is_assigned);
             let mask = (mask != graph.bool(true)).then_some(mask);
             if value != element {

@@ -21,7 +21,7 @@ const LONGEST_EXTENT: usize = 200;
 pub fn estimate<'m>(lifted: &Lifted<'m>, writer: &mut Writer<'m>) -> Ssa<'m> {
     let stores = lifted.kernel.statements.iter().filter_map(|statement| match &statement.action {
         Action::Store(store) => Some(store.array),
-        Action::Check { .. } => None,
+        _ => None,
     });
     let mut host = Host { lifted, stored: stores.collect(), writer, known: FxHashMap::default() };
     host.total().unwrap_or_else(|| writer.constant(UNKNOWN, "i64"))

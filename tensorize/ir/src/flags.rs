@@ -1,4 +1,4 @@
-//! What compiled programs tell the runtime about each item of a data directive.
+//! What compiled programs tell the runtime about a segment, and about each item of a data directive.
 
 bitflags::bitflags! {
     /// Part of the ABI.
@@ -27,5 +27,19 @@ bitflags::bitflags! {
         const LINK = 1 << 12;
         /// A module's scalar that the region copies: from the device if it is `declare target`, else from the host.
         const FIRSTPRIVATE = 1 << 13;
+    }
+}
+
+bitflags::bitflags! {
+    /// Part of the ABI.
+    #[derive(Clone, Copy)]
+    #[repr(transparent)]
+    pub struct SiteFlags: i64 {
+        /// It is in no `target` region.
+        const ON_HOST = 1;
+        /// Its native copy is threaded, and better than what the CPU's schedule would make.
+        const IS_BETTER_NATIVE = 1 << 1;
+        /// No directive asked for it.
+        const IS_AUTOMATIC = 1 << 2;
     }
 }

@@ -1,0 +1,115 @@
+//! Hands each kind of region to the lifter, and says what became of it.
+
+use fxla_lift::{Lifter, Native, Piece};
+use itertools::Itertools;
+
+use crate::diagnostics::{Diagnostics, contain};
+use crate::mlir::Op;
+use crate::region::{self, Kind, Region};
+use crate::{Options, automatic, remarks};
+
+type Pieces = Vec<Piece<'static>>;
+
+pub struct Lifting<'a> {
+    pub lifter: &'a Lifter<'static>,
+    pub options: Options,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+impl Lifting<'_> {
+    pub fn region(&mut self, region: &Region) -> Pieces {
+        region::tidy(region);
+        let blocks = region.construct.blocks(0).into_iter().map(|block| block.statements());
+        let mut pieces =
+            blocks.filter(|block| !block.is_empty()).flat_map(|block| self.lift(region, &block)).collect_vec();
+        for piece in &mut pieces {
+            if let Piece::Native(native) = piece
+                && native.operations.iter().any(|op| Op(*op).name().starts_with("omp."))
+            {
+                // These are meant to run natively, so mandatory placement lets them.
+                native.reason = Some("a nested OpenMP construct runs natively".into());
+                native.array_statement = false;
+            }
+        }
+        self.tell(&pieces);
+        pieces
+    }
+
+    pub fn target_loop(&mut self, region: &Region) -> Pieces {
+        let pieces = self.lift(region, &[region.construct]);
+        self.tell(&pieces);
+        pieces
+    }
+
+    pub fn automatic(&mut self, function: Op) -> Vec<(Region, Pieces)> {
+        let (lifter, procedure) = (self.lifter, region::function_name(function));
+        let region = |first: Op| Region {
+            kind: Kind::Automatic,
+            construct: first,
+            place: first.place(),
+            procedure: procedure.clone(),
+            target: None,
+            team: None,
+        };
+        let mut found = Vec::new();
+        for block in function.blocks(0) {
+            for mut pieces in automatic::lift_runs(block, lifter, &mut |run| self.lift(&region(run[0]), run)) {
+                // Scalar statements between array statements are not worth a remark.
+                pieces.retain(|piece| !matches!(piece, Piece::Native(Native { reason: None, .. })));
+                let first = pieces.first().map(|piece| Op(piece.operations()[0]));
+                self.tell(&pieces);
+                found.extend(first.map(|first| (region(first), pieces)));
+            }
+        }
+        found
+    }
+
+    /// A bug in the lifter leaves the statements native.
+    fn lift(&mut self, region: &Region, operations: &[Op]) -> Pieces {
+        let operations = operations.iter().map(|op| op.0).collect_vec();
+        let native = |operations, line, reason| Native {
+            operations,
+            file: region.place.file.clone(),
+            line,
+            reason: Some(reason),
+            array_statement: true,
+        };
+        let mut pieces = contain(|| self.lifter.lift(&operations, &region.procedure)).unwrap_or_else(|bug| {
+            self.diagnostics.warn_of_bug(&region.place, &bug);
+            vec![Piece::Native(native(operations, region.place.line, bug))]
+        });
+        for piece in &mut pieces {
+            match piece {
+                Piece::Lifted(segment) if region.kind == Kind::Automatic && automatic::is_tiny(&segment.kernel) => {
+                    let operations = std::mem::take(&mut segment.operations);
+                    *piece = Piece::Native(native(operations, segment.lines[0], "its arrays are tiny".into()));
+                }
+                Piece::Lifted(segment) => segment.kernel.contract = self.options.contract,
+                Piece::Native(_) => {}
+            }
+            // Only in an array region is staying native an error under mandatory placement.
+            if let Piece::Native(native) = piece
+                && !region.kind.is_array_region()
+            {
+                let is_told = std::mem::take(&mut native.array_statement);
+                native.reason.take_if(|_| !is_told);
+            }
+        }
+        pieces
+    }
+
+    fn tell(&self, pieces: &[Piece<'static>]) {
+        for piece in pieces.iter().filter(|_| std::env::var_os("FXLA_PRINT_KERNELS").is_some()) {
+            match piece {
+                Piece::Lifted(segment) => eprintln!("{}", segment.kernel),
+                Piece::Native(Native { file, line, reason: Some(reason), .. }) => {
+                    eprintln!("{file}:{line}: not lifted: {reason}")
+                }
+                Piece::Native(_) => {}
+            }
+        }
+        if self.options.remark_lifted || self.options.remark_native {
+            remarks::describe(pieces).iter().for_each(|statement| self.diagnostics.remark(statement));
+        }
+    }
+}
