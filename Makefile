@@ -6,9 +6,13 @@ STAGE := build/stage
 PROGRAMS := fxla fxla-flang
 LIBRARIES := libfxla_plugin.so libfxla_runtime.so
 XLA := xla_cpu_pjrt.so
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+PACKAGE := fxla-$(VERSION)-linux-x86_64
+COMPLETIONS := share/bash-completion/completions/fxla share/zsh/site-functions/_fxla share/fish/vendor_completions.d/fxla.fish
+EXTRAS := lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
 PYTHON := $(addprefix benches/,compare sizes chart remote gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
 
-.PHONY: bench build setup demo gpu-bundle lint test install clean
+.PHONY: bench build setup demo gpu-bundle lint test install package clean
 .NOTPARALLEL:
 
 # build/stage is laid out as an install. `cp -u` leaves unchanged files alone, and removing first spares running programs.
@@ -17,6 +21,12 @@ build: setup
 	@mkdir -p $(STAGE)/bin $(STAGE)/lib/fxla
 	@cp -pu --remove-destination $(addprefix $(RELEASE)/,$(PROGRAMS)) $(STAGE)/bin
 	@cp -pu --remove-destination $(addprefix $(RELEASE)/,$(LIBRARIES)) build/pjrt/$(XLA) $(STAGE)/lib/fxla
+	@mkdir -p $(addprefix $(STAGE)/,$(dir $(EXTRAS)))
+	@cp packaging/fxla-config.cmake $(STAGE)/lib/cmake/fxla
+	@cp packaging/fxla.service proto/fxla.proto $(STAGE)/share/fxla
+	@flags=$$($(STAGE)/bin/fxla-flang --showme:link | sed 's|,-L[^,]*|,-L$${libdir}|; s|-rpath,[^,]*|-rpath,$${libdir}|') && \
+		sed "s|@VERSION@|$(VERSION)|; s|@LINK_FLAGS@|$$flags|" packaging/fxla.pc > $(STAGE)/lib/pkgconfig/fxla.pc
+	@$(foreach file,$(COMPLETIONS),$(STAGE)/bin/fxla completions $(firstword $(subst -, ,$(word 2,$(subst /, ,$(file))))) > $(STAGE)/$(file) &&) true
 
 setup:
 	@scripts/setup
@@ -50,8 +60,13 @@ install: build
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(STAGE)/bin/,$(PROGRAMS))
 	install -D -t "$(DESTDIR)$(PREFIX)/lib/fxla" $(addprefix $(STAGE)/lib/fxla/,$(LIBRARIES))
 	install -s -p -t "$(DESTDIR)$(PREFIX)/lib/fxla" $(STAGE)/lib/fxla/$(XLA)
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/fxla" proto/fxla.service proto/fxla.proto
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/fxla" LICENSE $(wildcard *.md docs/*.md)
+	for file in $(EXTRAS); do install -D -m 644 $(STAGE)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/fxla" LICENSE $(wildcard *.md docs/*.md docs/*.svg)
+
+package:
+	rm -rf build/$(PACKAGE)
+	$(MAKE) --no-print-directory install DESTDIR= PREFIX=build/$(PACKAGE)
+	tar -C build --owner=0 --group=0 --mode=a+rX,go-w -czf build/$(PACKAGE).tar.gz $(PACKAGE)
 
 clean:
 	$(CARGO) clean

@@ -1,6 +1,6 @@
 //! A seeded batch of random regions against a serial build. docs/testing.md says how to run more.
 
-use fxla_tests::random::{Batch, Failure};
+use fxla_tests::random::{Batch, FIRST_LOOP_SEED, Failure};
 use fxla_tests::staged;
 use itertools::Itertools;
 
@@ -11,4 +11,12 @@ fn random_regions_give_the_serial_answer() {
     assert!(tally.failures.is_empty(), "{}", tally.failures.iter().map(Failure::program).join("\n"));
     assert_eq!(tally.regions, 50, "{tally:#?}");
     assert!(tally.on_xla >= 40, "{tally:#?}");
+}
+
+#[test]
+fn random_loops_and_unannotated_statements_give_the_serial_answer() {
+    let flags = vec!["-fopenmp".into(), "--fxla-auto".into()];
+    let tally = Batch { compiler: staged("bin/fxla-flang"), flags, device: None }.run((FIRST_LOOP_SEED..).take(40));
+    assert!(tally.failures.is_empty(), "{}", tally.failures.iter().map(Failure::program).join("\n"));
+    assert!(tally.regions >= 38 && tally.on_xla >= 25, "{tally:#?}");
 }

@@ -8,12 +8,16 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use fxla_ir::report::Report;
 
 /// The plugin loads only into the flang that it was built against.
 pub const FLANG: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/bin/flang");
+/// Releases that agree in these numbers keep their binary interface.
+const FLANG_VERSION: &str = "22.1";
 const OPENMP_LIBRARY_DIR: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib");
+
+const FLANG_RUNTIME_DIR: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib/clang/22/lib/x86_64-pc-linux-gnu");
 
 const AUTO: &str = "--fxla-auto";
 /// How the plugin hears of it.
@@ -90,8 +94,7 @@ impl Driver {
         for flag in self.plugin_flags("fxla") {
             command.arg("-Xflang").arg(flag);
         }
-        let huge_pages = (is_automatic && !has_openmp).then(|| "--wrap=malloc".into());
-        let linker_flags = self.linker_flags(has_openmp).into_iter().chain(huge_pages).filter(|_| links_dynamically);
+        let linker_flags = self.linker_flags(has_openmp, is_automatic).into_iter().filter(|_| links_dynamically);
         let linker_flags = linker_flags.flat_map(|flag| ["-Xlinker".into(), flag]);
         // The runtime must come before libomp, even one that the arguments name.
         match has_openmp {
@@ -102,21 +105,45 @@ impl Driver {
     }
 
     /// With OpenMP, the runtime supplies the device routines and hears of each `free`, since the memory may be mapped.
-    /// Without, the flags must follow the objects, and the program depends on the runtime only if they do.
-    pub fn linker_flags(&self, has_openmp: bool) -> Vec<OsString> {
+    /// With that or `--fxla-auto`, it gives large arrays huge pages. With neither, the flags must follow the objects,
+    /// and the program depends on the runtime only if they do.
+    pub fn linker_flags(&self, has_openmp: bool, is_automatic: bool) -> Vec<OsString> {
         let mut search = OsString::from("-L");
         search.push(&self.library_dir);
-        let need = if has_openmp { "--no-as-needed" } else { "--as-needed" };
-        let runtime = ["--push-state", need, "-lfxla_runtime", "--pop-state"].into_iter();
+        let is_needed = has_openmp || is_automatic;
         let runtime =
-            runtime.chain(["--wrap=free", "--wrap=malloc"].into_iter().filter(|_| has_openmp)).map(OsString::from);
+            ["--push-state", if is_needed { "--no-as-needed" } else { "--as-needed" }, "-lfxla_runtime", "--pop-state"];
+        let wraps = [has_openmp.then_some("--wrap=free"), is_needed.then_some("--wrap=malloc")];
+        let runtime = runtime.into_iter().chain(wraps.into_iter().flatten()).map(OsString::from);
         let run_paths = ["-rpath".into(), self.library_dir.clone().into(), "-rpath".into(), OPENMP_LIBRARY_DIR.into()];
         [search].into_iter().chain(runtime).chain(run_paths).collect()
+    }
+
+    /// What a C or C++ compiler needs after the objects to link a program that has Fortran in it.
+    pub fn foreign_link_flags(&self) -> Vec<OsString> {
+        let mut ours = OsString::from("-Wl,");
+        ours.push(self.linker_flags(true, true).join(OsStr::new(",")));
+        let flangs = [format!("-L{FLANG_RUNTIME_DIR}"), format!("-L{OPENMP_LIBRARY_DIR}")];
+        let libraries = ["-lflang_rt.runtime", "-lomp", "-lm"].map(OsString::from);
+        [ours].into_iter().chain(flangs.map(OsString::from)).chain(libraries).collect()
+    }
+
+    /// The plugin shares flang's own classes, so another version would crash.
+    pub fn check_flang() -> Result<()> {
+        let wanted = FLANG_VERSION;
+        let library = format!("{OPENMP_LIBRARY_DIR}/libMLIR.so.{wanted}");
+        let is_there = [FLANG, &library].iter().all(|path| Path::new(path).exists());
+        ensure!(
+            is_there,
+            "this fxla needs flang {wanted} at {FLANG}, and works with no other version; install flang-22"
+        );
+        Ok(())
     }
 
     /// Lifts the regions of a Fortran or MLIR file, and generates no code. `flags` are flang's, such as `-I` and `-D`.
     /// Warnings go to stderr. If flang refuses the file, the error is its first complaint, in one line.
     pub fn report(&self, source: &Path, purpose: Purpose, flags: &[impl AsRef<OsStr>]) -> Result<Report> {
+        Self::check_flang()?;
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let json = scratch.path().join("report.json");
         let mut input = source.to_owned();

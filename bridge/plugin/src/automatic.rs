@@ -67,6 +67,13 @@ fn must_stay(op: Op) -> bool {
     op.name().starts_with("omp.") || op.name().starts_with("acc.") || declarations().any(is_special)
 }
 
+/// Only the main program's own statements, outside its loops, are sure to run once. Their guards cost nothing.
+pub fn may_repeat(op: Op) -> bool {
+    let outermost = [op].into_iter().chain(op.ancestors().take_while(|outer| outer.is("fir.if"))).last().unwrap_or(op);
+    let main = outermost.ancestors().next().filter(|function| function.string("sym_name") == Some("_QQmain"));
+    main.is_none_or(|main| !outermost.precedes(main.body().terminator()))
+}
+
 pub fn is_tiny(kernel: &Kernel) -> bool {
     let graph = &kernel.graph;
     kernel.statements.iter().all(|statement| {

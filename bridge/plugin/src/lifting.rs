@@ -80,7 +80,11 @@ impl Lifting<'_> {
         });
         for piece in &mut pieces {
             match piece {
-                Piece::Lifted(segment) if region.kind == Kind::Automatic && automatic::is_tiny(&segment.kernel) => {
+                Piece::Lifted(segment)
+                    if region.kind == Kind::Automatic
+                        && automatic::is_tiny(&segment.kernel)
+                        && automatic::may_repeat(region.construct) =>
+                {
                     let operations = std::mem::take(&mut segment.operations);
                     *piece = Piece::Native(native(operations, segment.lines[0], "its arrays are tiny".into()));
                 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::FIRST_LOOP_SEED;
 use super::source::{Region, program};
 use crate::program::{DUMP_FLAGS, take_compiled_lines};
 use crate::{FLANG, Outcome, Sandbox, finish};
@@ -97,13 +98,24 @@ impl Batch {
 
         let seeds = regions.iter().map(|region| region.seed).collect_vec();
         let expected = outputs(&seeds, || limited(&sandbox, "./serial"));
-        let reasons = messages(&built.stderr, &lines, "not lifted: ");
+        // With `--fxla-auto` the statements that fill and show the variables get reasons too.
+        let source = std::fs::read_to_string(sandbox.path("random.f90")).unwrap();
+        let source = source.lines().map(str::trim).collect_vec();
+        let is_own = |message: &&str| {
+            line_of(message).is_none_or(|line| {
+                !["call ", "print ", "allocate"].iter().any(|word| source[line - 1].starts_with(word))
+            })
+        };
+        let said = built.stderr.lines().filter(is_own).join("\n");
+        let reasons = messages(&said, &lines, "not lifted: ");
         let bugs = messages(&built.stderr, &lines, "a bug in fxla");
         let has_reference = |position: &usize| expected[&seeds[*position]].is_ok();
         let (partly, wholly): (Vec<_>, Vec<_>) =
             (0..seeds.len()).filter(has_reference).partition(|position| reasons.contains_key(position));
         let mut actual = BTreeMap::new();
-        for (positions, placement) in [(&wholly, "mandatory"), (&partly, "default")] {
+        for (positions, placement) in
+            [(&wholly, "mandatory"), (&partly, if seeds[0] < FIRST_LOOP_SEED { "default" } else { "mandatory" })]
+        {
             actual.extend(outputs(&positions.iter().map(|position| seeds[*position]).collect_vec(), || {
                 let mut command = limited(&sandbox, "./fxla");
                 command.env("OMP_TARGET_OFFLOAD", placement).env("XLA_FLAGS", DUMP_FLAGS);
@@ -183,11 +195,15 @@ fn limited(sandbox: &Sandbox, program: &str) -> Command {
     command
 }
 
+fn line_of(message: &str) -> Option<usize> {
+    message.split_once("random.f90")?.1.split(':').nth(1)?.parse().ok()
+}
+
 /// What follows `marker` in the compiler's messages, by the position of the region that they name.
 fn messages<'a>(stderr: &'a str, lines: &[Range<usize>], marker: &str) -> BTreeMap<usize, Vec<&'a str>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     let parse = |message: &'a str| {
-        let line = message.split_once("random.f90")?.1.split(':').nth(1)?.parse().ok()?;
+        let line = line_of(message)?;
         Some((lines.iter().position(|range| range.contains(&line))?, message.split_once(marker)?.1))
     };
     for (position, text) in stderr.lines().filter_map(parse) {

@@ -17,7 +17,13 @@ pub enum Construct {
     Teams,
     Target,
     Workshare,
+    TargetLoop,
+    /// No directive, for `--fxla-auto`.
+    Automatic,
 }
+
+/// Seeds from here on give target loops, and statements with no directive.
+pub const FIRST_LOOP_SEED: u64 = 1_000_000;
 
 /// The lines of a procedure, around its one job.
 #[derive(Clone, Default)]
@@ -62,7 +68,11 @@ impl Builder {
     pub fn new(seed: u64) -> Self {
         use {Class::*, Construct::*};
         let mut new = Self { rng: Rc::new(Rng::with_seed(seed).into()), ..Self::default() };
-        new.construct = new.pick(&[Teams, Teams, Target, Workshare]);
+        new.construct = new.pick(if seed < FIRST_LOOP_SEED {
+            &[Teams, Teams, Target, Workshare]
+        } else {
+            &[TargetLoop, Automatic]
+        });
         new.calls = if new.chance(6) { new.between(2..=CALLS as i64) as usize } else { 1 };
         for class in [Integer, Real, Complex, Logical, new.pick(&[Integer, Real])] {
             new.palette.push(Type { class, kind: new.pick(class.kinds()) });

@@ -7,6 +7,7 @@ mod arrays;
 mod batch;
 mod builder;
 mod elementals;
+mod loops;
 mod references;
 mod source;
 mod statements;
@@ -14,4 +15,5 @@ mod values;
 mod variables;
 
 pub use batch::{Batch, Failure, Tally};
+pub use builder::FIRST_LOOP_SEED;
 pub use source::{Region, program};

@@ -21,14 +21,15 @@ impl Region {
         let mut builder = Builder::new(seed);
         let statements = builder.statements().join("\n");
         let scalars = builder.variables.iter().filter(|variable| variable.shape.is_empty());
-        let (construct, clauses) = match builder.construct {
-            Construct::Teams => ("teams workdistribute", String::new()),
+        let within = |construct, clauses| format!("!$omp {construct}{clauses}\n{statements}\n!$omp end {construct}");
+        let region = match builder.construct {
+            Construct::Teams => within("teams workdistribute", String::new()),
             Construct::Target => {
-                ("target teams workdistribute", scalars.map(|scalar| format!(" map({})", scalar.name)).join(""))
+                within("target teams workdistribute", scalars.map(|scalar| format!(" map({})", scalar.name)).join(""))
             }
-            Construct::Workshare => ("parallel workshare", String::new()),
+            Construct::Workshare => within("parallel workshare", String::new()),
+            Construct::TargetLoop | Construct::Automatic => statements.clone(),
         };
-        let region = format!("!$omp {construct}{clauses}\n{statements}\n!$omp end {construct}");
         let numbers = builder.arguments.iter().map(ToString::to_string).collect_vec();
         let (dummies, actuals): (Vec<_>, Vec<_>) = builder.dummies.iter().cloned().unzip();
         let call = format!("call region({})", chain(&numbers, &actuals).join(", "));

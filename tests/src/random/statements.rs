@@ -36,6 +36,9 @@ const MAX_ROUNDED_POINTS: i64 = 200;
 
 impl Builder {
     pub fn statements(&mut self) -> Vec<String> {
+        if self.construct == Construct::TargetLoop || self.construct == Construct::Automatic && self.chance(50) {
+            return vec![self.independent_loop()];
+        }
         let kinds = KINDS.iter().flat_map(|(kind, weight)| vec![*kind; *weight]).collect_vec();
         let count = self.pick(&[1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4]);
         let mut statements = Vec::new();
@@ -89,7 +92,7 @@ impl Builder {
     }
 
     fn forall(&mut self) -> Option<String> {
-        (self.construct == Construct::Workshare).then_some(())?;
+        matches!(self.construct, Construct::Workshare | Construct::Automatic).then_some(())?;
         let mut ranges = self.shape(self.pick(&[1, 1, 2, 2, 3]));
         let shape = ranges.split_off(1 + self.below(ranges.len()));
         let triplet = |extent: &Number| match self.open_index(extent) {
@@ -110,7 +113,7 @@ impl Builder {
     }
 
     fn reallocation(&mut self) -> Option<String> {
-        (self.construct == Construct::Teams).then_some(())?;
+        matches!(self.construct, Construct::Teams | Construct::Automatic).then_some(())?;
         let (ty, shape) = (self.any_type(), self.array_shape());
         let mut value = self.expression(ty, &shape, self.depth());
         let is_packed = self.chance(25);

@@ -66,13 +66,14 @@ impl Builder {
         let forms = [&contiguous[..], &[StridedDummy, Component, Structures]].concat();
         let is_small = points(shape) <= MAX_AUTOMATIC_POINTS;
         // OpenMP maps only contiguous storage.
-        let form = match self.pick(if self.construct == Construct::Target { &contiguous } else { &forms }) {
+        let is_mapped = matches!(self.construct, Construct::Target | Construct::TargetLoop);
+        let form = match self.pick(if is_mapped { &contiguous } else { &forms }) {
             Automatic if !is_small => Allocatable,
             form => form,
         };
         let lower = shape.iter().map(|_| if self.chance(60) { 1.into() } else { self.number(-3..=3) }).collect_vec();
         let bounds = lower.iter().zip(shape).map(|(from, n)| format!("{from}:{}", n.plus(from.minus(1)))).join(",");
-        let is_target = self.construct != Construct::Target && self.chance(50);
+        let is_target = !is_mapped && self.chance(50);
         let target = if is_target { ", target" } else { "" };
         let (mut name, colons, mut component) = (self.name("a"), deferred(shape.len()), "");
         let allocatable = |ty: &str, name: &str| format!("{ty}, allocatable{target} :: {name}({colons})");

@@ -19,12 +19,33 @@ fn main() -> ExitCode {
     )
 }
 
+const HELP: &str = "
+fxla-flang is flang with fxla's plugin and runtime. It takes all of the above, and:
+  --fxla-auto             Also lift array statements and do concurrent that have no directive
+  -Rpass=fxla             Say what is lifted
+  -Rpass-missed=fxla      Say what is not, and why
+  --showme:link           Print what a C or C++ compiler needs to link this compiler's objects
+  --fxla-link-flags       Print only fxla's part of that
+
+Examples:
+  fxla-flang -O2 --fxla-auto solver.f90 -o solver
+  fxla-flang -O2 -fopenmp -Rpass-missed=fxla -c regions.f90
+  cc main.o regions.o $(fxla-flang --showme:link) -o solver
+";
+
 fn run(arguments: &[OsString]) -> Result<()> {
     let driver = Driver::locate()?;
-    if arguments == ["--fxla-link-flags"] {
-        let mut line = OsString::from("-Wl,");
-        line.extend([driver.linker_flags(true).join(OsStr::new(",")), "\n".into()]);
-        return Ok(std::io::stdout().write_all(line.as_encoded_bytes())?);
+    let print = |words: &[OsString]| {
+        Ok(std::io::stdout().write_all(&[words.join(OsStr::new(" ")).as_encoded_bytes(), b"\n"].concat())?)
+    };
+    Driver::check_flang()?;
+    match arguments {
+        [only] if only == "--showme:link" => print(&driver.foreign_link_flags()),
+        [only] if only == "--fxla-link-flags" => print(&driver.foreign_link_flags()[..1]),
+        [only] if only == "--help" => {
+            driver.command(arguments).status()?;
+            print(&[HELP.trim_end().into()])
+        }
+        _ => Err(driver.command(arguments).exec()).with_context(|| format!("cannot run {FLANG}")),
     }
-    Err(driver.command(arguments).exec()).with_context(|| format!("cannot run {FLANG}; is flang-22 installed?"))
 }

@@ -275,10 +275,11 @@ impl<'m> Evaluator<'_, 'm> {
     fn privatise(&mut self, construct: Node<'m>, attribute: &str) -> Outcome<()> {
         let ([private, reduced], names) = (clauses(construct), construct.symbols(attribute));
         for (variable, copy) in reduced {
-            let local @ Symbol::Local(_) = self.symbol(variable)? else {
-                return refuse(format!("it reduces {}, which is not a scalar that it assigns", quoted(variable)));
-            };
-            self.bind(copy, local);
+            if self.type_of(copy).rank() > 0 || self.type_of(copy).form != Form::Address {
+                return refuse(format!("it reduces {}, which is not a plain scalar", quoted(variable)));
+            }
+            let symbol = self.symbol(variable)?;
+            self.bind(copy, symbol);
         }
         for ((variable, copy), name) in private.into_iter().zip_eq(names) {
             let is_first = self.lifter.symbol(name).is_some_and(|privatiser| privatiser.blocks(1).next().is_some());

@@ -17,7 +17,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Flags for flang, such as -I and -D
+    /// Flags for flang, such as -I, -D and --fxla-auto
     #[arg(last = true)]
     flags: Vec<OsString>,
 }
@@ -28,7 +28,7 @@ pub fn explain(Arguments { file, json, flags }: Arguments) -> Result<()> {
     let text = if json {
         format!("{:#}\n", json!({ "regions": regions.iter().map(as_json).collect_vec() }))
     } else if regions.is_empty() {
-        format!("{}: there is no workdistribute or workshare region\n", file.display())
+        format!("{}: there is no region; `-- --fxla-auto` shows what that flag would lift\n", file.display())
     } else {
         regions.iter().map(as_text).join("\n")
     };

@@ -11,12 +11,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fxla_remote::daemon;
 
 /// Run Fortran array code on XLA. Compile your own builds with `fxla-flang` in place of flang.
 #[derive(Parser)]
-#[command(name = "fxla", version)]
+#[command(
+    name = "fxla",
+    version,
+    after_help = "Examples:
+  fxla run solver.f90 -- 2000
+  fxla explain solver.f90 -- --fxla-auto
+  fxla translate product.f90 --shape x=1024x512 --set n=1024
+  fxla setup cuda && fxla doctor
+  fxla serve --token-file ~/.fxla-token"
+)]
 enum Command {
     /// Compile a Fortran program with OpenMP and run it
     Run(run::Arguments),
@@ -32,6 +41,8 @@ enum Command {
     Cache(cache::Arguments),
     /// Let programs on other machines run their regions on this one's device
     Serve(daemon::Options),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Worker(daemon::WorkerOptions),
 }
@@ -48,6 +59,10 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Translate(arguments) => translate::translate(arguments),
         Command::Explain(arguments) => explain::explain(arguments),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Command::command(), "fxla", &mut std::io::stdout());
+            Ok(())
+        }
         Command::Doctor => doctor::examine(),
         Command::Setup(arguments) => setup::fetch(arguments),
         Command::Cache(arguments) => cache::manage(arguments),
