@@ -9,10 +9,10 @@ XLA := xla_cpu_pjrt.so
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PACKAGE := fxla-$(VERSION)-linux-x86_64
 COMPLETIONS := share/bash-completion/completions/fxla share/zsh/site-functions/_fxla share/fish/vendor_completions.d/fxla.fish
-EXTRAS := lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
-PYTHON := $(addprefix benches/,compare sizes chart remote gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
+EXTRAS := lib/fxla/libfxla_by_path.so lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
+PYTHON := $(addprefix benches/,compare sizes chart remote unported gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
 
-.PHONY: bench build setup demo gpu-bundle lint test install package clean
+.PHONY: bench build setup demo gpu-bundle lint tools test install package clean
 .NOTPARALLEL:
 
 # build/stage is laid out as an install. `cp -u` leaves unchanged files alone, and removing first spares running programs.
@@ -22,6 +22,7 @@ build: setup
 	@cp -pu --remove-destination $(addprefix $(RELEASE)/,$(PROGRAMS)) $(STAGE)/bin
 	@cp -pu --remove-destination $(addprefix $(RELEASE)/,$(LIBRARIES)) build/pjrt/$(XLA) $(STAGE)/lib/fxla
 	@mkdir -p $(addprefix $(STAGE)/,$(dir $(EXTRAS)))
+	@cp packaging/by_path.ld $(STAGE)/lib/fxla/libfxla_by_path.so
 	@cp packaging/fxla-config.cmake $(STAGE)/lib/cmake/fxla
 	@cp packaging/fxla.service proto/fxla.proto $(STAGE)/share/fxla
 	@flags=$$($(STAGE)/bin/fxla-flang --showme:link | sed 's|,-L[^,]*|,-L$${libdir}|; s|-rpath,[^,]*|-rpath,$${libdir}|') && \
@@ -40,13 +41,12 @@ gpu-bundle: build
 bench: build
 	benches/run $(STAGE)/bin/fxla-flang
 
-build/lint/bin/mypy: | setup
-	/usr/bin/python3 -m venv build/lint
-	build/lint/bin/pip install --quiet 'ruff==0.14.*' 'mypy==1.18.*'
+tools: setup
+	@scripts/test-tools
 
-lint: setup build/lint/bin/mypy
-	build/lint/bin/ruff check --quiet --cache-dir build/ruff --line-length 120 $(PYTHON)
-	build/lint/bin/mypy --cache-dir build/mypy --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules $(PYTHON)
+lint: tools
+	build/tools/bin/ruff check --quiet --cache-dir build/ruff --line-length 120 $(PYTHON)
+	build/tools/bin/mypy --cache-dir build/mypy --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules $(PYTHON)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --workspace --all-targets -- -D warnings
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check

@@ -95,6 +95,10 @@ impl Driver {
             command.arg("-Xflang").arg(flag);
         }
         let linker_flags = self.linker_flags(has_openmp, is_automatic).into_iter().filter(|_| links_dynamically);
+        // CMake learns from a verbose link which libraries to give a C linker, and drops the run path.
+        let is_verbose = arguments.iter().any(|argument| argument == "-v");
+        let linker_flags = linker_flags
+            .map(|flag| if is_verbose && flag == "-lfxla_runtime" { "-lfxla_by_path".into() } else { flag });
         let linker_flags = linker_flags.flat_map(|flag| ["-Xlinker".into(), flag]);
         // The runtime must come before libomp, even one that the arguments name.
         match has_openmp {

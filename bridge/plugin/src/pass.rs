@@ -36,6 +36,7 @@ pub fn rewrite(
         align_static_arrays(module);
     }
     mend::cshift::expand_all(module);
+    mend::loop_variables::privatise_all(module);
     mend::targets::mark_all(module);
     if module.is_valid() { Ok(()) } else { Err("a bug in fxla: the rewritten program is invalid".into()) }
 }

@@ -114,7 +114,7 @@ pub fn copy_scalar(address: Value, before: Op) {
     redirect(&users, address, replacement);
 }
 
-fn redirect(users: &[Op], old: Value, new: Value) {
+pub fn redirect(users: &[Op], old: Value, new: Value) {
     for user in users {
         user.set_operands(
             &user.operands().into_iter().map(|value| if value == old { new } else { value }).collect_vec(),

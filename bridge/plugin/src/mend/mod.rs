@@ -2,4 +2,5 @@
 
 pub mod captures;
 pub mod cshift;
+pub mod loop_variables;
 pub mod targets;

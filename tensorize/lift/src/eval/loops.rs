@@ -258,6 +258,7 @@ impl<'m> Evaluator<'_, 'm> {
             let is_alone = l.vars.iter().all(|other| *other == var || !graph.uses(next, *other));
             if let Some(reduction) = Reduction::of(graph, next, var).filter(|_| is_alone) {
                 let total = reduction.total(graph, &[over], None);
+                let total = self.space.square(graph, total);
                 *last = reduction.apply(graph, first, total);
             }
         }

@@ -1,0 +1,60 @@
+//! OpenMP's target loops, and what `--fxla-auto` lifts.
+
+use fxla_tests::{Program, check_fixtures, checkout};
+
+fn missed(program: &Program) -> Vec<&str> {
+    program.diagnostics.lines().filter_map(|line| line.split_once("not lifted: ")).map(|(_, reason)| reason).collect()
+}
+
+#[test]
+fn the_conformance_loops_run_on_xla() {
+    for device in ["cpu", "cpu-discrete"] {
+        check_fixtures("conformance/loops", &["-O1"], &[("FXLA_DEVICE", device)]);
+    }
+}
+
+#[test]
+fn target_loops_of_every_shape_are_lifted() {
+    let program = Program::from_file(&checkout("fixtures/loops/target_loops.f90"), &["-O1", "-Rpass-missed=fxla"]);
+    assert_eq!(missed(&program), [""; 0]);
+    let expected = program.assert_matches_serial(&[], 0.0).stdout;
+    assert_eq!(program.run(&[("FXLA_DEVICE", "cpu-discrete")]).stdout, expected);
+    assert_eq!(program.run(&[("OMP_TARGET_OFFLOAD", "default")]).stdout, expected);
+}
+
+#[test]
+fn do_concurrent_and_plain_statements_are_lifted_without_openmp() {
+    let flags = ["-O2", "-fno-openmp", "--fxla-auto", "-Rpass-missed=fxla"];
+    let program = Program::from_file(&checkout("fixtures/loops/automatic.f90"), &flags);
+    assert!(
+        missed(&program).iter().all(|reason| reason.starts_with("it does input or output")),
+        "{}",
+        program.diagnostics
+    );
+    assert!(program.assert_matches_serial(&[], 0.0).compiled_lines.len() >= 6);
+}
+
+#[test]
+fn a_loop_that_cannot_be_lifted_runs_natively_even_under_mandatory() {
+    let source = "integer :: counts(3) = 0, i\n!$omp target teams distribute parallel do map(counts)\ndo i = 1, 30\n\
+                  !$omp atomic\ncounts(1 + mod(i, 3)) = counts(1 + mod(i, 3)) + i\nend do\nprint *, counts\nend\n";
+    let program = Program::from_text(source, &["-Rpass-missed=fxla"]);
+    assert!(matches!(missed(&program)[..], [reason] if reason.contains("atomic")), "{}", program.diagnostics);
+    assert_eq!(program.run(&[]).stdout, " 165 145 155\n");
+}
+
+#[test]
+fn inner_loops_on_pointers_that_overlap_keep_their_order() {
+    let source = "integer, target :: a(40,3) = 1\ninteger, pointer :: p(:,:)\np => a(2:,:)\n\
+                  do concurrent (j=1:3)\ndo i = 1, 39\np(i,j) = a(i,j) + j\nend do\nend do\nprint *, a(40,:)\nend\n";
+    Program::from_text(source, &["--fxla-auto"]).assert_matches_serial(&[], 0.0);
+}
+
+#[test]
+fn what_others_may_be_using_is_left_alone() {
+    let source = "real, volatile :: v(99) = 1\nreal, asynchronous :: a(99) = 2\nreal :: b(99) = 3\nv = 2*v\na = a + 1\n\
+                  !$omp parallel\n!$omp single\nb = b*b\n!$omp end single\n!$omp end parallel\ncall old(b, 99)\n\
+                  print *, v(9), a(9), b(9)\nend\nsubroutine old(x, n)\nreal :: x(1)\nx(1:n) = -x(1:n)\nend\n";
+    let run = Program::from_text(source, &["--fxla-auto"]).run(&[]);
+    assert_eq!((run.stdout.as_str(), run.compiled_lines.len()), (" 2. 3. -9.\n", 0));
+}
