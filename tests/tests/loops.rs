@@ -51,6 +51,14 @@ fn inner_loops_on_pointers_that_overlap_keep_their_order() {
 }
 
 #[test]
+fn what_a_loop_leaves_in_a_scalar_outlives_its_branch() {
+    let source = "integer :: a(9,4) = 1, t\ndo concurrent (j=1:4) local(t)\nif (j > 2) then\nt = j\ndo i = 2, 9\n\
+                  t = mod(3*t + i, 7)\na(i,j) = i\nend do\nelse\nt = 8\nend if\na(1,j) = t\nend do\nprint *, a\nend\n";
+    let program = Program::from_text(source, &["--fxla-auto"]);
+    assert!(!program.assert_matches_serial(&[], 0.0).compiled_lines.is_empty(), "{}", program.diagnostics);
+}
+
+#[test]
 fn what_others_may_be_using_is_left_alone() {
     let source = "real, volatile :: v(99) = 1\nreal, asynchronous :: a(99) = 2\nreal :: b(99) = 3\nv = 2*v\na = a + 1\n\
                   !$omp parallel\n!$omp single\nb = b*b\n!$omp end single\n!$omp end parallel\ncall old(b, 99)\n\

@@ -39,7 +39,13 @@ impl Reduction {
     pub fn total(self, graph: &mut Graph, over: &[Range], mask: Option<Value>) -> Value {
         let identity = self.identity(graph);
         let term = mask.map_or(self.term, |mask| under(graph, mask, self.term, identity));
-        graph.reduce(self.reducer, over, term)
+        match graph.op(term).clone() {
+            // One reduction over a whole nest can share a pass with the nest's stores.
+            Op::Reduce(reducer, inner, body) if reducer == self.reducer => {
+                graph.reduce(reducer, &[&inner, over].concat(), body)
+            }
+            _ => graph.reduce(self.reducer, over, term),
+        }
     }
 }
 

@@ -67,6 +67,7 @@ impl<'m> Evaluator<'_, 'm> {
     pub(super) fn merge_state(&mut self, condition: Value, state: State) -> Outcome<()> {
         for (local, then) in state.into_iter().enumerate() {
             self.locals[local] = match (then, self.locals[local].take()) {
+                (Some(lost), _) | (_, Some(lost)) if lost.symbol == Symbol::Unknown => Some(lost),
                 (Some(a), Some(b)) if a.symbol != b.symbol => {
                     let (a, b) = (self.still_valid(&a)?, self.still_valid(&b)?);
                     let merged = self.either(condition, a, b)?;

@@ -68,7 +68,10 @@ impl<'m> Evaluator<'_, 'm> {
         }
         let mut assigned = Vec::new();
         for local in self.assigned_locals(node) {
-            let (Ok(before), var) = (self.read_local(local), self.graph().fresh_var()) else { continue };
+            let (Ok(before), var) = (self.read_local(local), self.graph().fresh_var()) else {
+                self.leave_in(local, None);
+                continue;
+            };
             let graph = self.graph();
             let start = match &before {
                 Symbol::Scalar(value) => Symbol::Scalar(graph.insert(Op::Var(var, graph.ty(*value)))),
@@ -84,7 +87,7 @@ impl<'m> Evaluator<'_, 'm> {
         let before = self.locals.clone();
         self.storing_body(node, 0)?;
         for local in 0..self.locals.len() {
-            // Holding a local changes its expression but not its value. One that was not set has no single value now.
+            // Holding a local changes its expression but not its value. One that was not followed stays unknown.
             if assigned.iter().all(|assigned| assigned.local != local) {
                 self.locals[local] = before.get(local).cloned().flatten();
             }
@@ -135,7 +138,7 @@ impl<'m> Evaluator<'_, 'm> {
             Ok((over, mask, this.iteration(node, levels[0].index)?))
         })?;
 
-        let mut unseen = Vec::new();
+        let (mut unseen, mut left) = (Vec::new(), Vec::new());
         for Assigned { local, before, var } in &assigned {
             let (now, graph) = (self.read_local(*local), &mut self.kernel.graph);
             let is_private = !is_ordered && self.nest.shared.iter().all(|(_, shared)| shared != local);
@@ -145,7 +148,12 @@ impl<'m> Evaluator<'_, 'm> {
                     unseen
                         .extend((is_private && Reduction::of(graph, value, *var).is_none()).then_some((*var, before)));
                     let is_alone = assigned.iter().all(|other| other.var == *var || !graph.uses(value, other.var));
-                    after_all(graph, &over, mask, [before, value], *var).filter(|_| is_alone).map(Symbol::Scalar)
+                    let after = after_all(graph, &over, mask, [before, value], *var).filter(|_| is_alone);
+                    if is_ordered && after.is_none() {
+                        return refuse("an iteration reads a variable that an earlier one assigned");
+                    }
+                    left.push(value);
+                    after.map(Symbol::Scalar)
                 }
                 (Symbol::View(before), _) if is_private && graph.free(before.element).is_empty() => {
                     unseen.push((*var, before.element));
@@ -153,17 +161,14 @@ impl<'m> Evaluator<'_, 'm> {
                 }
                 _ => None,
             };
-            self.locals[*local] = after.map(|after| self.dated(after));
+            self.leave_in(*local, after);
         }
         self.substitute_from(first, &unseen);
         self.drop_unused_temporaries(first, last.map(|(_, value)| value));
         if assigned.iter().any(|assigned| self.is_used_from(first, assigned.var)) {
             return refuse("an iteration reads a variable that an earlier one assigned");
         } else if is_ordered
-            && !over
-                .iter()
-                .enumerate()
-                .all(|(at, range)| self.keeps_to_own_elements(first, range.var, at, &over, &outer.over))
+            && !(0..over.len()).all(|at| self.keeps_to_own_elements(first, &left, &over[at..], &outer.over))
         {
             return refuse("its iterations depend on each other");
         }
@@ -209,15 +214,19 @@ impl<'m> Evaluator<'_, 'm> {
         values.any(|value| self.kernel.graph.uses(value, var))
     }
 
-    /// Whether, in the statements from `first` on, no two values of `var` meet at an element that one of them stores.
-    fn keeps_to_own_elements(&mut self, first: usize, var: Var, level: usize, over: &[Range], outer: &[Range]) -> bool {
-        let (mut accesses, mut stores) = (Vec::new(), Vec::new());
-        for (position, statement) in self.kernel.statements[first..].iter().enumerate() {
-            let parts = self.kernel.graph.reachable(statement.action.values()).into_iter();
-            accesses.extend(parts.filter_map(|part| match self.kernel.graph.op(part) {
+    /// Whether no two points of the first range in `over` meet at an element that one of them stores. Each runs the
+    /// statements from `first` on, and then computes the values that it has `left` in locals.
+    fn keeps_to_own_elements(&mut self, first: usize, left: &[Value], over: &[Range], outer: &[Range]) -> bool {
+        let (var, graph) = (over[0].var, &self.kernel.graph);
+        let loads = |position: usize, values: Vec<Value>| {
+            graph.reachable(values).into_iter().filter_map(move |part| match graph.op(part) {
                 Op::Load(array, _, subscripts) => Some((position, *array, subscripts.clone())),
                 _ => None,
-            }));
+            })
+        };
+        let (mut accesses, mut stores) = (loads(usize::MAX, left.to_vec()).collect_vec(), Vec::new());
+        for (position, statement) in self.kernel.statements[first..].iter().enumerate() {
+            accesses.extend(loads(position, statement.action.values().into_iter().collect()));
             if let Action::Store(store) = &statement.action
                 && !self.is_steady(store.array)
             {
@@ -225,7 +234,7 @@ impl<'m> Evaluator<'_, 'm> {
                 stores.push((position, store.clone()));
             }
         }
-        let is_fixed = |free: &Var| over[level + 1..].iter().chain(outer).any(|range| range.var == *free);
+        let is_fixed = |free: &Var| over[1..].iter().chain(outer).any(|range| range.var == *free);
         stores.into_iter().all(|(position, store)| {
             let own = self.provenance(store.array);
             let meets =
@@ -334,7 +343,7 @@ impl<'m> Evaluator<'_, 'm> {
         };
         for Assigned { local, before, var } in assigned {
             let (&Symbol::Scalar(before), Ok(Symbol::Scalar(value))) = (before, self.read_local(*local)) else {
-                self.locals[*local] = None;
+                self.leave_in(*local, None);
                 continue;
             };
             let is_outer =
@@ -363,7 +372,7 @@ impl<'m> Evaluator<'_, 'm> {
             } else {
                 None
             };
-            self.locals[*local] = after.map(|after| self.dated(Symbol::Scalar(after)));
+            self.leave_in(*local, after.map(Symbol::Scalar));
         }
         // All new values come from the old ones.
         let mut stores = Vec::new();

@@ -233,7 +233,7 @@ impl<'m> Evaluator<'_, 'm> {
                 (Some(Symbol::View(view)), _) => Some(Symbol::View(from_elements(self.graph(), &view, &values))),
                 (_, [value, ..]) => Some(Symbol::Scalar(*value)),
             };
-            self.locals[local] = symbol.map(|symbol| self.dated(symbol));
+            self.leave_in(local, symbol);
         }
         for (local, contents) in filled {
             self.locals[local] = Some(self.dated(Symbol::View(contents)));
@@ -275,6 +275,7 @@ impl<'m> Evaluator<'_, 'm> {
         };
         carried.start = match (old, new, array) {
             (Some(Symbol::Scalar(first)), ..) => Some(Symbol::Scalar(follow(graph, first))),
+            (Some(Symbol::Unknown), ..) => Some(Symbol::Unknown),
             (None, Some(Symbol::Scalar(value)), _) => {
                 let zero = graph.number(graph.ty(value), 0);
                 Some(Symbol::Scalar(follow(graph, zero)))

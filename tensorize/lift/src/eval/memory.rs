@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::roots::shape_operand;
 use super::symbol::{Shape, Symbol, View, point, ranges};
-use super::{Evaluator, Outcome, refuse};
+use super::{Dated, Evaluator, Outcome, refuse};
 use crate::mlir::{Node, Ssa};
 use crate::names::quoted;
 use crate::types::{Element, Form};
@@ -30,9 +30,15 @@ impl<'m> Evaluator<'_, 'm> {
 
     pub(super) fn read_local(&self, local: usize) -> Outcome<Symbol> {
         match &self.locals[local] {
+            Some(Dated { symbol: Symbol::Unknown, .. }) => refuse("it reads what an earlier loop left in a variable"),
             Some(dated) => self.still_valid(dated),
             None => refuse("it reads a temporary that it has not set"),
         }
+    }
+
+    /// Gives a local its value after a loop. One that is not known differs from one not set, which a branch may ignore.
+    pub(super) fn leave_in(&mut self, local: usize, value: Option<Symbol>) {
+        self.locals[local] = Some(self.dated(value.unwrap_or(Symbol::Unknown)));
     }
 
     /// A null address, or a number whose parts are yet to be filled in.

@@ -20,7 +20,7 @@ pub enum Symbol {
     Absent,
     /// Something that only the host can take apart, such as a variable of derived type.
     Host,
-    /// An address read as another type. Every use of it is refused.
+    /// An address read as another type, or what a loop left in a local that was not followed. Every use is refused.
     Unknown,
 }
 
