@@ -45,7 +45,6 @@ fn answers_probes_and_mistakes_as_flang_does() {
     let lines = [
         "",
         "--version",
-        "--help",
         "-v",
         "-dumpmachine",
         "-o out",
@@ -179,4 +178,10 @@ fn warns_when_openmp_is_off() {
     compile_quietly(&sandbox, "-w -c region.f90");
     compile(&sandbox, "-Werror -c region.f90 -o refused.o").failure("OpenMP is off");
     assert!(!sandbox.path("refused.o").exists());
+}
+
+#[test]
+fn help_adds_its_own_flags_to_flangs() {
+    let help = compile(&sandbox(), "--help").stdout;
+    assert!(help.starts_with("OVERVIEW: flang") && help.contains("--fxla-auto"), "{help}");
 }

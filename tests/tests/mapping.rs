@@ -74,3 +74,15 @@ fn a_region_knows_that_it_is_on_the_device_each_time() {
         assert_eq!(program.run(&[("FXLA_DEVICE", device)]).stdout, "F\nT\nF\n");
     }
 }
+
+#[test]
+fn an_optional_allocatable_is_mapped_if_it_is_present() {
+    let source = "real, allocatable :: a(:)\na = [1, 2]\ncall twice(a)\ncall twice()\nprint *, a\ncontains\n\
+                  subroutine twice(x)\nreal, allocatable, optional :: x(:)\nlogical :: is_there\n\
+                  !$omp target map(x, is_there)\nis_there = present(x)\nif (is_there) x(:) = 2*x\n!$omp end target\n\
+                  print *, is_there\nend subroutine\nend\n";
+    let program = fxla_tests::Program::from_text(source, &[]);
+    for device in ["cpu", "cpu-discrete"] {
+        assert_eq!(program.run(&[("FXLA_DEVICE", device)]).stdout, " T\n F\n 2. 4.\n");
+    }
+}

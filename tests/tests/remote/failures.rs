@@ -21,7 +21,7 @@ fn paused(daemon: &Daemon) -> Child {
 /// A client in the middle of an upload.
 fn copying(daemon: &Daemon) -> Child {
     let client = spawn(daemon, "copies");
-    eventually("an upload", || (daemon.counts().bytes_in % 160_000_000 > 0).then_some(()));
+    eventually("an upload", || (!daemon.counts().bytes_in.is_multiple_of(160_000_000)).then_some(()));
     client
 }
 

@@ -3,7 +3,7 @@
 pub use fxla_ir::MapFlags as Flags;
 use itertools::Itertools;
 
-use super::{is_firstprivate, pointee, spilled, types};
+use super::{is_firstprivate, optional_pointer, pointee, spilled, types};
 use crate::mlir::{Op, Value};
 use crate::origin;
 
@@ -190,7 +190,8 @@ fn variable(map: Op) -> Value {
     let address = descriptor.or_else(|| made_by(given, "fir.box_addr")).unwrap_or(given);
     let is_slot = address.definition().is_some_and(|op| !origin::is_declaration(op))
         && pointee(&address.ty()).is_some_and(types::is_descriptor);
-    spilled(address, map).filter(|value| is_slot && types::is_descriptor(&value.ty())).unwrap_or(address)
+    let spilled = spilled(address, map).filter(|value| types::is_descriptor(&value.ty()));
+    optional_pointer(address, map).or(spilled).filter(|_| is_slot).unwrap_or(address)
 }
 
 fn flags(map: Op) -> Flags {

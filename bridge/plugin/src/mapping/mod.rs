@@ -123,7 +123,7 @@ pub fn host_value(entry: Value, argument: Value, before: Op) -> Value {
     let address = map.operand(0);
     let (given, wanted) = (address.ty(), argument.ty());
     if given == wanted {
-        return address;
+        return optional_pointer(address, map).unwrap_or(address);
     }
     if pointee(&given) != Some(&wanted) {
         return convert(address, &wanted, before);
@@ -141,6 +141,13 @@ fn spilled(address: Value, map: Op) -> Option<Value> {
         Some((statement, spill))
     });
     earlier.reduce(|one, other| if one.0.precedes(other.0) { other } else { one }).map(|(_, spill)| spill.operand(0))
+}
+
+/// The optional pointer or allocatable whose descriptor flang copies to `address` if it is present.
+fn optional_pointer(address: Value, map: Op) -> Option<Value> {
+    let load = spilled(address, map)?.definition().filter(|op| op.is("fir.load"))?;
+    let variable = load.operand(0);
+    variable.definition()?.has_flag("fortran_attrs", "optional").then_some(variable)
 }
 
 pub fn convert(address: Value, wanted: &str, before: Op) -> Value {
