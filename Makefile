@@ -9,14 +9,15 @@ XLA := xla_cpu_pjrt.so
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PACKAGE := fxla-$(VERSION)-linux-x86_64
 COMPLETIONS := share/bash-completion/completions/fxla share/zsh/site-functions/_fxla share/fish/vendor_completions.d/fxla.fish
-EXTRAS := lib/fxla/libfxla_by_path.so lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
+MODULE := lib/fxla/libfxla_module.a lib/fxla/modules/fxla.mod
+EXTRAS := $(MODULE) lib/fxla/libfxla_by_path.so lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
 PYTHON := $(addprefix benches/,compare sizes chart remote unported gpu/bench gpu/check gpu/peers.py) tensorize/ir/src/math/fit.py
 
 .PHONY: bench build setup demo gpu-bundle lint tools test install package clean
 .NOTPARALLEL:
 
 # build/stage is laid out as an install. `cp -u` leaves unchanged files alone, and removing first spares running programs.
-build: setup
+build: setup $(STAGE)/$(firstword $(MODULE))
 	$(CARGO) build --release --workspace
 	@mkdir -p $(STAGE)/bin $(STAGE)/lib/fxla
 	@cp -pu --remove-destination $(addprefix $(RELEASE)/,$(PROGRAMS)) $(STAGE)/bin
@@ -28,6 +29,11 @@ build: setup
 	@flags=$$($(STAGE)/bin/fxla-flang --showme:link | sed 's|,-L[^,]*|,-L$${libdir}|; s|-rpath,[^,]*|-rpath,$${libdir}|') && \
 		sed "s|@VERSION@|$(VERSION)|; s|@LINK_FLAGS@|$$flags|" packaging/fxla.pc > $(STAGE)/lib/pkgconfig/fxla.pc
 	@$(foreach file,$(COMPLETIONS),$(STAGE)/bin/fxla completions $(firstword $(subst -, ,$(word 2,$(subst /, ,$(file))))) > $(STAGE)/$(file) &&) true
+
+$(STAGE)/$(firstword $(MODULE)): $(wildcard library/fortran/*) | setup
+	@mkdir -p $(@D)/modules
+	flang-22 -O2 -fPIC -Werror -c library/fortran/fxla.F90 -module-dir $(@D)/modules -o build/fxla_module.o
+	ar rcs $@ build/fxla_module.o
 
 setup:
 	@scripts/setup

@@ -3,10 +3,12 @@
 use crate::gemm::Gemm;
 use crate::host::reset_arithmetic;
 use crate::pjrt::{Handler, Operand};
+use crate::routines::Routines;
 use crate::{Plugin, Result};
 
 pub(crate) fn register(plugin: &Plugin) -> Result<()> {
     plugin.register::<Enter>()?;
+    plugin.register::<Routines>()?;
     plugin.register::<Gemm>()
 }
 

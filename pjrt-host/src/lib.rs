@@ -11,13 +11,15 @@ mod host;
 mod local;
 mod locate;
 mod pjrt;
+mod routines;
 
 pub use cache::{Cache, Origin, Usage};
 pub use choice::{Choice, shards_from_env};
 pub use device::{Device, Handle};
 pub use error::{Error, Result};
+pub use fxla_library::Team;
 pub use gpu::Vendor;
 pub use host::DefaultArithmetic;
-pub use local::{Heap, InPlace, InPlaceExecutable, Prepared, Separate, Team};
+pub use local::{Heap, InPlace, InPlaceExecutable, Prepared, Separate};
 pub use locate::{cpu_plugin, setup_folder};
 pub use pjrt::{Access, Buffer, Client, ClientOption, CompileOptions, Event, Executable, Flag, Plugin};

@@ -19,6 +19,9 @@ const OPENMP_LIBRARY_DIR: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib");
 
 const FLANG_RUNTIME_DIR: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib/clang/22/lib/x86_64-pc-linux-gnu");
 
+/// An archive, so it follows the objects.
+const MODULE_LIBRARY: &str = "-lfxla_module";
+
 const AUTO: &str = "--fxla-auto";
 /// How the plugin hears of it.
 const AUTO_VARIABLE: &str = "FXLA_AUTO";
@@ -100,10 +103,11 @@ impl Driver {
         let linker_flags = linker_flags
             .map(|flag| if is_verbose && flag == "-lfxla_runtime" { "-lfxla_by_path".into() } else { flag });
         let linker_flags = linker_flags.flat_map(|flag| ["-Xlinker".into(), flag]);
+        let module = links_dynamically.then_some(["-Xlinker", MODULE_LIBRARY]);
         // The runtime must come before libomp, even one that the arguments name.
         match has_openmp {
-            true => command.args(linker_flags).args(&arguments),
-            false => command.args(&arguments).args(linker_flags),
+            true => command.args(linker_flags).args(&arguments).args(module.iter().flatten()),
+            false => command.args(&arguments).args(module.iter().flatten()).args(linker_flags),
         };
         command
     }
@@ -128,7 +132,7 @@ impl Driver {
         let mut ours = OsString::from("-Wl,");
         ours.push(self.linker_flags(true, true).join(OsStr::new(",")));
         let flangs = [format!("-L{FLANG_RUNTIME_DIR}"), format!("-L{OPENMP_LIBRARY_DIR}")];
-        let libraries = ["-lflang_rt.runtime", "-lomp", "-lm"].map(OsString::from);
+        let libraries = [MODULE_LIBRARY, "-lflang_rt.runtime", "-lomp", "-lm"].map(OsString::from);
         [ours].into_iter().chain(flangs.map(OsString::from)).chain(libraries).collect()
     }
 
@@ -179,8 +183,9 @@ impl Driver {
         Ok(report)
     }
 
-    fn plugin_flags(&self, action: &str) -> [OsString; 4] {
-        ["-load".into(), self.plugin().into(), "-plugin".into(), action.into()]
+    fn plugin_flags(&self, action: &str) -> [OsString; 6] {
+        let modules = self.library_dir.join("modules").into();
+        ["-load".into(), self.plugin().into(), "-plugin".into(), action.into(), "-I".into(), modules]
     }
 }
 

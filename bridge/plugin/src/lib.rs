@@ -10,6 +10,7 @@ mod lost_results;
 mod mapping;
 mod mend;
 mod mlir;
+mod module_calls;
 mod origin;
 mod pass;
 mod private;

@@ -13,7 +13,7 @@ use crate::mlir::Op;
 use crate::region::{self, Kind, Region};
 use crate::runtime::Runtime;
 use crate::target::Outliner;
-use crate::{Options, automatic, lost_results, mapping, mend, private, procedures, remarks, workshare};
+use crate::{Options, automatic, lost_results, mapping, mend, module_calls, private, procedures, remarks, workshare};
 
 /// Also describes the regions, if there is a `report`.
 pub fn rewrite(
@@ -72,7 +72,9 @@ fn run_on_host(
     let (targets, procedures) = (module.find_all("omp.target"), procedures::find(module));
     let functions = automatic::functions(module);
     if regions.is_empty()
-        && [&directives, &globals, &targets, &procedures, &functions].iter().all(|found| found.is_empty())
+        && [&directives, &globals, &targets, &procedures, &functions, &module_calls::find(module)]
+            .iter()
+            .all(|found| found.is_empty())
     {
         return;
     }
@@ -109,6 +111,7 @@ fn run_on_host(
         let setting = Setting { kind: region.kind, in_target: region.target.is_some(), condition };
         rewrite_region(&region, &pieces, setting, &mut runtime, diagnostics);
     }
+    module_calls::announce_all(module, &mut runtime);
     report.into_iter().for_each(|report| report.regions.sort_by_key(|region| (region.file.clone(), region.line)));
 }
 

@@ -48,11 +48,14 @@ impl Descriptor {
 
     /// `None` if the variable is unallocated or disassociated.
     pub fn view(&self) -> Option<View> {
+        (!self.header().base.is_null()).then(|| self.elements())
+    }
+
+    /// Of an array that is known to exist, though an empty one may have no address.
+    pub fn elements(&self) -> View {
         // SAFETY: the invariant.
-        let dims =
-            || unsafe { &*self.dims() }.iter().map(|&[lower, extent, stride]| Dim { lower, extent, stride }).collect();
-        (!self.header().base.is_null())
-            .then(|| View { address: self.header().base.expose_provenance() as i64, dims: dims() })
+        let dims = unsafe { &*self.dims() }.iter().map(|&[lower, extent, stride]| Dim { lower, extent, stride });
+        View { address: self.header().base.expose_provenance() as i64, dims: dims.collect() }
     }
 }
 

@@ -8,6 +8,7 @@ mod descriptor;
 mod engine;
 mod memory;
 mod messages;
+mod module;
 mod placement;
 mod procedures;
 mod process;

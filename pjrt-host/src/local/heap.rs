@@ -14,7 +14,8 @@ use crate::{Cache, Client, Device, Error, Handle, InPlace, InPlaceExecutable, Or
 
 pub struct Heap {
     cpu: InPlace,
-    threads: Threads,
+    /// A process has one heap, for as long as it runs.
+    threads: &'static Threads,
 }
 
 /// The calling thread and a pool. A daemon's node need not have OpenMP.
@@ -46,7 +47,7 @@ impl Heap {
         let count = client.device_count();
         let others = ThreadPoolBuilder::new().num_threads(count.max(2) - 1).build();
         let others = others.map_err(|error| Error::Other(format!("cannot start threads: {error}")))?;
-        Ok(Self { cpu: InPlace::new(client, cache), threads: Threads { count, others } })
+        Ok(Self { cpu: InPlace::new(client, cache), threads: Box::leak(Box::new(Threads { count, others })) })
     }
 }
 
@@ -104,9 +105,9 @@ impl Device for Heap {
             return Err(Error::Other("a launch reaches outside its buffers".into()));
         }
         let addresses = memories.iter_mut().map(|memory| memory.as_mut_ptr().expose_provenance());
-        let launch = self.cpu.prepare(executable, addresses, operands, &self.threads)?;
+        let launch = self.cpu.prepare(executable, addresses, operands, self.threads)?;
         // SAFETY: the contract keeps the kernel inside these buffers, which are locked.
-        unsafe { launch.run(&self.threads) }
+        unsafe { launch.run(self.threads) }
     }
 
     fn finish(&self) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fxla_ir::stablehlo::{Operand, TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 use fxla_ir::{ArrayId, Kernel, Type};
+use fxla_library::Team;
 use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
@@ -18,15 +19,6 @@ const ALIGNMENT: usize = 64;
 const DISABLED_PASSES: &str = "algsimp,simplification,post_scatter_expansion_simplification,\
     simplification_after_layout_assignment,fusion,fusion-wrapper,layout-assignment,cpu-parallel-task-assigner,\
     small-while-loop-hoisting";
-
-/// The threads that share a launch.
-pub trait Team: Sync {
-    /// How many the calling thread may use.
-    fn size(&self) -> usize;
-
-    /// Calls `share` once for each of `0..parts`, and returns when all have.
-    fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync));
-}
 
 pub struct InPlace {
     client: Client,
@@ -104,7 +96,8 @@ impl Prepared<'_> {
     /// # Safety
     /// The addresses and operands are those of a stage that the executable was specialised for, and nothing else
     /// touches the elements that it stores, or stores those that it loads.
-    pub unsafe fn run(self, team: &dyn Team) -> Result<()> {
+    pub unsafe fn run(self, team: &'static dyn Team) -> Result<()> {
+        crate::routines::TEAM.set(team);
         let failure = OnceLock::new();
         for (phase, executable) in self.executable.tiled.phases.iter().zip(&self.executable.phases) {
             let parts = self.executable.tiled.parts_of(phase, self.operands, self.parts);

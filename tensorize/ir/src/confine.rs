@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::analysis::{Interval, Intervals, Polynomial};
 use crate::evaluate::{Evaluator, Operands};
 use crate::launch::give_own_variables;
-use crate::{Action, Array, Binary, Graph, Invalid, Kernel, Op, Storage, Type, Value, Var};
+use crate::{Action, Apply, Array, Binary, Graph, Invalid, Kernel, Op, Range, Storage, Type, Value, Var};
 
 const MOST_ARRAYS: usize = 4096;
 const MOST_OPERANDS: u32 = 1 << 16;
@@ -77,9 +77,13 @@ impl Kernel {
         self.verify()?;
         let size = |array: &Array| (array.element, length(&self.graph, array) as usize);
         let temporaries = self.arrays.iter().filter(|array| array.storage == Storage::Temporary).map(size);
+        let applied = self.statements.iter().filter_map(|statement| match &statement.action {
+            Action::Store(store) => Some(working_bytes(&self.graph, Apply::of(&self.graph, store)?.0)),
+            _ => None,
+        });
         Ok(Contract {
             variables: self.variables().map(|id| size(self.array(id))).collect(),
-            temporary_bytes: temporaries.map(|(unit, count)| unit.bytes() * count).sum(),
+            temporary_bytes: temporaries.map(|(unit, count)| unit.bytes() * count).chain(applied.max()).sum(),
             operands,
             graph: self.graph.clone(),
             offsets,
@@ -100,6 +104,31 @@ impl Kernel {
         } else if self.graph.variable_count() > MOST_VARIABLES {
             return Err("there are at most 2^24 range variables");
         }
+        for statement in &self.statements {
+            let Action::Store(store) = &statement.action else { continue };
+            let is_read = |value: &Value| matches!(self.graph.op(*value), Op::Element(..));
+            let (reads, apply) = (
+                self.graph.reachable(store.values()).into_iter().filter(is_read).count(),
+                Apply::of(&self.graph, store),
+            );
+            let size = |over: &[Range]| {
+                over.iter().try_fold(1_i64, |size, range| {
+                    size.checked_mul(self.graph.as_int(range.extent).filter(|n| *n > 0)?)
+                })
+            };
+            let mut shapes =
+                apply.iter().flat_map(|(apply, _)| apply.operands.iter().map(|(over, _)| over).chain([&apply.result]));
+            let is_read_once = !self
+                .graph
+                .reachable(store.subscripts.iter().copied().chain(store.over.iter().map(|range| range.extent)))
+                .iter()
+                .any(is_read);
+            if reads != usize::from(apply.is_some()) || !is_read_once {
+                return Err("a routine has a statement to itself");
+            } else if !shapes.all(|over| size(over).is_some_and(|size| size <= MOST_ELEMENTS)) {
+                return Err("a routine's arrays have from 1 to 2^40 numbers");
+            }
+        }
         let values = self.graph.reachable(self.statements.iter().flat_map(|statement| statement.action.values()));
         values.into_iter().try_fold(1, |count, value| match *self.graph.op(value) {
             Op::Extent(..) | Op::Lower(..) | Op::Present(_) => Err("no descriptor is left"),
@@ -108,6 +137,16 @@ impl Kernel {
             _ => Ok(count),
         })
     }
+}
+
+/// Room for a copy of each of a routine's arrays, and for the tables and buffers of its longest line.
+fn working_bytes(graph: &Graph, apply: &Apply) -> usize {
+    const BYTES_PER_POINT_OF_LINE: i64 = 128;
+    let extent = |range: &Range| graph.as_int(range.extent).unwrap_or(0);
+    let element = graph.ty(apply.operands[0].1).bytes() as i64;
+    let shapes = apply.operands.iter().map(|(over, _)| over).chain([&apply.result]);
+    let copies: i64 = shapes.map(|over| element * over.iter().map(extent).product::<i64>()).sum();
+    (copies + BYTES_PER_POINT_OF_LINE * apply.result.iter().take(apply.rank.into()).map(extent).sum::<i64>()) as usize
 }
 
 /// -1 if it is not a constant.

@@ -2,7 +2,8 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{ArrayId, Binary, Graph, Loop, Op, Range, Scalar, Type, Value, Var, View, descend};
+use crate::routine::Table;
+use crate::{Apply, ArrayId, Binary, Graph, Loop, Op, Range, Scalar, Type, Value, Var, View, descend};
 
 /// Enough for a launch to size a statement without growing the table.
 const USUAL_RESULTS: usize = 28;
@@ -47,6 +48,7 @@ pub(crate) struct Evaluator<'a, S> {
     bound: FxHashMap<Var, (Scalar, u64)>,
     /// A result holds while no variable of its expression is newer.
     results: FxHashMap<(Value, u32), (Scalar, u64)>,
+    tables: FxHashMap<Value, Table>,
     tick: u64,
 }
 
@@ -57,6 +59,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
             source,
             bound: FxHashMap::default(),
             results: FxHashMap::with_capacity_and_hasher(USUAL_RESULTS, FxBuildHasher),
+            tables: FxHashMap::default(),
             tick: 0,
         }
     }
@@ -156,9 +159,35 @@ impl<'a, S: Source> Evaluator<'a, S> {
                     .extend(last.iter().zip(0..).map(|(scalar, position)| ((of, position), (*scalar, self.tick))));
                 last[position as usize]
             }
+            // An estimate is not worth a routine's time.
+            Op::Element(..) if !self.source.is_exact() => Scalar::of(ty, 0),
+            Op::Element(of, ref at) => {
+                if let (Op::Apply(apply), false) = (graph.op(of), self.tables.contains_key(&of)) {
+                    let table = self.apply(apply);
+                    self.tables.insert(of, table);
+                }
+                let at: Vec<usize> = at.iter().map(|subscript| self.int(*subscript) as usize).collect();
+                let element = self.tables[&of].at(&at);
+                if ty.is_complex() { Scalar::complex(ty, element) } else { Scalar::real(ty, element.re) }
+            }
             Op::Call(_) => unreachable!("the verifier refuses calls"),
-            Op::Const(_) | Op::Var(..) | Op::Loop(_) => unreachable!("`eval` answers these"),
+            Op::Const(_) | Op::Var(..) | Op::Loop(_) | Op::Apply(_) => unreachable!("`eval` answers these"),
         }
+    }
+
+    fn apply(&mut self, apply: &Apply) -> Table {
+        let extents =
+            |this: &mut Self, over: &[Range]| over.iter().map(|range| this.int(range.extent).max(0) as usize).collect();
+        let table = |(over, element): &(Vec<Range>, Value)| {
+            let mut elements = Vec::new();
+            self.for_each_point(over, &mut |this| {
+                let element = this.eval(*element);
+                elements.push(if element.ty.is_complex() { element.as_complex() } else { element.as_f64().into() });
+            });
+            Table { extents: extents(self, over), elements }
+        };
+        let operands = apply.operands.iter().map(table).collect();
+        apply.reference(operands, extents(self, &apply.result))
     }
 
     fn run(&mut self, l: &Loop) -> Vec<Scalar> {

@@ -91,6 +91,8 @@ impl Graph {
             Op::Reduce(_, _, body) | Op::Prefix { body, .. } => self.ty(*body),
             // The verifier refuses the operations that take these defaults.
             Op::Math(_, args) => args.first().map_or(Type::Bool, |a| self.ty(*a)),
+            Op::Apply(apply) => apply.signature(self).map_or(Type::Bool, |(ty, _)| ty),
+            Op::Element(of, _) => self.ty(*of),
             Op::Exit(of, position) => match self.op(*of) {
                 Op::Loop(l) => l.first.get(*position as usize).map_or(Type::Bool, |first| self.ty(*first)),
                 _ => Type::Bool,

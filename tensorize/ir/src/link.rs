@@ -172,7 +172,7 @@ impl Linker<'_> {
                     {
                         *array = arrays[array.0 as usize].ok_or_else(mismatch)?;
                     }
-                    for var in variables(&mut op) {
+                    for var in op.variables_mut() {
                         *var = *renamed.entry(*var).or_insert_with(|| graph.fresh_var());
                     }
                     graph.restrict(&mut op, call.reached);
@@ -192,17 +192,5 @@ impl Linker<'_> {
             _ => None,
         });
         own.unique().flat_map(|message| self.messages(message, depth + 1)).collect()
-    }
-}
-
-/// The variables that an operation names or binds.
-fn variables(op: &mut Op) -> Vec<&mut Var> {
-    match op {
-        Op::Var(var, _) => vec![var],
-        Op::Reduce(_, over, _) => over.iter_mut().map(|range| &mut range.var).collect(),
-        Op::Prefix { over, .. } => vec![&mut over.var],
-        Op::Loop(l) => l.vars.iter_mut().collect(),
-        Op::Call(call) => call.arguments.iter_mut().flat_map(|a| &mut a.over).map(|range| &mut range.var).collect(),
-        _ => Vec::new(),
     }
 }

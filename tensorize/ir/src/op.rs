@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayId, Scalar, Type};
+use crate::{Apply, ArrayId, Scalar, Type};
 
 /// A scalar expression in a [`Graph`](crate::Graph).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,6 +62,10 @@ pub enum Op {
     Exit(Value, u32),
     /// What a pure procedure from another file gives. [`Kernel::link`](crate::Kernel::link) replaces it.
     Call(Box<Call>),
+    /// Has no value of its own; `Element` reads its result.
+    Apply(Box<Apply>),
+    /// An element of what a routine gives.
+    Element(Value, Vec<Value>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -254,6 +258,11 @@ impl Op {
             }
             Op::Prefix { over, body, count } => (over.extent, *body, *count) = (f(over.extent), f(*body), f(*count)),
             Op::Loop(l) => l.first.iter_mut().chain([&mut l.proceed]).chain(&mut l.next).for_each(|v| *v = f(*v)),
+            Op::Apply(apply) => {
+                apply.ranges_mut().for_each(|range| range.extent = f(range.extent));
+                apply.operands.iter_mut().for_each(|(_, element)| *element = f(*element));
+            }
+            Op::Element(of, at) => [of].into_iter().chain(at).for_each(|v| *v = f(*v)),
             Op::Call(call) => {
                 for Argument { over, element, present } in &mut call.arguments {
                     over.iter_mut().map(|range| &mut range.extent).chain([element, present]).for_each(|v| *v = f(*v));
@@ -273,12 +282,31 @@ impl Op {
         inputs
     }
 
+    /// Whether it has several results, which only `Exit` or `Element` can read.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self, Op::Loop(_) | Op::Apply(_))
+    }
+
+    /// The variables that this operation names or binds.
+    pub(crate) fn variables_mut(&mut self) -> Vec<&mut Var> {
+        match self {
+            Op::Var(var, _) => vec![var],
+            Op::Reduce(_, over, _) => over.iter_mut().map(|range| &mut range.var).collect(),
+            Op::Prefix { over, .. } => vec![&mut over.var],
+            Op::Loop(l) => l.vars.iter_mut().collect(),
+            Op::Call(call) => call.arguments.iter_mut().flat_map(|a| &mut a.over).map(|range| &mut range.var).collect(),
+            Op::Apply(apply) => apply.ranges_mut().map(|range| &mut range.var).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The variables that this operation binds.
     pub fn binds(&self) -> Vec<Var> {
         match self {
             Op::Reduce(_, over, _) => over.iter().map(|range| range.var).collect(),
             Op::Prefix { over, .. } => vec![over.var],
             Op::Loop(l) => l.vars.clone(),
+            Op::Apply(apply) => apply.ranges().map(|range| range.var).collect(),
             Op::Call(call) => {
                 call.arguments.iter().flat_map(|argument| &argument.over).map(|range| range.var).collect()
             }

@@ -91,6 +91,13 @@ impl Kernel {
                 let (vars, first, next) = (l.vars.iter().join(", "), self.show_all(&l.first), self.show_all(&l.next));
                 format!("loop ({vars}) = ({first}) while {} next ({next})", self.show(l.proceed))
             }
+            Op::Apply(apply) => {
+                let show =
+                    |(over, element): &(Vec<_>, _)| format!("({}) {}", self.show_ranges(over), self.show(*element));
+                let (operands, result) = (apply.operands.iter().map(show).join("; "), self.show_ranges(&apply.result));
+                format!("{} {} ({result}) of {operands}", lower(apply.routine), apply.rank)
+            }
+            Op::Element(of, at) => format!("{}[{}]", self.show(*of), self.show_all(at)),
             Op::Call(call) => {
                 let show = |a: &crate::Argument| {
                     format!("({}) {} if {}", self.show_ranges(&a.over), self.show(a.element), self.show(a.present))

@@ -3,11 +3,13 @@
 use itertools::Itertools;
 
 use crate::{
-    Action, ArrayId, Binary, Compare, Function, Kernel, Op, Range, Reducer, Scalar, Storage, Store, Type, Unary, Value,
+    Action, ArrayId, Binary, Compare, Function, Kernel, Op, Range, Reducer, Routine, Scalar, Storage, Store, Type,
+    Unary, Value,
 };
 
 /// Fortran's limit.
 const MAX_RANK: usize = 15;
+const AGGREGATES: &str = "only Exit reads a loop, and only Element a routine";
 
 #[derive(Debug, thiserror::Error)]
 #[error("the kernel is invalid: {place}: {rule}")]
@@ -58,7 +60,7 @@ impl Kernel {
     }
 
     fn is_closed(&self, value: Value, ty: Type) -> bool {
-        self.graph.ty(value) == ty && self.graph.free(value).is_empty()
+        self.graph.ty(value) == ty && self.graph.free(value).is_empty() && !self.graph.op(value).is_aggregate()
     }
 
     fn verify_array(&self, array: &crate::Array) -> Verdict {
@@ -98,7 +100,7 @@ impl Kernel {
         require(!matches!(storage, Storage::Table(_)), "tables are constant")?;
         require(store.mask.is_none_or(|mask| self.graph.ty(mask) == Type::Bool), "a mask is Bool")?;
         for value in store.values() {
-            require(!matches!(self.graph.op(value), Op::Loop(_)), "only Exit reads a loop")?;
+            require(!self.graph.op(value).is_aggregate(), AGGREGATES)?;
             let bound = |var: &crate::Var| store.over.iter().any(|range| range.var == *var);
             require(self.graph.free(value).iter().all(bound), "every variable is bound")?;
         }
@@ -126,8 +128,8 @@ impl Kernel {
     fn verify_value(&self, value: Value) -> Verdict {
         let ty = |value: &Value| self.graph.ty(*value);
         let op = self.graph.op(value);
-        let reads_loop = op.inputs().iter().any(|input| matches!(self.graph.op(*input), Op::Loop(_)));
-        require(reads_loop == matches!(op, Op::Exit(..)), "only Exit reads a loop")?;
+        let aggregates = op.inputs().iter().filter(|input| self.graph.op(**input).is_aggregate()).count();
+        require(aggregates == usize::from(matches!(op, Op::Exit(..) | Op::Element(..))), AGGREGATES)?;
         let well_typed = match op {
             Op::Const(scalar) => *scalar == Scalar::from_bits(scalar.ty, scalar.bits()),
             Op::Var(..) | Op::Operand(_) => true,
@@ -158,6 +160,19 @@ impl Kernel {
             Op::Prefix { over, body, count } => {
                 self.verify_ranges(&[*over])?;
                 ty(body).is_integer() && ty(count) == Type::I64
+            }
+            Op::Apply(apply) => {
+                self.verify_ranges(&apply.ranges().copied().collect_vec())?;
+                let is_own = |(over, element): &(Vec<Range>, Value)| {
+                    self.graph.free(*element).iter().all(|var| over.iter().any(|range| range.var == *var))
+                };
+                require(apply.operands.iter().all(is_own), "a routine is applied to whole arrays, once")?;
+                let has_rank = |(_, rank)| apply.routine == Routine::Reshape || rank == apply.result.len();
+                apply.signature(&self.graph).is_some_and(has_rank)
+            }
+            Op::Element(of, at) => {
+                matches!(self.graph.op(*of), Op::Apply(apply) if apply.result.len() == at.len())
+                    && at.iter().all(|subscript| ty(subscript) == Type::I64)
             }
             Op::Call(_) => return Err("calls are linked before a kernel runs"),
             Op::Loop(l) => {

@@ -11,6 +11,7 @@ mod segments;
 mod statements;
 mod types;
 
+pub use crate::names::module_function;
 use std::cell::OnceCell;
 use std::ops::Range;
 

@@ -25,3 +25,13 @@ pub fn designator(value: Ssa) -> Option<String> {
 pub fn quoted(value: Ssa) -> String {
     designator(value).map_or_else(|| "a value".to_owned(), |name| format!("`{name}`"))
 }
+
+/// The function of the module `fxla` that a symbol is, or is a specific of.
+pub fn module_function(symbol: &str) -> Option<&str> {
+    const GENERIC: [&str; 7] = ["fft", "ifft", "rfft", "irfft", "cholesky", "solve_triangular", "kron"];
+    let name = symbol.strip_prefix("_QMfxlaP")?;
+    match name.split_once("_of_") {
+        Some((generic, _)) => GENERIC.contains(&generic).then_some(generic),
+        None => ["eye", "dft_matrix", "twiddle", "stride_permutation"].contains(&name).then_some(name),
+    }
+}

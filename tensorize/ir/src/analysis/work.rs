@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Binary, Graph, Op, Range, Type, Unary, Value};
+use crate::{Binary, Graph, Op, Range, Routine, Type, Unary, Value};
 
 /// The trips that a loop of unknown length is taken to make.
 const ASSUMED_TRIPS: f64 = 8.0;
 /// What a term costs when it has to wait for the one before.
 const NATIVE_TERM: f64 = 50.0;
+const TRANSFORMED_POINT: f64 = 100.0;
 
 impl Graph {
     /// The cost of one operation on real data. Subscript arithmetic is nearly free once it is in a loop.
@@ -35,7 +36,13 @@ impl Graph {
 
     /// The most that one point of `roots`, or one term of their reductions, costs in flang's code.
     pub(crate) fn native_work_per_point(&self, roots: Vec<Value>) -> f64 {
-        let term = |value| if matches!(self.op(value), Op::Reduce(..)) { NATIVE_TERM } else { 0.0 };
+        let term = |value| match self.op(value) {
+            Op::Reduce(..) => NATIVE_TERM,
+            Op::Apply(apply) if apply.routine.is_transform() => TRANSFORMED_POINT,
+            // These grow faster than their points, so only a few points are sure to be little work.
+            Op::Apply(_) => 3000.0,
+            _ => 0.0,
+        };
         self.reachable(roots).into_iter().map(|value| self.native_weight(value) + term(value)).sum()
     }
 
@@ -44,13 +51,14 @@ impl Graph {
         let mut ranges = over.to_vec();
         for value in self.reachable(roots).into_iter().rev() {
             let bound = match self.op(value) {
-                Op::Reduce(_, inner, _) => &inner[..],
-                Op::Prefix { over, .. } => std::slice::from_ref(over),
-                _ => &[],
+                Op::Reduce(_, inner, _) => inner.clone(),
+                Op::Prefix { over, .. } => vec![*over],
+                Op::Apply(apply) => apply.ranges().copied().collect(),
+                _ => Vec::new(),
             };
             for range in bound {
-                if !ranges.contains(range) {
-                    ranges.push(*range);
+                if !ranges.contains(&range) {
+                    ranges.push(range);
                 }
             }
         }
@@ -76,6 +84,17 @@ impl Graph {
             .filter_map(|value| if let Op::Reduce(.., body) = self.op(*value) { Some(*body) } else { None })
             .collect();
         for value in values {
+            if let Op::Apply(apply) = self.op(value) {
+                let (result, first) = (&apply.result[..], &apply.operands[0].0[..]);
+                let (over, weight) = match apply.routine {
+                    // Native code multiplies by a dense matrix instead.
+                    Routine::Reshape => ([first, &result[..result.len().min(1)]].concat(), per_term),
+                    routine if routine.is_transform() => (result.to_vec(), TRANSFORMED_POINT),
+                    _ => ([first, &result[1..]].concat(), 1.0),
+                };
+                *weights.entry((0..ranges.len()).filter(|&at| over.contains(&ranges[at])).collect()).or_default() +=
+                    weight;
+            }
             let used: Vec<usize> = (0..ranges.len()).filter(|&at| self.uses(value, ranges[at].var)).collect();
             let trips = if used.len() < self.free(value).len() { ASSUMED_TRIPS } else { 1.0 };
             *weights.entry(used).or_default() +=

@@ -115,12 +115,7 @@ impl Copier<'_> {
             Op::Load(_, ty, _) => self.load(value, *ty),
             op => {
                 let mut op = op.map(|input| self.copy(input));
-                match &mut op {
-                    Op::Var(var, _) | Op::Prefix { over: Range { var, .. }, .. } => *var = self.var(*var),
-                    Op::Reduce(_, over, _) => over.iter_mut().for_each(|range| range.var = self.var(range.var)),
-                    Op::Loop(l) => l.vars.iter_mut().for_each(|var| *var = self.var(*var)),
-                    _ => {}
-                }
+                op.variables_mut().into_iter().for_each(|var| *var = self.var(*var));
                 self.graph.insert(op)
             }
         });

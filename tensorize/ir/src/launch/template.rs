@@ -4,7 +4,10 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Polynomial;
-use crate::{Action, ArrayId, Binary, Graph, Invalid, Kernel, Op, Range, Statement, Storage, Store, Type, Value, Var};
+use crate::{
+    Action, Apply, ArrayId, Binary, Graph, Invalid, Kernel, Op, Range, Routine, Statement, Storage, Store, Type, Value,
+    Var,
+};
 
 pub struct Template {
     pub(super) kernel: Kernel,
@@ -111,11 +114,15 @@ pub(crate) fn give_own_variables(graph: &mut Graph, action: &mut Action) {
     let mut roots = action.values_mut();
     graph.rewrite_all(&mut roots, |graph, _, mut op| {
         let bound = match &mut op {
-            Op::Reduce(_, over, body) => Some((&mut over[..], body)),
-            Op::Prefix { over, body, .. } => Some((std::slice::from_mut(over), body)),
-            _ => None,
+            Op::Reduce(_, over, body) => vec![(&mut over[..], body)],
+            Op::Prefix { over, body, .. } => vec![(std::slice::from_mut(over), body)],
+            Op::Apply(apply) => {
+                rename(graph, &mut apply.result);
+                apply.operands.iter_mut().map(|(over, element)| (&mut over[..], element)).collect()
+            }
+            _ => Vec::new(),
         };
-        if let Some((over, body)) = bound {
+        for (over, body) in bound {
             let renamed = rename(graph, over);
             *body = graph.substitute(*body, &renamed);
         }
@@ -124,15 +131,37 @@ pub(crate) fn give_own_variables(graph: &mut Graph, action: &mut Action) {
     roots.into_iter().for_each(|root| *root = graph.substitute(*root, &renamed));
 }
 
-/// Appends `statement` after one statement for each of its whole-array reductions, since the host may need their
-/// results. Says of each appended statement whether the program may skip it.
+/// Appends `statement` after one statement for each of its routines and whole-array reductions, since the host may need
+/// their results. Says of each appended statement whether the program may skip it.
 fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new: &[ArrayId]) -> Vec<bool> {
     let certain = certain_values(&kernel.graph, &statement.action);
     let mut extents = new.iter().map(|array| kernel.array(*array).extents.clone()).collect_vec();
+    let mut rest = statement.action.clone();
+    let direct = match &mut rest {
+        Action::Store(store) if Apply::of(&kernel.graph, store).is_some() => {
+            let inputs = kernel.graph.op(store.value).inputs();
+            store.value = kernel.graph.int(0);
+            let others = kernel.graph.reachable(store.values().into_iter().chain(inputs[1..].to_vec()));
+            Some(inputs[0]).filter(|apply| !others.contains(apply))
+        }
+        _ => None,
+    };
     let mut roots = statement.action.values_mut();
     roots.extend(extents.iter_mut().flatten());
     let (mut may_be_skipped, usual) = (Vec::new(), kernel.graph.usual(roots.iter().map(|root| **root)));
     kernel.rewrite_all(&mut roots, |kernel, old, op| {
+        match (op.clone(), kernel.graph.op(old)) {
+            (Op::Apply(apply), _) if direct != Some(old) => {
+                may_be_skipped.push(!certain.contains(&old));
+                return push_routine(kernel, statement.line, *apply);
+            }
+            (Op::Element(load, at), &Op::Element(of, _)) if direct != Some(of) => {
+                let result = kernel.graph.op(of).binds();
+                let bindings = result[result.len() - at.len()..].iter().copied().zip(at).collect_vec();
+                return kernel.graph.substitute(load, &bindings);
+            }
+            _ => {}
+        }
         let value = kernel.graph.insert(op);
         let is_whole = matches!(kernel.graph.op(value), Op::Reduce(..) | Op::Prefix { .. });
         if !is_whole || !usual.contains(&old) || !kernel.graph.free(value).is_empty() {
@@ -145,6 +174,31 @@ fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new
     kernel.statements.push(statement);
     may_be_skipped.push(false);
     may_be_skipped
+}
+
+/// Appends a statement that keeps a routine's result, and returns the load of its element at the result's variables.
+fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
+    let (graph, result) = (&mut kernel.graph, apply.result.clone());
+    let (over, value) = match apply.routine {
+        Routine::Reshape => apply.operands[0].clone(),
+        _ => {
+            let over = result.iter().map(|range| graph.range(range.extent)).collect_vec();
+            let (here, of) =
+                (over.iter().map(|range| graph.index(range.var)).collect(), graph.insert(Op::Apply(Box::new(apply))));
+            (over, graph.insert(Op::Element(of, here)))
+        }
+    };
+    let mut position = |over: &[Range]| {
+        over.iter().rfold(graph.int(0), |outer, range| {
+            let (start, index) = (graph.mul(outer, range.extent), graph.index(range.var));
+            graph.add(start, index)
+        })
+    };
+    let (stored, loaded) = (position(&over), position(&result));
+    let (ty, size) = (graph.ty(value), graph.volume(&over));
+    let array = kernel.add_array("a temporary", ty, vec![size], Storage::Temporary);
+    kernel.statements.push(Statement { line, action: Action::Store(Store::new(over, array, vec![stored], value)) });
+    kernel.load(array, vec![loaded])
 }
 
 /// The values that are evaluated at every point, whatever the data.

@@ -10,7 +10,7 @@ use crate::{ArrayId, Binary, Graph, Kernel, Op, Range, Store, Type, Unary, Value
 const COSTLY: f64 = 25.0;
 
 pub(crate) fn hoist(kernel: &mut Kernel) {
-    kernel.rewrite_stores(hoist_from);
+    kernel.rewrite_plain_stores(hoist_from);
 }
 
 fn hoist_from(kernel: &mut Kernel, line: u32, mut store: Store) {
@@ -171,7 +171,7 @@ impl Scaled {
 fn is_library_store(graph: &Graph, store: &Store) -> bool {
     let &[rows, columns] = &store.over[..] else { return false };
     store.mask.is_none()
-        && Matrix::at(graph, store.array, graph.ty(store.value), store.subscripts[0], rows, columns).is_some()
+        && Matrix::at(graph, store.array, graph.ty(store.value), store.subscripts[0], &[rows, columns]).is_some()
 }
 
 /// Pushes the product in the one shape that [`Gemm::of`] reads, after statements that put its operands in memory.
@@ -200,7 +200,7 @@ fn push_product(kernel: &mut Kernel, line: u32, mut store: Store, scaled: Scaled
     kernel.push(line, store);
 }
 
-/// Memory at `offset + row · strides[0] + column · strides[1]`.
+/// Memory at `offset + row · strides[0] + column · strides[1]`, and so on in more dimensions.
 #[derive(Clone)]
 pub(crate) struct Matrix {
     pub array: ArrayId,
@@ -212,7 +212,7 @@ pub(crate) struct Matrix {
 impl Matrix {
     fn of(graph: &Graph, value: Value, rows: Range, columns: Range) -> Option<Self> {
         match *graph.op(value) {
-            Op::Load(array, ty, ref address) => Self::at(graph, array, ty, address[0], rows, columns),
+            Op::Load(array, ty, ref address) => Self::at(graph, array, ty, address[0], &[rows, columns]),
             Op::Binary(Binary::Complex, re, im) => {
                 let (&Op::Unary(Unary::Re, whole), &Op::Unary(Unary::Neg, im)) = (graph.op(re), graph.op(im)) else {
                     return None;
@@ -225,8 +225,9 @@ impl Matrix {
         }
     }
 
-    fn at(graph: &Graph, array: ArrayId, ty: Type, address: Value, rows: Range, columns: Range) -> Option<Self> {
-        let (strides, offset) = Polynomial::of(graph, address).affine(graph, &[rows.var, columns.var])?;
+    pub(super) fn at(graph: &Graph, array: ArrayId, ty: Type, address: Value, over: &[Range]) -> Option<Self> {
+        let (strides, offset) =
+            Polynomial::of(graph, address).affine(graph, &over.iter().map(|range| range.var).collect_vec())?;
         let is_regular = strides
             .iter()
             .chain([&offset])
@@ -256,7 +257,7 @@ impl Gemm {
         let scaled =
             Scaled::of(&mut kernel.graph, store).filter(|scaled| scaled.leaves_destination_alone(kernel, store))?;
         let (graph, Product { rows, columns, inner, left, right }) = (&kernel.graph, scaled.product);
-        let result = Matrix::at(graph, store.array, graph.ty(store.value), store.subscripts[0], rows, columns)?;
+        let result = Matrix::at(graph, store.array, graph.ty(store.value), store.subscripts[0], &[rows, columns])?;
         let matrices = [Matrix::of(graph, left, rows, inner)?, Matrix::of(graph, right, inner, columns)?, result];
         let extents = [rows, columns, inner].map(|range| range.extent);
         let is_uniform = matrices.iter().map(|matrix| kernel.array(matrix.array).element).all_equal();

@@ -3,22 +3,37 @@
 mod complex;
 mod hoist;
 mod lower;
+mod routines;
 mod separate;
 mod simplify;
 
-pub(crate) use hoist::{Gemm, hoist};
+pub(crate) use hoist::{Gemm, Matrix, hoist};
 pub(crate) use lower::{combine, from_key, is_extremum, key_extrema, lower, opaque, to_key, units_of};
+pub(crate) use routines::{Isolated, isolate_routines};
 pub(crate) use separate::{Rolling, hazards, separate};
 pub(crate) use simplify::{decide_comparisons, simplify};
 
-use crate::{Action, ArrayId, Binary, Kernel, Op, Range, Statement, Storage, Store, Type, Value};
+use crate::{Action, Apply, ArrayId, Binary, Kernel, Op, Range, Statement, Storage, Store, Type, Value};
 
 pub type Pass = fn(&mut Kernel);
 
 /// The passes before the tiled schedule, in order, with their names.
-pub const TILED: [(&str, Pass); 3] = [("simplify", simplify), ("hoist", hoist), ("separate", separate)];
+pub const TILED: [(&str, Pass); 4] = [
+    ("simplify", simplify),
+    ("isolate", |kernel| isolate_routines(kernel, true)),
+    ("hoist", hoist),
+    ("separate", separate),
+];
 
 impl Kernel {
+    /// As [`Self::rewrite_stores`], but leaves routines alone.
+    fn rewrite_plain_stores(&mut self, mut rewrite: impl FnMut(&mut Self, u32, Store)) {
+        self.rewrite_stores(|kernel, line, store| match Apply::of(&kernel.graph, &store) {
+            Some(_) => kernel.push(line, store),
+            None => rewrite(kernel, line, store),
+        });
+    }
+
     /// Replaces the statements by what `rewrite` pushes for each.
     fn rewrite_stores(&mut self, mut rewrite: impl FnMut(&mut Self, u32, Store)) {
         for Statement { line, action } in std::mem::take(&mut self.statements) {

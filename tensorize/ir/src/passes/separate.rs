@@ -12,7 +12,7 @@ const MIN_CHUNKS: i64 = 8;
 
 /// Leaves alone the stores that [`Rolling`] can update in place.
 pub(crate) fn separate(kernel: &mut Kernel) {
-    kernel.rewrite_stores(|kernel, line, mut store| {
+    kernel.rewrite_plain_stores(|kernel, line, mut store| {
         let hazards = hazards(kernel, &store).into_iter().filter_map(|hazard| hazard.load).collect_vec();
         if !hazards.is_empty() && Rolling::of(kernel, &store).is_none() {
             let over = store.over.clone();

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::analysis::{Interval, Intervals, Polynomial, Product};
-use crate::{ArrayId, Binary, Compare, Graph, Kernel, Op, Range, Reducer, Store, Type, Value, Var};
+use crate::{Apply, ArrayId, Binary, Compare, Graph, Kernel, Op, Range, Reducer, Store, Type, Value, Var};
 
 /// A reduction over at most this many points is written out, so that it vectorises along with its neighbours.
 const MAX_UNROLLED: i64 = 4;
@@ -14,7 +14,9 @@ const MIN_VECTORISED: i64 = 256;
 pub(crate) fn simplify(kernel: &mut Kernel) {
     kernel.rewrite_stores(|kernel, line, mut store| {
         let graph = &mut kernel.graph;
-        straighten(graph, &mut store);
+        if Apply::of(graph, &store).is_none() {
+            straighten(graph, &mut store);
+        }
         let outer = store.over.clone();
         graph.rewrite_all(&mut store.values_mut(), |graph, _, op| match op {
             Op::Reduce(reducer, over, body) => narrow_positions(graph, reducer, &over, body, &outer),

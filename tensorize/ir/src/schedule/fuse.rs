@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Item, Kind, Nest};
 use crate::analysis::Use;
-use crate::passes::{Gemm, Rolling};
+use crate::passes::{Gemm, Isolated, Rolling};
 use crate::{ArrayId, Kernel, Range, Storage, Store};
 
 pub(super) enum Task {
@@ -15,6 +15,7 @@ pub(super) enum Task {
 
 pub(super) enum Way {
     Gemm(Box<Gemm>),
+    Routine(Isolated),
     Rolling(Rolling),
     Scan,
 }

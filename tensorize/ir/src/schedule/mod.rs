@@ -3,6 +3,7 @@
 //! Statements are fused into nests, and each nest becomes [`Step`]s. A step touches only its own elements, so
 //! threads may share arrays, and arrays may have any alignment.
 
+mod calls;
 mod control;
 mod folds;
 mod fuse;
@@ -68,10 +69,13 @@ pub(crate) struct Phase {
 
 pub(crate) enum Body {
     Steps(Vec<Step>),
-    /// A call of the matrix library, on the left, right and result arrays.
-    Gemm {
-        arrays: [ArrayId; 3],
+    /// A custom call, which stores into the last of its arrays.
+    Call {
+        target: &'static str,
+        arrays: Vec<ArrayId>,
         parameters: Vec<Value>,
+        /// Which parameters are offsets, and into what.
+        offsets: Vec<(usize, ArrayId)>,
     },
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::fuse::{self, Task, Way};
 use super::{Body, Builder, Item, Kind, Nest, PART, PARTS, Phase, Schedule, Step, slabs};
 use crate::math::Flavour;
-use crate::passes::{self, Gemm, Rolling};
+use crate::passes::{self, Gemm, Isolated, Rolling};
 use crate::{Action, Binary, Compare, Kernel, Op, Range, Store, Type, Value};
 
 /// Below this much work, waking other threads costs more than they save.
@@ -42,6 +42,7 @@ pub(crate) fn schedule(mut kernel: Kernel, threads: i64) -> Schedule {
                 }
             }
             Task::Alone(line, _, Way::Gemm(gemm)) => schedule.add_gemm(line, *gemm),
+            Task::Alone(line, _, Way::Routine(isolated)) => schedule.add_routine(line, isolated),
             Task::Alone(line, store, Way::Rolling(rolling)) => schedule.add_rolling(line, store, &rolling),
             Task::Alone(line, store, Way::Scan) => schedule.add(line, Size::Serial, |builder| builder.scan(&store)),
         }
@@ -74,7 +75,9 @@ impl Size {
 }
 
 fn add_tasks(kernel: &mut Kernel, tasks: &mut Vec<Task>, line: u32, mut store: Store) {
-    if let Some(gemm) = Gemm::of(kernel, &store) {
+    if let Some(isolated) = Isolated::of(kernel, &store) {
+        return tasks.push(Task::Alone(line, store, Way::Routine(isolated)));
+    } else if let Some(gemm) = Gemm::of(kernel, &store) {
         return tasks.push(Task::Alone(line, store, Way::Gemm(Box::new(gemm))));
     }
     let rolling = Rolling::of(kernel, &store);
@@ -144,44 +147,6 @@ impl Schedule {
             (size == Size::Shared && !folds && !counts_parts).then(|| self.kernel.graph.work(&nest.over, &values));
         self.add(nest.line, size, |builder| builder.nest(nest, size == Size::Shared));
         self.phases.last_mut().into_iter().for_each(|phase| phase.work = work);
-    }
-
-    /// Each thread takes a share of the result's columns, or of its rows if there are many more of those.
-    fn add_gemm(&mut self, line: u32, gemm: Gemm) {
-        let Gemm { mut extents, matrices, mut scale, accumulates } = gemm;
-        passes::lower(&mut self.kernel, &[], &mut [&mut scale], Flavour::Library);
-        let graph = &mut self.kernel.graph;
-        let mut layouts = matrices
-            .clone()
-            .map(|matrix| [&matrix.offset, &matrix.strides[0], &matrix.strides[1]].map(|p| p.to_value(graph)));
-        let known = |dim: usize| graph.as_int(extents[dim]).unwrap_or(i64::MAX / 4);
-        let dim = usize::from(known(0) <= 2 * known(1));
-        let (from, to) = graph.share(extents[dim]);
-        extents[dim] = graph.sub(to, from);
-        for operand in [dim, 2] {
-            let skipped = graph.mul(from, layouts[operand][1 + dim]);
-            layouts[operand][0] = graph.add(layouts[operand][0], skipped);
-        }
-        let is_complex = graph.ty(scale).is_complex();
-        let flags =
-            [accumulates, matrices[0].is_conjugated, matrices[1].is_conjugated].map(|flag| graph.int(flag.into()));
-        let mut scale = passes::units_of(graph, scale, Type::I32);
-        scale.resize(4, graph.number(Type::I32, 0));
-        let scale = [0, 2].map(|low| {
-            let [low, high] = [scale[low], scale[low + 1]].map(|half| graph.convert(Type::I64, half));
-            let (low, high) = (graph.with(low, Binary::And, u32::MAX.into()), graph.with(high, Binary::ShiftLeft, 32));
-            graph.or(low, high)
-        });
-        let parameters =
-            [&extents[..], layouts.as_flattened(), &flags, &scale, &[graph.int(is_complex.into())]].concat();
-        let arrays = matrices.map(|matrix| matrix.array);
-        self.phases.push(Phase {
-            line,
-            is_parallel: true,
-            is_trivial: true,
-            work: None,
-            body: Body::Gemm { arrays, parameters },
-        });
     }
 
     /// Each thread has three chunks of scratch: its first, which a neighbour may still need unchanged in memory, and

@@ -107,6 +107,7 @@ impl<'a> Emitter<'a> {
             Op::Extent(..) | Op::Lower(..) | Op::Present(_) | Op::Loop(_) | Op::Call(_) => {
                 unreachable!("specialisation leaves no descriptor")
             }
+            Op::Apply(_) | Op::Element(..) => unreachable!("routines have statements of their own"),
         };
         let terms = op.inputs().into_iter().map(|input| self.term(input)).collect_vec();
         let vars = self.axes_where(|var| terms.iter().any(|term| term.vars.contains(&var)));

@@ -3,6 +3,7 @@
 mod expression;
 mod memory;
 mod module;
+mod routines;
 mod shards;
 mod split;
 mod tiled;

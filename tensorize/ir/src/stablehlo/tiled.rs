@@ -127,7 +127,9 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     let Kernel { graph, arrays: declared, procedure, .. } = kernel;
     let storage = |id: &ArrayId| &declared[id.0 as usize].storage;
     let (mut roots, passed, mut stores) = match &mut phase.body {
-        Body::Gemm { arrays, parameters } => (parameters.iter_mut().collect_vec(), arrays.to_vec(), vec![arrays[2]]),
+        Body::Call { arrays, parameters, .. } => {
+            (parameters.iter_mut().collect_vec(), arrays.clone(), arrays[arrays.len() - 1..].to_vec())
+        }
         Body::Steps(steps) => {
             let stores = stored(steps);
             (steps.iter_mut().flat_map(Step::values_mut).collect(), stores.clone(), stores)
@@ -177,7 +179,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
             loops.previous = Some(loops.out.close_fusion(outer, &first));
             loops.steps(steps);
         }
-        Body::Gemm { arrays, parameters } => loops.gemm(*arrays, parameters),
+        Body::Call { target, arrays, parameters, offsets } => loops.call(target, arrays, parameters.clone(), offsets),
     }
     let results = stores.iter().map(|id| loops.inputs.arrays[id].clone()).collect_vec();
     let is_stored = [false].into_iter().chain(used.iter().map(|id| stores.contains(id)));
@@ -185,7 +187,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
         Body::Steps(_) => {
             Entry::OneKernel { helpers: include_str!("stay_on_this_thread.mlir"), may_ignore_parameters: false }
         }
-        Body::Gemm { .. } => Entry::Plain,
+        Body::Call { .. } => Entry::Plain,
     };
     let name = super::module_name(phase.line, procedure);
     let stablehlo = module(loops.out, &name, &parameters.into_iter().zip(is_stored).collect_vec(), &results, entry);
@@ -338,24 +340,24 @@ impl Loops<'_> {
         self.inputs.arrays.extend(carried.into_iter().zip(last));
     }
 
-    fn gemm(&mut self, arrays: [ArrayId; 3], parameters: &[Value]) {
-        let mut parameters = parameters.to_vec();
-        for (operand, array) in arrays.iter().enumerate() {
-            let offset = &mut parameters[3 + 3 * operand];
-            *offset = self.graph.add(*offset, self.starts[array.0 as usize]);
+    fn call(&mut self, target: &str, arrays: &[ArrayId], mut parameters: Vec<Value>, offsets: &[(usize, ArrayId)]) {
+        for &(position, array) in offsets {
+            parameters[position] = self.graph.add(parameters[position], self.starts[array.0 as usize]);
         }
         let (position, count) = (self.graph.fresh_var(), parameters.len() as i64);
         let parameters = self.graph.choose(position, &parameters);
         let parameters = self.fusion(&vec![(position, count)], parameters, |_, vector| vector);
-        let [left, right, result] = arrays.map(|array| self.inputs.arrays[&array].clone());
-        let alias =
-            "#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 3, operand_tuple_indices = []>";
-        let rest = format!(
-            "{{call_target_name = \"fxla_gemm\", api_version = 4 : i32, backend_config = {{}}, output_operand_aliases = [{alias}]}}"
+        let operands =
+            [&parameters].into_iter().chain(arrays.iter().map(|array| &self.inputs.arrays[array])).collect_vec();
+        let last = arrays.len();
+        let alias = format!(
+            "#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = {last}, operand_tuple_indices = []>"
         );
-        let result =
-            self.out.op("custom_call", &[&parameters, &left, &right, &result], &rest, result.ty, &result.shape);
-        self.inputs.arrays.insert(arrays[2], result);
+        let rest = format!(
+            "{{call_target_name = \"{target}\", api_version = 4 : i32, backend_config = {{}}, output_operand_aliases = [{alias}]}}"
+        );
+        let result = self.out.op("custom_call", &operands, &rest, operands[last].ty, &operands[last].shape);
+        self.inputs.arrays.insert(arrays[last - 1], result);
     }
 }
 

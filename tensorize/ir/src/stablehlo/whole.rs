@@ -9,7 +9,7 @@ use super::expression::{Emitter, Inputs};
 use super::module::{Entry, module};
 use super::writer::{Tensor, Writer};
 use crate::math::Flavour;
-use crate::{Action, ArrayId, Binary, Kernel, Op, Scalar, Storage, Type, passes};
+use crate::{Action, Apply, ArrayId, Binary, Kernel, Op, Scalar, Storage, Type, passes};
 
 /// How a product of single-precision matrices may be computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -88,9 +88,13 @@ impl Whole {
         write(&mut kernel, &mut out, &mut inputs);
         let stored = kernel.variables().filter(|id| kernel.stores(*id));
         let results = stored.map(|id| out.pad(&inputs.arrays[&id], &[0], &[padded(&kernel, id)])).collect_vec();
+        let has_routine = kernel.statements.iter().any(
+            |statement| matches!(&statement.action, Action::Store(store) if Apply::of(&kernel.graph, store).is_some()),
+        );
         let entry = match shards {
             Shards(2..) => Entry::Sharded(shards),
-            _ if is_for_cpu => Entry::OneKernel { helpers: "", may_ignore_parameters: true },
+            // A routine cannot be part of one kernel.
+            _ if is_for_cpu && !has_routine => Entry::OneKernel { helpers: "", may_ignore_parameters: true },
             _ => Entry::Plain,
         };
         let is_stored = kernel.variables().map(|id| kernel.stores(id)).collect();
@@ -112,9 +116,12 @@ fn length(kernel: &Kernel, id: ArrayId) -> i64 {
 
 fn prepare(kernel: &mut Kernel, flavour: Flavour) {
     passes::simplify(kernel);
+    passes::isolate_routines(kernel, false);
     let mut statements = std::mem::take(&mut kernel.statements);
     for statement in &mut statements {
-        if let Action::Store(store) = &mut statement.action {
+        if let Action::Store(store) = &mut statement.action
+            && Apply::of(&kernel.graph, store).is_none()
+        {
             passes::lower(kernel, &store.over.clone(), &mut store.values_mut(), flavour);
             passes::key_extrema(&mut kernel.graph, &mut store.values_mut());
         }
@@ -131,8 +138,12 @@ fn write(kernel: &mut Kernel, out: &mut Writer, inputs: &mut Inputs) {
             Storage::Table(values) => inputs.arrays.insert(id, out.constants(array.element, values, &shape)),
         };
     }
-    for statement in &kernel.statements {
+    for statement in kernel.statements.clone() {
         let Action::Store(store) = &statement.action else { continue };
+        if let Some(isolated) = passes::Isolated::of(kernel, store) {
+            super::routines::write(&kernel.graph, &isolated, out, inputs);
+            continue;
+        }
         let is_stencil = !passes::hazards(kernel, store).is_empty();
         let (graph, flat) = (&mut kernel.graph, inputs.arrays[&store.array].clone());
         let (units, mut address) = (passes::units_of(graph, store.value, flat.ty), store.subscripts[0]);

@@ -125,6 +125,9 @@ impl<'m> Evaluator<'_, 'm> {
 
     pub(super) fn user_call(&mut self, call: Node<'m>) -> Outcome<Vec<Symbol>> {
         let Some(callee) = call.text("callee") else { return refuse("it calls a procedure through a pointer") };
+        if let Some(result) = self.module_call(call)? {
+            return Ok(vec![result]);
+        }
         let function = self.lifter.symbol(callee).filter(|function| function.blocks(0).next().is_some());
         let operands = call.operands();
         let mut arguments = operands.iter().map(|&operand| self.symbol(operand)).collect::<Outcome<Vec<_>>>()?;

@@ -59,7 +59,11 @@ impl Evaluator<'_, '_> {
     pub(super) fn check_faults(&mut self) {
         for Fault { condition, message } in std::mem::take(&mut self.faults) {
             let graph = &self.kernel.graph;
-            if graph.reachable([condition]).into_iter().any(|value| matches!(graph.op(value), Op::Reduce(..))) {
+            if graph
+                .reachable([condition])
+                .into_iter()
+                .any(|value| matches!(graph.op(value), Op::Reduce(..) | Op::Apply(_)))
+            {
                 let byte = self.graph().convert(Type::I8, condition);
                 let kept = self.kernel.materialise(self.line, &[], byte);
                 let fault = self.graph().convert(Type::Bool, kept);

@@ -20,6 +20,7 @@ mod locations;
 mod loops;
 mod memory;
 mod model;
+mod module;
 mod nests;
 mod ordered;
 mod outside;
@@ -31,6 +32,7 @@ mod reductions;
 mod roots;
 mod sections;
 mod space;
+mod structured;
 mod subroutines;
 mod symbol;
 
@@ -232,7 +234,8 @@ impl<'l, 'm> Evaluator<'l, 'm> {
             "hlfir.reshape" => self.reshape(node)?,
             "hlfir.minloc" => self.extremum_location(node, Reducer::Min)?,
             "hlfir.maxloc" => self.extremum_location(node, Reducer::Max)?,
-            "hlfir.matmul" | "hlfir.dot_product" => self.product(node)?,
+            "hlfir.matmul" => self.structured_product(node)?.map_or_else(|| self.product(node), Ok)?,
+            "hlfir.dot_product" => self.product(node)?,
             "hlfir.sum" => self.reduction(node, Reducer::Sum)?,
             "hlfir.product" => self.reduction(node, Reducer::Product)?,
             "hlfir.minval" => self.reduction(node, Reducer::Min)?,

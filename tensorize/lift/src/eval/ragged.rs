@@ -64,6 +64,7 @@ impl Evaluator<'_, '_> {
                 && graph.reachable(values).into_iter().all(|value| match graph.op(value) {
                     Op::Reduce(_, ranges, _) => ranges.iter().all(is_fixed),
                     Op::Prefix { over, .. } => is_fixed(over),
+                    Op::Apply(apply) => apply.ranges().all(is_fixed) && graph.free(value).is_empty(),
                     _ => true,
                 })
         });

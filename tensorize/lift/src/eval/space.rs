@@ -114,7 +114,7 @@ impl<'m> Evaluator<'_, 'm> {
         }
         let is_bound = |var: &Var| elements.iter().chain(&self.space.over).any(|range| range.var == *var);
         let mut parts = graph.reachable_through([value], |part| !graph.free(part).iter().all(is_bound));
-        parts.retain(|part| graph.free(*part).iter().all(is_bound) && !matches!(graph.op(*part), Op::Loop(_)));
+        parts.retain(|part| graph.free(*part).iter().all(is_bound) && !graph.op(*part).is_aggregate());
         let held: FxHashMap<_, _> = parts.into_iter().map(|part| (part, self.hold(elements, part, changes))).collect();
         self.graph().rewrite(value, |graph, part, op| held.get(&part).copied().unwrap_or_else(|| graph.insert(op)))
     }

@@ -35,6 +35,7 @@ fn nests(kernel: &Kernel) -> BTreeMap<Vec<Value>, i64> {
         let Action::Store(store) = &statement.action else { continue };
         let reductions = graph.reachable(store.values()).into_iter().filter_map(|value| match graph.op(value) {
             Op::Reduce(_, over, _) => Some((graph.free(value), over)),
+            Op::Apply(apply) => Some((&[][..], &apply.operands[0].0)),
             _ => None,
         });
         let loops = reductions.chain([(&[][..], &store.over)]).collect_vec();

@@ -1,0 +1,116 @@
+//! Puts the operands and the result of each routine in memory that a library can use.
+
+use itertools::Itertools;
+
+use super::hoist::Matrix;
+use crate::{Action, Apply, Binary, Kernel, Op, Range, Routine, Statement, Store, Value};
+
+/// Afterwards a routine's operands are loads, and it is stored over its own ranges. Unless it `may_share` the program's
+/// arrays, each of them is all of a temporary.
+pub(crate) fn isolate_routines(kernel: &mut Kernel, may_share: bool) {
+    let mut has_routine = false;
+    for Statement { line, action } in std::mem::take(&mut kernel.statements) {
+        match action {
+            Action::Store(store) if Apply::of(&kernel.graph, &store).is_some() => {
+                has_routine = true;
+                isolate(kernel, line, store, may_share);
+            }
+            action => kernel.statements.push(Statement { line, action }),
+        }
+    }
+    if has_routine {
+        super::simplify(kernel);
+    }
+}
+
+fn isolate(kernel: &mut Kernel, line: u32, store: Store, may_share: bool) {
+    let Some((mut apply, at)) = Apply::of(&kernel.graph, &store).map(|(apply, at)| (apply.clone(), at.to_vec())) else {
+        return;
+    };
+    let ty = kernel.graph.ty(store.value);
+    let direct = address_in(kernel, &store, &apply.result, &at).map(|address| Op::Load(store.array, ty, vec![address]));
+    let direct = direct
+        .map(|load| kernel.graph.insert(load))
+        .filter(|load| may_share && layout(kernel, *load, &apply.result).is_some());
+    let result = direct.unwrap_or_else(|| temporary(kernel, &apply.result, store.value).1);
+    let place = layout(kernel, result, &apply.result).expect("a temporary is regular");
+
+    for (over, element) in &mut apply.operands {
+        let is_apart = |own: Matrix| {
+            let is_same = (&own.offset, &own.strides) == (&place.offset, &place.strides);
+            own.array != place.array || is_same && matches!(apply.routine, Routine::Fft | Routine::InverseFft)
+        };
+        if !(may_share && layout(kernel, *element, over).is_some_and(is_apart)) {
+            let (copy, load) = temporary(kernel, over, *element);
+            kernel.push(line, copy);
+            *element = load;
+        }
+    }
+    let graph = &mut kernel.graph;
+    let (over, Op::Load(array, _, address)) = (apply.result.clone(), graph.op(result).clone()) else { return };
+    let (here, of) =
+        (over.iter().map(|range| graph.index(range.var)).collect(), graph.insert(Op::Apply(Box::new(apply))));
+    let value = graph.insert(Op::Element(of, here));
+    let subscript = |(range, at): (&Range, Value)| {
+        if spanned(graph, &store, at, range).is_some() {
+            return (range.var, at);
+        }
+        // An array of another shape than the result must not read beyond it.
+        let last = graph.with(range.extent, Binary::Sub, 1);
+        let at = graph.min(at, last);
+        (range.var, graph.with(at, Binary::Max, 0))
+    };
+    let subscripts = over.iter().zip(at).map(subscript).collect_vec();
+    let copy = graph.substitute(result, &subscripts);
+    kernel.push(line, Store::new(over, array, address, value));
+    if direct.is_none() {
+        kernel.push(line, Store { value: copy, ..store });
+    }
+}
+
+/// The range of a store that `subscript` runs through, if it is as long as `range`.
+fn spanned(graph: &crate::Graph, store: &Store, subscript: Value, range: &Range) -> Option<Range> {
+    let is_it =
+        |own: &Range| own.extent == range.extent && matches!(*graph.op(subscript), Op::Var(var, _) if var == own.var);
+    store.over.iter().copied().find(is_it)
+}
+
+/// Where each point of `result` goes, if the store takes every one once.
+fn address_in(kernel: &mut Kernel, store: &Store, result: &[Range], at: &[Value]) -> Option<Value> {
+    let graph = &mut kernel.graph;
+    let own: Vec<Range> =
+        result.iter().zip(at).map(|(range, at)| spanned(graph, store, *at, range)).collect::<Option<_>>()?;
+    let bindings = own.iter().zip(result).map(|(own, range)| (own.var, graph.index(range.var))).collect_vec();
+    (own.len() == store.over.len() && own.iter().all_unique()).then(|| graph.substitute(store.subscripts[0], &bindings))
+}
+
+fn temporary(kernel: &mut Kernel, over: &[Range], value: Value) -> (Store, Value) {
+    let ty = kernel.graph.ty(value);
+    let (array, address) = kernel.flat_temporary(over, ty);
+    (Store::new(over.to_vec(), array, vec![address], value), kernel.graph.insert(Op::Load(array, ty, vec![address])))
+}
+
+fn layout(kernel: &Kernel, element: Value, over: &[Range]) -> Option<Matrix> {
+    let Op::Load(array, ty, ref address) = *kernel.graph.op(element) else { return None };
+    Matrix::at(&kernel.graph, array, ty, address[0], over).filter(|_| kernel.array(array).element == ty.part())
+}
+
+/// An isolated routine, as a library takes it.
+pub(crate) struct Isolated {
+    pub routine: Routine,
+    pub rank: u8,
+    /// The operands and then the result.
+    pub tensors: Vec<(crate::Type, Vec<Range>, Matrix)>,
+}
+
+impl Isolated {
+    pub fn of(kernel: &mut Kernel, store: &Store) -> Option<Self> {
+        let Apply { routine, rank, operands, result } = Apply::of(&kernel.graph, store)?.0.clone();
+        let stored = kernel.graph.insert(Op::Load(store.array, kernel.graph.ty(store.value), store.subscripts.clone()));
+        let tensor = |(over, load): (Vec<Range>, Value)| {
+            let layout = layout(kernel, load, &over).expect("routines are isolated before they are scheduled");
+            (kernel.graph.ty(load), over, layout)
+        };
+        Some(Self { routine, rank, tensors: operands.into_iter().chain([(result, stored)]).map(tensor).collect() })
+    }
+}
