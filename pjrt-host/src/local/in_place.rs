@@ -132,22 +132,23 @@ impl Prepared<'_> {
         let client = &self.device.client;
         let device = own_device() % client.device_count();
         let mut wraps = self.device.wraps[device].lock();
-        let lines = phase.operands.len().div_ceil(8).max(wraps.words.len());
+        let given = |operand| match operand {
+            Operand::Stage(position) => self.operands[position as usize],
+            Operand::Part => part as i64,
+            Operand::Parts => parts as i64,
+            Operand::Start(array, unit) => ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64,
+        };
+        let words = self.executable.tiled.words(phase, given);
+        let count = words.len();
+        let lines = count.div_ceil(8).max(wraps.words.len());
         wraps.words.resize(lines, Line([0; 8]));
-        for (word, operand) in wraps.words.iter_mut().flat_map(|line| &mut line.0).zip(&phase.operands) {
-            *word = match *operand {
-                Operand::Stage(position) => self.operands[position as usize],
-                Operand::Part => part as i64,
-                Operand::Parts => parts as i64,
-                Operand::Start(array, unit) => ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64,
-            };
-        }
+        wraps.words.iter_mut().flat_map(|line| &mut line.0).zip(words).for_each(|(place, word)| *place = word);
         let arrays = phase.arrays.iter().map(|&(array, unit, is_stored)| {
             let access = if is_stored { Access::Write } else { Access::Read };
             Place { unit, address: self.wrapped_at(array), count: TILED_LENGTH as usize, access }
         });
         let address = wraps.words.as_ptr().expose_provenance();
-        let words = Place { unit: Type::I64, address, count: phase.operands.len(), access: Access::Read };
+        let words = Place { unit: Type::I64, address, count, access: Access::Read };
         // SAFETY: the launch touches only the words and the stage's own elements.
         unsafe { wraps.run(client, device, executable, &[words].into_iter().chain(arrays).collect::<Vec<_>>()) }
     }

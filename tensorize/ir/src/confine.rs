@@ -28,7 +28,7 @@ pub struct Contract {
 
 impl Contract {
     pub fn accepts(&self, operands: &[i64]) -> bool {
-        let mut values = Evaluator::new(&self.graph, Operands { stage: operands, parts: 1 });
+        let mut values = Evaluator::new(&self.graph, Operands(|position| operands[position as usize]));
         let is_inside = |&(offset, allowed): &(Value, Interval)| {
             let offset = values.int(offset);
             Interval::new(offset, offset).within(allowed)

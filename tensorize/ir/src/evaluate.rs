@@ -21,12 +21,9 @@ pub(crate) trait Source {
 }
 
 /// A source for a schedule's sizes, which depend on operands alone.
-pub(crate) struct Operands<'a> {
-    pub stage: &'a [i64],
-    pub parts: i64,
-}
+pub(crate) struct Operands<F>(pub F);
 
-impl Source for Operands<'_> {
+impl<F: Fn(u32) -> i64> Source for Operands<F> {
     fn view(&self, _: ArrayId) -> Option<&View> {
         None
     }
@@ -36,7 +33,7 @@ impl Source for Operands<'_> {
     }
 
     fn operand(&self, position: u32) -> i64 {
-        if position == crate::schedule::PARTS { self.parts } else { self.stage[position as usize] }
+        self.0(position)
     }
 }
 
@@ -73,6 +70,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
         let key = match *self.graph.op(value) {
             Op::Const(scalar) => return scalar,
             Op::Var(var, _) => return self.bound[&var].0,
+            Op::Operand(position) => return Scalar::of(Type::I64, self.source.operand(position)),
             Op::Exit(of, position) => (of, position),
             _ => (value, 0),
         };
@@ -124,7 +122,6 @@ impl<'a, S: Source> Evaluator<'a, S> {
         let ty = graph.ty(value);
         let dim = |array, dim: u8| self.source.view(array).map(|view| view.dims[usize::from(dim)]);
         match *graph.op(value) {
-            Op::Operand(position) => Scalar::of(ty, self.source.operand(position)),
             Op::Extent(array, d) => Scalar::of(ty, dim(array, d).map_or(0, |dim| dim.extent)),
             Op::Lower(array, d) => Scalar::of(ty, dim(array, d).map_or(1, |dim| dim.lower)),
             Op::Present(array) => Scalar::bool(self.source.view(array).is_some()),
@@ -171,7 +168,9 @@ impl<'a, S: Source> Evaluator<'a, S> {
                 if ty.is_complex() { Scalar::complex(ty, element) } else { Scalar::real(ty, element.re) }
             }
             Op::Call(_) => unreachable!("the verifier refuses calls"),
-            Op::Const(_) | Op::Var(..) | Op::Loop(_) | Op::Apply(_) => unreachable!("`eval` answers these"),
+            Op::Const(_) | Op::Var(..) | Op::Operand(_) | Op::Loop(_) | Op::Apply(_) => {
+                unreachable!("`eval` answers these")
+            }
         }
     }
 

@@ -75,6 +75,26 @@ impl Graph {
         self.weighed(over, roots, Self::native_weight, NATIVE_TERM)
     }
 
+    /// What flang's code spends on the dense matrices that the reshapes in `roots` stand for.
+    pub(crate) fn dense_work(&mut self, roots: Vec<Value>) -> Value {
+        self.reachable(roots).into_iter().fold(self.real(Type::F64, 0.0), |total, value| match self.op(value).clone() {
+            Op::Apply(apply) if apply.routine == Routine::Reshape => {
+                let rows = apply.result.first();
+                let work = self.times_points(NATIVE_TERM, apply.result.iter().chain(rows).copied());
+                self.add(total, work)
+            }
+            _ => total,
+        })
+    }
+
+    fn times_points(&mut self, weight: f64, over: impl Iterator<Item = Range>) -> Value {
+        over.fold(self.real(Type::F64, weight), |term, range| {
+            let extent = self.with(range.extent, Binary::Max, 0);
+            let extent = self.convert(Type::F64, extent);
+            self.mul(term, extent)
+        })
+    }
+
     fn weighed(&mut self, over: &[Range], roots: &[Value], weight: fn(&Self, Value) -> f64, per_term: f64) -> Value {
         let ranges = self.ranges_in(over, roots.iter().copied());
         let mut weights = BTreeMap::from([((0..over.len()).collect::<Vec<_>>(), 2.0)]);
@@ -85,12 +105,9 @@ impl Graph {
             .collect();
         for value in values {
             if let Op::Apply(apply) = self.op(value) {
-                let (result, first) = (&apply.result[..], &apply.operands[0].0[..]);
-                let (over, weight) = match apply.routine {
-                    // Native code multiplies by a dense matrix instead.
-                    Routine::Reshape => ([first, &result[..result.len().min(1)]].concat(), per_term),
-                    routine if routine.is_transform() => (result.to_vec(), TRANSFORMED_POINT),
-                    _ => ([first, &result[1..]].concat(), 1.0),
+                let (over, weight) = match apply.routine.is_transform() {
+                    true => (apply.result.clone(), TRANSFORMED_POINT),
+                    false => (apply.operands[0].0.iter().chain(apply.result.last()).copied().collect(), 1.0),
                 };
                 *weights.entry((0..ranges.len()).filter(|&at| over.contains(&ranges[at])).collect()).or_default() +=
                     weight;
@@ -101,11 +118,7 @@ impl Graph {
                 (weight(self, value) + if terms.contains(&value) { per_term } else { 0.0 }) * trips;
         }
         weights.into_iter().fold(self.real(Type::F64, 0.0), |total, (used, weight)| {
-            let term = used.into_iter().fold(self.real(Type::F64, weight), |term, at| {
-                let extent = self.with(ranges[at].extent, Binary::Max, 0);
-                let extent = self.convert(Type::F64, extent);
-                self.mul(term, extent)
-            });
+            let term = self.times_points(weight, used.into_iter().map(|at| ranges[at]));
             self.add(total, term)
         })
     }

@@ -15,6 +15,7 @@ pub struct Template {
     pub(super) outlines: Vec<Outline>,
     /// For each array, the last statement that uses it.
     pub(super) last_use: Vec<usize>,
+    work_per_point: f64,
 }
 
 pub(super) struct Outline {
@@ -54,12 +55,15 @@ pub(super) struct Affine {
 impl Template {
     pub fn new(mut kernel: Kernel) -> Result<Self, Invalid> {
         kernel.verify()?;
-        let mut outlines = Vec::new();
+        let per_point = |statement: &Statement| kernel.graph.native_work_per_point(statement.action.values());
+        let work_per_point = kernel.statements.iter().map(per_point).fold(2.0, f64::max);
+        let mut outlines: Vec<Outline> = Vec::new();
         let mut last_use: Vec<Option<usize>> = Vec::new();
         for mut statement in std::mem::take(&mut kernel.statements) {
             give_own_variables(&mut kernel.graph, &mut statement.action);
             let is_new = |array: &ArrayId| last_use.get(array.0 as usize).is_none_or(Option::is_none);
             let new = kernel.arrays_used(&statement.action).into_iter().filter(is_new).collect_vec();
+            let dense_work = kernel.graph.dense_work(statement.action.values());
             for may_be_skipped in push_with_reductions_first(&mut kernel, statement, &new) {
                 let (position, action) = (outlines.len(), kernel.statements[outlines.len()].action.clone());
                 last_use.resize(kernel.arrays.len(), None);
@@ -70,6 +74,7 @@ impl Template {
                 outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
                 outlines.push(outline);
             }
+            outlines.last_mut().into_iter().for_each(|last| last.work = kernel.graph.add(last.work, dense_work));
         }
         let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
         // What is made before a repeat and used in it is needed on every trip.
@@ -80,7 +85,7 @@ impl Template {
                 *last = if (start..end).contains(last) { end } else { *last };
             }
         }
-        Ok(Self { kernel, outlines, last_use })
+        Ok(Self { kernel, outlines, last_use, work_per_point })
     }
 
     pub fn kernel(&self) -> &Kernel {
@@ -96,8 +101,7 @@ impl Template {
 
     /// The most native work that one point of a statement takes.
     pub fn work_per_point(&self) -> f64 {
-        let work = |statement: &Statement| self.kernel.graph.native_work_per_point(statement.action.values());
-        self.kernel.statements.iter().map(work).fold(2.0, f64::max)
+        self.work_per_point
     }
 }
 

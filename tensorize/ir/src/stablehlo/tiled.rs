@@ -10,7 +10,7 @@ use super::module::{Entry, module};
 use super::writer::{Tensor, Writer};
 use crate::evaluate::{Evaluator, Operands};
 use crate::schedule::{Body, Lanes, MIN_SHARED_WORK, PART, PARTS, Phase, Schedule, Step, schedule};
-use crate::{ArrayId, Kernel, Op, Storage, Type, Value};
+use crate::{ArrayId, Kernel, Op, Scalar, Storage, Type, Value};
 
 /// The length that every array is declared to have. XLA touches only the elements that a step names, so one
 /// executable serves any length, and no slice is ever clamped.
@@ -28,7 +28,7 @@ pub struct Tiled {
     work: Value,
 }
 
-/// A module that takes the operands and then the arrays, and returns those that it stores, in their own memory.
+/// A module that takes some words and then the arrays, and returns those that it stores, in their own memory.
 pub struct TiledPhase {
     pub stablehlo: String,
     /// If not, it is launched once, as part zero.
@@ -36,7 +36,8 @@ pub struct TiledPhase {
     work: Option<Value>,
     /// Whether optimising its code would never pay.
     pub is_trivial: bool,
-    pub operands: Vec<Operand>,
+    /// Expressions in operands alone.
+    words: Vec<Value>,
     /// Each with its type, and whether it is stored.
     pub arrays: Vec<(ArrayId, Type, bool)>,
 }
@@ -78,13 +79,36 @@ impl Tiled {
     }
 
     fn parts_for(&self, work: Value, operands: &[i64], most: usize) -> usize {
-        let work = Evaluator::new(&self.kernel.graph, Operands { stage: operands, parts: 1 }).eval(work).as_f64();
+        let work = self.size(work, operands, 1).as_f64();
         ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, most)
+    }
+
+    /// What a phase takes as its first parameter.
+    pub fn words(&self, phase: &TiledPhase, given: impl Fn(Operand) -> i64) -> impl ExactSizeIterator<Item = i64> {
+        let mut values = Evaluator::new(&self.kernel.graph, Operands(move |position| given(self.operand(position))));
+        phase.words.iter().map(move |word| values.int(*word))
+    }
+
+    fn operand(&self, position: u32) -> Operand {
+        match position {
+            PART => Operand::Part,
+            PARTS => Operand::Parts,
+            _ if position > u32::MAX / 2 => {
+                let array = ArrayId(FIRST_START - position);
+                Operand::Start(array, self.kernel.array(array).element)
+            }
+            _ => Operand::Stage(position),
+        }
+    }
+
+    /// The value of a size, which depends on a stage's operands and on the number of parts.
+    fn size(&self, size: Value, operands: &[i64], parts: usize) -> Scalar {
+        let operand = |position| if position == PARTS { parts as i64 } else { operands[position as usize] };
+        Evaluator::new(&self.kernel.graph, Operands(operand)).eval(size)
     }
 
     /// The temporaries that a launch must provide, with their sizes in bytes and the phases that use them.
     pub fn scratch(&self, operands: &[i64], parts: usize) -> Vec<(ArrayId, usize, std::ops::RangeInclusive<usize>)> {
-        let mut values = Evaluator::new(&self.kernel.graph, Operands { stage: operands, parts: parts as i64 });
         let used = self.phases.iter().flat_map(|phase| &phase.arrays).map(|(id, ..)| *id);
         let temporaries = used.filter(|id| self.kernel.array(*id).storage == Storage::Temporary).sorted().dedup();
         let describe = |id| {
@@ -93,7 +117,7 @@ impl Tiled {
             let first = users.next().unwrap_or(0);
             (
                 id,
-                (values.int(array.extents[0]) as usize).saturating_mul(array.element.bytes()),
+                (self.size(array.extents[0], operands, parts).as_i64() as usize).saturating_mul(array.element.bytes()),
                 first..=users.next_back().unwrap_or(first),
             )
         };
@@ -158,8 +182,17 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     let operands = graph
         .operands(graph.reachable(roots.into_iter().chain(used.iter().map(|id| starts[id.0 as usize])).chain([zero])));
 
+    let mut words = operands.iter().map(|operand| graph.insert(Op::Operand(*operand))).collect_vec();
+    if let Body::Call { parameters, offsets, .. } = &mut phase.body {
+        offsets.iter().for_each(|&(at, array)| parameters[at] = graph.add(parameters[at], starts[array.0 as usize]));
+        // With nothing else to compute, XLA generates no code, and is sure to stay on the calling thread.
+        if graph.loads(parameters.clone()).is_empty() {
+            words = std::mem::take(parameters);
+        }
+    }
+
     let mut out = Writer::default();
-    let mut parameters = vec![out.fresh(Type::I64, &[operands.len() as i64])];
+    let mut parameters = vec![out.fresh(Type::I64, &[words.len() as i64])];
     parameters.extend(used.iter().map(|id| out.fresh(declared[id.0 as usize].element, &[TILED_LENGTH])));
     let mut inputs = Inputs { operands: Some((parameters[0].clone(), operands.clone())), ..Inputs::default() };
     inputs.arrays.extend(used.iter().copied().zip(parameters[1..].iter().cloned()));
@@ -179,7 +212,10 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
             loops.previous = Some(loops.out.close_fusion(outer, &first));
             loops.steps(steps);
         }
-        Body::Call { target, arrays, parameters, offsets } => loops.call(target, arrays, parameters.clone(), offsets),
+        Body::Call { target, arrays, parameters: computed, .. } => {
+            let given = if computed.is_empty() { parameters[0].clone() } else { loops.vector(computed) };
+            loops.call(target, &given, arrays);
+        }
     }
     let results = stores.iter().map(|id| loops.inputs.arrays[id].clone()).collect_vec();
     let is_stored = [false].into_iter().chain(used.iter().map(|id| stores.contains(id)));
@@ -191,21 +227,13 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     };
     let name = super::module_name(phase.line, procedure);
     let stablehlo = module(loops.out, &name, &parameters.into_iter().zip(is_stored).collect_vec(), &results, entry);
-    let operand = |operand| match operand {
-        PART => Operand::Part,
-        PARTS => Operand::Parts,
-        _ if operand > u32::MAX / 2 => {
-            Operand::Start(ArrayId(FIRST_START - operand), declared[(FIRST_START - operand) as usize].element)
-        }
-        _ => Operand::Stage(operand),
-    };
     let arrays = used.iter().map(|id| (*id, declared[id.0 as usize].element, stores.contains(id))).collect();
     TiledPhase {
         stablehlo,
         is_parallel: phase.is_parallel,
         is_trivial: phase.is_trivial,
         work: phase.work,
-        operands: operands.into_iter().map(operand).collect(),
+        words,
         arrays,
     }
 }
@@ -340,15 +368,15 @@ impl Loops<'_> {
         self.inputs.arrays.extend(carried.into_iter().zip(last));
     }
 
-    fn call(&mut self, target: &str, arrays: &[ArrayId], mut parameters: Vec<Value>, offsets: &[(usize, ArrayId)]) {
-        for &(position, array) in offsets {
-            parameters[position] = self.graph.add(parameters[position], self.starts[array.0 as usize]);
-        }
-        let (position, count) = (self.graph.fresh_var(), parameters.len() as i64);
-        let parameters = self.graph.choose(position, &parameters);
-        let parameters = self.fusion(&vec![(position, count)], parameters, |_, vector| vector);
+    fn vector(&mut self, values: &[Value]) -> Tensor {
+        let position = self.graph.fresh_var();
+        let element = self.graph.choose(position, values);
+        self.fusion(&vec![(position, values.len() as i64)], element, |_, vector| vector)
+    }
+
+    fn call(&mut self, target: &str, parameters: &Tensor, arrays: &[ArrayId]) {
         let operands =
-            [&parameters].into_iter().chain(arrays.iter().map(|array| &self.inputs.arrays[array])).collect_vec();
+            [parameters].into_iter().chain(arrays.iter().map(|array| &self.inputs.arrays[array])).collect_vec();
         let last = arrays.len();
         let alias = format!(
             "#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = {last}, operand_tuple_indices = []>"
