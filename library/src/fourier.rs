@@ -102,10 +102,13 @@ unsafe fn complex<T: Precision>(
         let (length, is_first) = (to.dims[dim].extent, dim == dims.start);
         let plan = &plans_for::<T>(length).complex.plan_fft(length, direction);
         let start = || {
-            let mut scratch = vec![Complex::zero(); plan.get_outofplace_scratch_len()];
-            move |input: &mut [Complex<T>], output: &mut [Complex<T>]| {
-                if let Some(scale) = scale.filter(|_| is_first) {
-                    input.iter_mut().for_each(|z| *z = z.scale(scale));
+            let mut scratch =
+                vec![Complex::zero(); plan.get_outofplace_scratch_len().max(plan.get_immutable_scratch_len())];
+            move |lent: Option<&[Complex<T>]>, input: &mut [Complex<T>], output: &mut [Complex<T>]| {
+                match (lent, scale.filter(|_| is_first)) {
+                    (Some(line), None) => return plan.process_immutable_with_scratch(line, output, &mut scratch),
+                    (_, Some(scale)) => scaled(lent, input, scale),
+                    (None, None) => {}
                 }
                 plan.process_outofplace_with_scratch(input, output, &mut scratch);
             }
@@ -120,7 +123,8 @@ unsafe fn from_reals<T: Precision>(from: &Tensor, to: &Tensor, team: &dyn Team) 
     let plan = &plans_for::<T>(length).real.plan_fft_forward(length);
     let start = || {
         let mut scratch = plan.make_scratch_vec();
-        move |input: &mut [T], output: &mut [Complex<T>]| {
+        move |lent: Option<&[T]>, input: &mut [T], output: &mut [Complex<T>]| {
+            lent.into_iter().for_each(|line| input.copy_from_slice(line));
             plan.process_with_scratch(input, output, &mut scratch).expect("the lines have the plan's length");
         }
     };
@@ -133,8 +137,8 @@ unsafe fn to_reals<T: Precision>(from: &Tensor, to: &Tensor, scale: T, team: &dy
     let plan = &plans_for::<T>(length).real.plan_fft_inverse(length);
     let start = || {
         let mut scratch = plan.make_scratch_vec();
-        move |input: &mut [Complex<T>], output: &mut [T]| {
-            input.iter_mut().for_each(|z| *z = z.scale(scale));
+        move |lent: Option<&[Complex<T>]>, input: &mut [Complex<T>], output: &mut [T]| {
+            scaled(lent, input, scale);
             // No real signal has these parts, and NumPy drops them too.
             input[0].im = T::zero();
             if length.is_multiple_of(2) {
@@ -145,4 +149,12 @@ unsafe fn to_reals<T: Precision>(from: &Tensor, to: &Tensor, scale: T, team: &dy
     };
     // SAFETY: as for `transform`.
     unsafe { Lines { from, to, dim: 0, length: length / 2 + 1 }.run(team, start) };
+}
+
+/// Leaves the line in `input`, times `scale`.
+fn scaled<T: Precision>(lent: Option<&[Complex<T>]>, input: &mut [Complex<T>], scale: T) {
+    match lent {
+        Some(line) => input.iter_mut().zip(line).for_each(|(to, from)| *to = from.scale(scale)),
+        None => input.iter_mut().for_each(|z| *z = z.scale(scale)),
+    }
 }

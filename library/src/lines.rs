@@ -20,11 +20,12 @@ pub(crate) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// `start` gives each thread the function that makes a line of the result, and that may spoil its input.
+    /// `start` gives each thread the function that makes a line of the result. It is given the line where it lies if
+    /// it can be, and otherwise in the buffer, which it may spoil either way.
     ///
     /// # Safety
     /// As for [`crate::apply`], with elements of `S` and `D`, and with equal extents in the other dimensions.
-    pub unsafe fn run<S: Copy + Zero, D: Copy + Zero, F: FnMut(&mut [S], &mut [D])>(
+    pub unsafe fn run<S: Copy + Zero, D: Copy + Zero, F: FnMut(Option<&[S]>, &mut [S], &mut [D])>(
         &self,
         team: &dyn Team,
         start: impl Fn() -> F + Sync,
@@ -36,12 +37,16 @@ impl Lines<'_> {
         others.sort_by_key(|[from, to]| from.stride.abs().min(to.stride.abs()));
         let nearest = if others.is_empty() { [Dim { extent: 1, stride: 0 }; 2] } else { others.remove(0) };
         let is_direct = to.stride == 1 && self.to.address.is_multiple_of(align_of::<D>());
+        let is_lent = is_direct
+            && (from.stride, from.extent) == (1, self.length)
+            && self.from.address != self.to.address
+            && self.from.address.is_multiple_of(align_of::<S>());
         let abreast = if from.stride == 1 && is_direct { 1 } else { (ABREAST / size_of::<D>()).min(nearest[1].extent) };
         let outer: usize = others.iter().map(|[_, to]| to.extent).product();
         let (lines, longest) = (outer * nearest[1].extent, to.extent.max(self.length));
 
         divide(team, 40 * lines * longest, lines, |part, parts| {
-            let (mut transform, pitch) = (start(), longest + PADDING);
+            let (mut transform, pitch) = (start(), longest.next_multiple_of(2 * PADDING) + PADDING);
             let mut inputs = vec![S::zero(); abreast * pitch];
             let mut outputs = vec![D::zero(); if is_direct { 0 } else { abreast * pitch }];
             let (mut line, end) = (lines * part / parts, lines * (part + 1) / parts);
@@ -58,7 +63,10 @@ impl Lines<'_> {
                 // SAFETY: the caller's promise. These lines are this thread's, and are read before they are stored.
                 unsafe {
                     let strides = [[from.stride, nearest[0].stride], [1, pitch as isize]];
-                    copy(source, inputs.as_mut_ptr(), [from.extent, count], strides);
+                    let lent = is_lent.then(|| slice::from_raw_parts(source, self.length));
+                    if !is_lent {
+                        copy(source, inputs.as_mut_ptr(), [from.extent, count], strides);
+                    }
                     for (lane, input) in inputs.chunks_mut(pitch).take(count).enumerate() {
                         let output = match is_direct {
                             true => {
@@ -67,7 +75,7 @@ impl Lines<'_> {
                             false => &mut outputs[lane * pitch..][..to.extent],
                         };
                         input[from.extent..self.length].fill(S::zero());
-                        transform(&mut input[..self.length], output);
+                        transform(lent, &mut input[..self.length], output);
                     }
                     if !is_direct {
                         copy(
@@ -88,12 +96,18 @@ impl Lines<'_> {
 ///
 /// # Safety
 /// Both sides are live and apart.
-unsafe fn copy<T>(from: *const T, to: *mut T, [length, lanes]: [usize; 2], [source, target]: [[isize; 2]; 2]) {
+pub(crate) unsafe fn copy<T>(
+    from: *const T,
+    to: *mut T,
+    [length, lanes]: [usize; 2],
+    [source, target]: [[isize; 2]; 2],
+) {
     // SAFETY: the caller's promise.
     unsafe {
-        if source[0] == 1 && target[0] == 1 {
+        if source[0] == target[0] && source[0].abs() == 1 && length > 0 {
+            let lowest = source[0].min(0) * (length as isize - 1);
             for lane in 0..lanes as isize {
-                let (from, to) = (from.offset(lane * source[1]), to.offset(lane * target[1]));
+                let (from, to) = (from.offset(lowest + lane * source[1]), to.offset(lowest + lane * target[1]));
                 to.cast::<u8>().copy_from_nonoverlapping(from.cast(), length * size_of::<T>());
             }
             return;

@@ -8,6 +8,7 @@ use std::ops::Range;
 use gemm::Parallelism;
 use num_complex::{Complex32, Complex64, ComplexFloat};
 
+use crate::lines::copy;
 use crate::{Dim, Tensor};
 
 pub(crate) trait Number: ComplexFloat + From<<Self as ComplexFloat>::Real> + Send + Sync + 'static {
@@ -54,6 +55,13 @@ impl<T: Number> Matrix<T> {
         Self { first, dims: [tensor.dims[0], tensor.dims[1]], is_conjugated: false }
     }
 
+    /// Gives `work` a packed matrix of zeros.
+    pub fn with_scratch([rows, columns]: [usize; 2], work: impl FnOnce(Self)) {
+        let mut memory = vec![T::zero(); rows * columns];
+        let dims = [Dim { extent: rows, stride: 1 }, Dim { extent: columns, stride: rows as isize }];
+        work(Self { first: memory.as_mut_ptr(), dims, is_conjugated: false });
+    }
+
     pub fn rows(self) -> usize {
         self.dims[0].extent
     }
@@ -96,6 +104,28 @@ impl<T: Number> Matrix<T> {
         assert!(row < self.rows() && column < self.columns());
         // SAFETY: the invariant.
         unsafe { self.address(row, column).write_unaligned(element) }
+    }
+
+    /// Copies the elements as they lie, which is fastest if both matrices have their columns in one piece.
+    pub fn copy_from(self, other: Self) {
+        assert!([self.rows(), self.columns()] == [other.rows(), other.columns()] && !other.is_conjugated);
+        let strides = [other, self].map(|matrix| matrix.dims.map(|dim| dim.stride));
+        // SAFETY: the invariant.
+        unsafe { copy(other.first, self.first, [self.rows(), self.columns()], strides) }
+    }
+
+    pub fn fill_with_zeros(self) {
+        let (zero, strides) = (T::zero(), self.dims.map(|dim| dim.stride));
+        // SAFETY: the invariant.
+        unsafe { copy(&raw const zero, self.first, [self.columns(), self.rows()], [[0, 0], [strides[1], strides[0]]]) }
+    }
+
+    /// Copies a block of at most `R` rows and `C` columns to `rows`, or back.
+    pub fn exchange<const R: usize, const C: usize>(self, rows: &mut [[T; C]; R], is_back: bool) {
+        let dims = [Dim { extent: R, stride: C as isize }, Dim { extent: C, stride: 1 }];
+        let near = Self { first: rows.as_mut_ptr().cast(), dims, is_conjugated: false };
+        let near = near.block(0..self.rows(), 0..self.columns());
+        if is_back { self.copy_from(near) } else { near.copy_from(self) }
     }
 
     pub fn subtract_product(self, a: Self, b: Self) {

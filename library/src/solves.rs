@@ -11,6 +11,8 @@ use crate::{Team, divide};
 const LEAF: usize = 16;
 /// How many right-hand sides a leaf takes side by side.
 const LANES: usize = 8;
+/// The rows of a factor that are solved together.
+const STRIP: usize = 264;
 
 /// The two parts of `0..n`, the first a whole number of leaves.
 fn halves(n: usize) -> (Range<usize>, Range<usize>) {
@@ -26,9 +28,9 @@ fn share(count: usize, part: usize, parts: usize) -> Range<usize> {
 pub(crate) fn solve_lower<T: Number>(a: Matrix<T>, b: Matrix<T>, x: Matrix<T>, team: &dyn Team) {
     let (n, m) = (x.rows(), x.columns());
     divide(team, n * n * m, m, |part, parts| {
-        let columns = share(m, part, parts);
-        columns.clone().for_each(|j| (0..n).for_each(|i| x.set(i, j, b.get(i, j))));
-        substitute(a, x.block(0..n, columns));
+        let [b, x] = [b, x].map(|all| all.block(0..n, share(m, part, parts)));
+        x.copy_from(b);
+        substitute(a, x);
     });
 }
 
@@ -49,14 +51,14 @@ fn substitute_leaf<T: Number>(a: Matrix<T>, x: Matrix<T>) {
     let dividers: [_; LEAF] = std::array::from_fn(|i| near[i][i].divider());
     let mut known = [[T::zero(); LANES]; LEAF];
     for start in (0..x.columns()).step_by(LANES) {
-        let lanes = LANES.min(x.columns() - start);
-        (0..lanes).for_each(|lane| (0..n).for_each(|i| known[i][lane] = x.get(i, start + lane)));
+        let x = x.block(0..n, start..x.columns().min(start + LANES));
+        x.exchange(&mut known, false);
         for i in 0..n {
             let subtract =
                 |row: [T; LANES], k: usize| std::array::from_fn(|lane| row[lane] - near[i][k] * known[k][lane]);
             known[i] = (0..i).fold(known[i], subtract).map(&dividers[i]);
         }
-        (0..lanes).for_each(|lane| (0..n).for_each(|i| x.set(i, start + lane, known[i][lane])));
+        x.exchange(&mut known, true);
     }
 }
 
@@ -65,8 +67,8 @@ pub(crate) fn cholesky<T: Number>(a: Matrix<T>, l: Matrix<T>, team: &dyn Team) {
     let n = l.rows();
     divide(team, 4 * n * n, n, |part, parts| {
         for j in (part..n).step_by(parts) {
-            (0..j).for_each(|i| l.set(i, j, T::zero()));
-            (j..n).for_each(|i| l.set(i, j, a.get(i, j)));
+            l.block(0..j, j..j + 1).fill_with_zeros();
+            l.block(j..n, j..j + 1).copy_from(a.block(j..n, j..j + 1));
         }
     });
     factorise(l, team);
@@ -82,7 +84,17 @@ fn factorise<T: Number>(l: Matrix<T>, team: &dyn Team) {
     let rest = l.block(second.clone(), second);
     factorise(known, team);
     divide(team, k * k * m, m, |part, parts| {
-        substitute(known.conjugated(), panel.block(share(m, part, parts), 0..k).transposed());
+        let own = share(m, part, parts);
+        // Packed, the columns of a strip cannot evict each other, as they do when n is a power of two.
+        Matrix::with_scratch([STRIP.min(own.len()), k], |packed| {
+            for start in own.clone().step_by(STRIP) {
+                let strip = panel.block(start..own.end.min(start + STRIP), 0..k);
+                let packed = packed.block(0..strip.rows(), 0..k);
+                packed.copy_from(strip);
+                substitute(known.conjugated(), packed.transposed());
+                strip.copy_from(packed);
+            }
+        });
     });
     divide(team, k * m * m, m, |part, parts| {
         // Each part has the same area of the triangle.
@@ -107,7 +119,7 @@ fn factorise_leaf<T: Number>(l: Matrix<T>) {
 fn subtract_square<T: Number>(l: Matrix<T>, panel: Matrix<T>, columns: Range<usize>) {
     let rows = |rows: Range<usize>| panel.block(rows, 0..panel.columns());
     let (start, end) = (columns.start, columns.end);
-    let is_small = columns.len() <= 2 * LEAF;
+    let is_small = columns.len() <= 4 * LEAF;
     let below = if is_small { start } else { end }..l.rows();
     l.block(below.clone(), columns.clone())
         .subtract_product(rows(below), rows(columns.clone()).transposed().conjugated());

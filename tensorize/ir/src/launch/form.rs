@@ -43,8 +43,9 @@ pub(super) enum AccessForm {
     Idle,
     /// A scalar that the host has read: its bits, eight bytes to a slot.
     Scalar([Slot; 2]),
-    /// At `offset + Σ stride · var + Σ irregular` units into a block, with one stride for each of the outline's ranges.
-    Block { block: usize, offset: Slot, strides: Vec<Slot>, irregular: Vec<Irregular<Slot>> },
+    /// At `offset + width · Σ stride · var + Σ irregular` units into a block, with one stride for each of the outline's
+    /// ranges. The width shows a library that strides are whole elements, even once they are operands.
+    Block { block: usize, offset: Slot, width: i64, strides: Vec<Slot>, irregular: Vec<Irregular<Slot>> },
 }
 
 /// A subscript that is not folded into the strides.

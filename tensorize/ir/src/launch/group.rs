@@ -60,7 +60,8 @@ impl Launch<'_> {
                             }
                         }
                         Some((touch, Some((block, start)))) => {
-                            touch.form(block, start, form.blocks[block].unit, &mut numbers)
+                            let element = self.template.kernel.array(touch.array).element;
+                            touch.form(block, start, [element, form.blocks[block].unit], &mut numbers)
                         }
                     },
                 );
@@ -149,8 +150,10 @@ impl Touch {
         !self.is_store && !moves && !is_internal(self.origin)
     }
 
-    fn form(&self, block: usize, start: i64, unit: Type, numbers: &mut Numbers) -> AccessForm {
+    fn form(&self, block: usize, start: i64, [element, unit]: [Type; 2], numbers: &mut Numbers) -> AccessForm {
         let units = |bytes: i64| bytes / unit.bytes() as i64;
+        let is_whole = self.strides.iter().all(|stride| stride % element.bytes() as i64 == 0);
+        let width = if is_whole { units(element.bytes() as i64) } else { 1 };
         let irregular = |irregular: &Irregular<i64>| Irregular {
             dim: irregular.dim,
             stride: numbers.push(Role::Size, units(irregular.stride)),
@@ -164,7 +167,8 @@ impl Touch {
             block,
             irregular: self.irregular.iter().map(irregular).collect(),
             offset: numbers.push(Role::Offset, units(self.origin - start)),
-            strides: self.strides.iter().map(|stride| numbers.push(Role::Size, units(*stride))).collect(),
+            width,
+            strides: self.strides.iter().map(|stride| numbers.push(Role::Size, units(*stride) / width)).collect(),
         }
     }
 }

@@ -148,9 +148,11 @@ impl Copier<'_> {
     }
 
     fn address(&mut self, access: &Access, form: &AccessForm) -> Option<(ArrayId, Value)> {
-        let AccessForm::Block { block, offset, strides, irregular } = form else { return None };
-        let offset = self.slot(*offset);
-        let mut address = self.add_steps(offset, strides.iter().copied().enumerate());
+        let AccessForm::Block { block, offset, width, strides, irregular } = form else { return None };
+        let (offset, zero) = (self.slot(*offset), self.graph.int(0));
+        let elements = self.add_steps(zero, strides.iter().copied().enumerate());
+        let units = self.graph.with(elements, Binary::Mul, *width);
+        let mut address = self.graph.add(offset, units);
         for irregular in irregular {
             let subscript = &access.subscripts[irregular.dim];
             let mut position = match subscript.affine.as_ref().zip(irregular.affine.split_first()) {

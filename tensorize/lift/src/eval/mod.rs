@@ -192,7 +192,8 @@ impl<'l, 'm> Evaluator<'l, 'm> {
         let symbol = match node.name() {
             "hlfir.assign" => {
                 self.conform_assignment(node)?;
-                return self.assign(node.operand(0), node.operand(1), node.attribute("realloc").is_some());
+                self.assign(node.operand(0), node.operand(1), node.attribute("realloc").is_some())?;
+                return self.check_assigned_factor(node).map(|()| Vec::new());
             }
             "fir.store" => return self.assign(node.operand(0), node.operand(1), false),
             "hlfir.where" | "hlfir.forall" | "hlfir.region_assign" => return self.ordered(node),

@@ -141,16 +141,37 @@ impl<'m> Evaluator<'_, 'm> {
     fn cholesky(&mut self, call: Node<'m>) -> Outcome<View> {
         let (a, n) = self.square(call, "cholesky")?;
         let mut factor = apply(self.graph(), Routine::Cholesky, 2, &[a], &[n, n])?;
-        // The check is a statement of its own, which would factorise again.
-        if self.depth <= 1
-            && self.inlining.frames.is_empty()
-            && self.space.over.is_empty()
-            && self.space.elements.is_none()
-            && !self.is_in_nest()
-        {
+        // The check is a statement of its own, which would factorise again unless it reads the factor from memory.
+        let is_run_once = self.depth == 1 && self.inlining.frames.is_empty() && !self.is_in_nest();
+        if is_run_once && self.space.over.is_empty() && self.space.elements.is_none() {
+            let mut users = call.parent().into_iter().flat_map(|value| value.result(0).users());
+            if users.any(|user| self.assigned_factor(user) == Some(call)) {
+                return Ok(factor);
+            }
             self.check_faults();
             factor.element = self.kernel.materialise(self.line, &factor.over, factor.element);
         }
+        self.require_positive_diagonal(&factor, n)?;
+        Ok(factor)
+    }
+
+    /// The call of `cholesky` whose result an assignment stores as it is.
+    fn assigned_factor(&self, node: Node<'m>) -> Option<Node<'m>> {
+        let value = Some(node).filter(|node| node.name() == "hlfir.assign")?.operand(0);
+        let is_it = |call: &Node| call.text("callee").and_then(module_function) == Some("cholesky");
+        let call = value.defined_by("hlfir.eval_in_mem")?.body(0).find(is_it)?;
+        (self.type_of(value).element == self.type_of(node.operand(1)).element).then_some(call)
+    }
+
+    pub(super) fn check_assigned_factor(&mut self, assignment: Node<'m>) -> Outcome<()> {
+        if self.assigned_factor(assignment).is_none() {
+            return Ok(());
+        }
+        let factor = self.view(assignment.operand(1))?;
+        self.require_positive_diagonal(&factor, factor.over[0].extent)
+    }
+
+    fn require_positive_diagonal(&mut self, factor: &View, n: Value) -> Outcome<()> {
         let graph = self.graph();
         let diagonal = tabulate(graph, &[n], |graph, here| factor.at(graph, &[here[0]; 2]))?;
         let is_complex = graph.ty(diagonal.element).is_complex();
@@ -160,7 +181,7 @@ impl<'m> Evaluator<'_, 'm> {
         let is_bad = graph.unary(Unary::Not, is_positive);
         let any = graph.reduce(Reducer::Or, &diagonal.over, is_bad);
         self.fault(any, "the matrix of `cholesky` is not positive definite".to_owned());
-        Ok(factor)
+        Ok(())
     }
 
     fn solve_triangular(&mut self, call: Node<'m>) -> Outcome<View> {
