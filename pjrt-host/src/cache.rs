@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use blake3::Hash;
 
 use crate::locate::{entries, path_variable};
-use crate::{Client, CompileOptions, Executable, Result};
+use crate::{Ahead, Client, CompileOptions, Executable, Result};
 
 const DEFAULT_LIMIT: u64 = 1 << 30;
 const ENTRY: &str = ".fxla";
@@ -24,17 +24,19 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Entries are spread over this many folders, each with its part of the limit, so that a store lists only one.
 const SHARDS: u8 = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Cache {
     /// `None` for a user with no home.
     folder: Option<PathBuf>,
     limit: u64,
+    ahead: Option<&'static Ahead>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     Compiled,
     Disk,
+    Bundle,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +49,12 @@ impl Cache {
     /// A cache of at most `limit` bytes. The least recently used entries go first.
     pub fn new(folder: &Path, limit: u64) -> Self {
         // Absolute, so that the program may change directory.
-        Self { folder: std::path::absolute(folder).ok(), limit }
+        Self { folder: std::path::absolute(folder).ok(), limit, ahead: None }
+    }
+
+    /// Looks in the program's bundle first.
+    pub fn with(self, ahead: &'static Ahead) -> Self {
+        Self { ahead: Some(ahead), ..self }
     }
 
     /// `FXLA_CACHE_DIR`, else `fxla` in the XDG cache.
@@ -65,6 +72,21 @@ impl Cache {
     }
 
     pub fn compile_cached(
+        &self,
+        client: &Client,
+        stablehlo: &str,
+        options: &CompileOptions,
+    ) -> Result<(Executable, Origin)> {
+        let bundled = self.ahead.and_then(|ahead| ahead.find(client, stablehlo, options));
+        let found = bundled.map_or_else(
+            || self.load_or_compile(client, stablehlo, options),
+            |executable| Ok((executable, Origin::Bundle)),
+        )?;
+        self.ahead.map_or(Ok(()), |ahead| ahead.record(client, stablehlo, options, &found.0))?;
+        Ok(found)
+    }
+
+    fn load_or_compile(
         &self,
         client: &Client,
         stablehlo: &str,
@@ -140,7 +162,7 @@ impl Cache {
     }
 }
 
-fn user() -> u32 {
+pub(crate) fn user() -> u32 {
     // SAFETY: the call has no conditions.
     unsafe { libc::geteuid() }
 }
@@ -176,35 +198,44 @@ fn evict(shard: &Path, room: u64) {
     }
 }
 
+/// `XLA_FLAGS`, or the flags in the file that it names.
+pub(crate) fn user_flags() -> String {
+    let flags = std::env::var_os("XLA_FLAGS").unwrap_or_default();
+    String::from_utf8_lossy(&fs::read(&flags).unwrap_or(flags.into_encoded_bytes())).into_owned()
+}
+
 /// A hash of everything that changes the code.
 fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> Hash {
-    let user_flags = std::env::var_os("XLA_FLAGS").unwrap_or_default();
-    let parts: [(&str, &[u8]); 11] = [
-        ("fxla", env!("CARGO_PKG_VERSION").as_bytes()),
-        ("program", stablehlo.as_bytes()),
-        ("options", &client.encode(options)),
-        ("XLA_FLAGS", user_flags.as_encoded_bytes()),
-        // XLA_FLAGS may name a file of flags instead.
-        ("flag file", &fs::read(&user_flags).unwrap_or_default()),
-        ("plugin", client.plugin().identity().as_bytes()),
-        ("platform", client.platform().as_bytes()),
-        ("platform version", client.platform_version().as_bytes()),
-        ("device", client.device_kind().as_bytes()),
-        // XLA splits loops by the size of its pool, which follows the number of devices.
-        ("devices", &client.device_count().to_le_bytes()),
-        ("processor", if client.is_cpu() { PROCESSOR.as_bytes() } else { &[] }),
-    ];
+    let (options, flags, properties) = (client.encode(options), user_flags(), client.properties());
+    let own = [env!("CARGO_PKG_VERSION").as_bytes(), stablehlo.as_bytes(), &options, flags.as_bytes()];
     let mut hasher = blake3::Hasher::new();
-    for (name, part) in parts {
-        hasher.update(name.as_bytes()).update(&part.len().to_le_bytes()).update(part);
+    for part in own.into_iter().chain(properties.iter().map(|(_, value)| value.as_bytes())) {
+        hasher.update(&part.len().to_le_bytes()).update(part);
     }
     hasher.finalize()
 }
 
-/// The first processor's model and features: nodes of several kinds may share a home folder.
+impl Client {
+    /// What its executables hold for. Bundles keep these names and values.
+    pub(crate) fn properties(&self) -> [(&'static str, String); 6] {
+        [
+            ("platform", self.platform().to_owned()),
+            ("device", self.device_kind().to_owned()),
+            ("plugin", self.plugin().identity().to_owned()),
+            ("platform version", self.platform_version().to_owned()),
+            ("processor", if self.is_cpu() { PROCESSOR.clone() } else { String::new() }),
+            // XLA splits loops by the size of its pool, which follows the number of devices.
+            ("number of threads or devices", self.device_count().to_string()),
+        ]
+    }
+}
+
+/// The first processor's model and a hash of its features: nodes of several kinds may share a home folder.
 static PROCESSOR: LazyLock<String> = LazyLock::new(|| {
-    const FIELDS: [&str; 7] = ["vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part"];
     let lines = File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
-    let first = lines.map_while(io::Result::ok).take_while(|line| !line.is_empty());
-    first.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect()
+    let first: Vec<String> = lines.map_while(io::Result::ok).take_while(|line| !line.is_empty()).collect();
+    let field = |name| first.iter().filter_map(|line| line.split_once(':')).find(|(own, _)| own.trim() == name);
+    let [vendor, family, model, flags] =
+        ["vendor_id", "cpu family", "model", "flags"].map(|name| field(name).map_or("", |(_, value)| value.trim()));
+    format!("{vendor} {family}.{model} with features {:.8}", blake3::hash(flags.as_bytes()).to_hex())
 });

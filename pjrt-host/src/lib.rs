@@ -1,5 +1,7 @@
 //! The host side of PJRT: a safe wrapper over its C API, plugin discovery, and the disk cache of executables.
 
+mod ahead;
+mod bundle;
 mod cache;
 mod choice;
 mod device;
@@ -13,6 +15,8 @@ mod locate;
 mod pjrt;
 mod routines;
 
+pub use ahead::{Ahead, BUNDLE_VARIABLE, RECORD_VARIABLE, bundle_beside};
+pub use bundle::Bundle;
 pub use cache::{Cache, Origin, Usage};
 pub use choice::{Choice, shards_from_env};
 pub use device::{Device, Handle};

@@ -132,8 +132,8 @@ impl Driver {
         let mut ours = OsString::from("-Wl,");
         ours.push(self.linker_flags(true, true).join(OsStr::new(",")));
         let flangs = [format!("-L{FLANG_RUNTIME_DIR}"), format!("-L{OPENMP_LIBRARY_DIR}")];
-        let libraries = [MODULE_LIBRARY, "-lflang_rt.runtime", "-lomp", "-lm"].map(OsString::from);
-        [ours].into_iter().chain(flangs.map(OsString::from)).chain(libraries).collect()
+        let libraries = ["-lflang_rt.runtime", "-lomp", "-lm"].map(OsString::from);
+        [ours, MODULE_LIBRARY.into()].into_iter().chain(flangs.map(OsString::from)).chain(libraries).collect()
     }
 
     /// The plugin shares flang's own classes, so another version would crash.

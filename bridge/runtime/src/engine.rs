@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fxla_ir::launch::Stage;
-use fxla_pjrt::{Cache, Choice, Device, Error, Handle, InPlace, Separate, shards_from_env};
+use fxla_pjrt::{Ahead, Cache, Choice, Device, Error, Handle, InPlace, Separate, shards_from_env};
 use fxla_remote::{Address, Remote};
 
 use crate::messages::warn;
@@ -35,11 +35,16 @@ static SEPARATE: LazyLock<Option<Choice>> = LazyLock::new(|| match CHOICE.as_ref
     choice => (!choice.is_cpu()).then(|| choice.clone()),
 });
 
+fn cache() -> Cache {
+    static AHEAD: LazyLock<Ahead> = LazyLock::new(|| Ahead::from_env(|message| warn(None, message)));
+    Cache::from_env().with(&AHEAD)
+}
+
 static CPU: LazyLock<Result<InPlace, Error>> = LazyLock::new(|| {
     process::watch_for_forks();
     let choice = CHOICE.as_ref().map_err(Error::clone)?;
     let choice = if choice.is_cpu() { choice } else { &Choice::Cpu };
-    Ok(InPlace::new(choice.open(OpenMp::widest())?, Cache::from_env()))
+    Ok(InPlace::new(choice.open(OpenMp::widest())?, cache()))
 });
 
 static DEVICE: LazyLock<Result<Box<dyn Device>, Error>> = LazyLock::new(|| {
@@ -49,7 +54,7 @@ static DEVICE: LazyLock<Result<Box<dyn Device>, Error>> = LazyLock::new(|| {
         return Ok(Box::new(Remote::connect(&Address::from_env(url))?));
     }
     let shards = shards_from_env()?;
-    let device = Separate::new(choice.open_several(OpenMp::widest(), shards)?, Cache::from_env(), shards)?;
+    let device = Separate::new(choice.open_several(OpenMp::widest(), shards)?, cache(), shards)?;
     // Registered after the plugin's own handlers, so that it runs before them.
     process::at_exit(finish_launches);
     Ok(Box::new(device))

@@ -90,6 +90,11 @@ pub(crate) fn note(place: Place, note: &str) {
     with_line(place, |line| *line.notes.entry(note.to_owned()).or_default() += 1);
 }
 
+pub(crate) fn compile(place: Place, reason: &str) {
+    with_line(place, |line| line.compiles += 1);
+    note(place, &format!("compiled for {reason}"));
+}
+
 pub(crate) fn time<T>(place: Place, activity: Activity, run: impl FnOnce() -> T) -> T {
     let Some(profile) = PROFILE.as_ref() else { return run() };
     let (start, result) = (Instant::now(), run());
@@ -97,11 +102,7 @@ pub(crate) fn time<T>(place: Place, activity: Activity, run: impl FnOnce() -> T)
     let Profile { lines, arrays, trace, start: origin } = &mut *profile;
     let line = lines.entry((place.file.to_owned(), place.line)).or_default();
     let (column, title, details) = match activity {
-        Activity::Compile { reason } => {
-            line.compiles += 1;
-            *line.notes.entry(format!("compiled for {reason}")).or_default() += 1;
-            (0, "compile", json!({"reason": reason}))
-        }
+        Activity::Compile { reason } => (0, "compile", json!({"reason": reason})),
         Activity::Compute => (1, "compute", json!({})),
         Activity::CopyIn { name, bytes } | Activity::CopyOut { name, bytes } => {
             let way = usize::from(matches!(activity, Activity::CopyOut { .. }));

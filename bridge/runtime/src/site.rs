@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_ir::launch::{Launch, Stage, Template};
 use fxla_ir::{Kernel, SiteFlags, View};
-use fxla_pjrt::{DefaultArithmetic, Handle};
+use fxla_pjrt::{DefaultArithmetic, Handle, Origin};
 use parking_lot::Mutex;
 
 use crate::data::{Mapping, Region};
@@ -245,7 +245,11 @@ impl Attempt<'_> {
         let compiled = profile::time(place, Activity::Compile { reason }, || catch_unwind(AssertUnwindSafe(compile)));
         let (executable, origin) =
             compiled.unwrap_or_else(|_| Err(Failure::before_storing("an internal error in fxla")))?;
-        if origin == fxla_pjrt::Origin::Disk {
+        match origin {
+            Origin::Bundle => profile::note(place, "found its executable in the bundle"),
+            _ => profile::compile(place, reason),
+        }
+        if origin == Origin::Disk {
             profile::note(place, "found its executable in the disk cache");
         }
         variants.insert(stage.form.clone(), pattern, executable.clone());

@@ -50,14 +50,14 @@ impl InPlace {
         Self { client, cache, scratch: Pool::default(), wraps }
     }
 
-    /// `kernel` is specialised. The origin is `Disk` only if nothing had to be compiled.
+    /// `kernel` is specialised. The origin is that of the phase that was hardest to get.
     pub fn compile(&self, kernel: Kernel, threads: usize) -> Result<(InPlaceExecutable, Origin)> {
         let options = CompileOptions::default()
             .with("xla_disable_hlo_passes", DISABLED_PASSES)
             .with("xla_cpu_copy_insertion_use_region_analysis", true)
             .with("xla_cpu_parallel_codegen_split_count", 1);
         let unoptimised = options.clone().with("xla_backend_optimization_level", 0);
-        let (mut tiled, mut phases, mut origin) = (Tiled::new(kernel, threads), Vec::new(), Origin::Disk);
+        let (mut tiled, mut phases, mut origin) = (Tiled::new(kernel, threads), Vec::new(), Origin::Bundle);
         for phase in &mut tiled.phases {
             let (executable, from) = self.cache.compile_cached(
                 &self.client,
@@ -68,7 +68,7 @@ impl InPlace {
                 return Err(Error::NotInPlace);
             }
             phases.push(executable);
-            origin = if from == Origin::Compiled { from } else { origin };
+            origin = origin.min(from);
         }
         Ok((InPlaceExecutable { tiled, phases }, origin))
     }

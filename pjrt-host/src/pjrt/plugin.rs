@@ -1,4 +1,4 @@
-use std::os::unix::fs::MetadataExt;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -74,8 +74,7 @@ impl Plugin {
         let failure = |reason: String| Error::Load { path: path.to_owned(), reason };
         // An absolute path keeps the loader from searching for a bare name.
         let path = std::path::absolute(path).map_err(|error| failure(error.to_string()))?;
-        let file = std::fs::metadata(&path).map_err(|error| failure(error.to_string()))?;
-        let identity = format!("{} bytes, written at {}.{}", file.len(), file.mtime(), file.mtime_nsec());
+        let identity = identify(&path).map_err(|error| failure(error.to_string()))?;
         let _arithmetic = DefaultArithmetic::enter();
         // SAFETY: whoever names a plugin vouches for its code; PJRT fixes the type of `GetPjrtApi`.
         let table = unsafe {
@@ -105,7 +104,6 @@ impl Plugin {
         &self.path
     }
 
-    /// Tells builds of a plugin apart without reading hundreds of megabytes. XLA's have no ELF build id.
     pub(crate) fn identity(&self) -> &str {
         &self.identity
     }
@@ -115,4 +113,12 @@ impl Plugin {
         let version = unsafe { (*self.api.0).pjrt_api_version };
         (version.major_version, version.minor_version)
     }
+}
+
+/// Tells builds of a plugin apart, and not copies, without reading hundreds of megabytes. XLA's have no ELF build id,
+/// but start with the addresses of their functions.
+fn identify(path: &Path) -> std::io::Result<String> {
+    let file = std::fs::File::open(path)?;
+    let start = blake3::Hasher::new().update_reader((&file).take(1 << 20))?.finalize();
+    Ok(format!("{} bytes, starting {:.16}", file.metadata()?.len(), start.to_hex()))
 }

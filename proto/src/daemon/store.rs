@@ -98,7 +98,7 @@ impl Store {
         self.require_room(contract.temporary_bytes as u64)?;
         let (executable, origin) = self.device.compile(kernel)?;
         self.executables.insert(*id, (executable, contract));
-        Ok(Done { was_cached: origin == Origin::Disk })
+        Ok(Done { was_cached: origin != Origin::Compiled })
     }
 
     /// Waits for the end, which is what the daemon's time limit is on.

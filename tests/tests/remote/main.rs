@@ -48,3 +48,12 @@ fn thirty_two_clients_share_a_daemon_which_then_gives_their_memory_back() {
     assert_eq!(daemon.counts().launches, 33 * 20);
     daemon::eventually("the daemon's memory to return", || (daemon.resident_kibibytes() < before + 8192).then_some(()));
 }
+
+#[test]
+fn transforms_and_solves_run_on_a_daemon() {
+    let daemon = Daemon::start(&[]);
+    let program = Program::from_file(&checkout("fixtures/library/expressions.f90"), &["-O1"]);
+    let remote = program.run(&[("FXLA_DEVICE", &daemon.url()), ("FXLA_TOKEN_FILE", &daemon.token_file())]).stdout;
+    fxla_tests::assert_same_output(&remote, &program.run(&[("OMP_TARGET_OFFLOAD", "disabled")]).stdout, 1e-12);
+    assert!(daemon.counts().launches > 0);
+}

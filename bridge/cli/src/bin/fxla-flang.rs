@@ -41,7 +41,7 @@ fn run(arguments: &[OsString]) -> Result<()> {
     Driver::check_flang()?;
     match arguments {
         [only] if only == "--showme:link" => print(&driver.foreign_link_flags()),
-        [only] if only == "--fxla-link-flags" => print(&driver.foreign_link_flags()[..1]),
+        [only] if only == "--fxla-link-flags" => print(&driver.foreign_link_flags()[..2]),
         [only] if only == "--help" => {
             driver.command(arguments).status()?;
             print(&[HELP.trim_end().into()])

@@ -39,6 +39,6 @@ pub fn contents(cache: &Cache) -> String {
     format!("{}, {:.1} of {} MiB", executables(usage.entries), usage.bytes as f64 / 1048576.0, cache.limit() >> 20)
 }
 
-fn executables(count: usize) -> String {
+pub fn executables(count: usize) -> String {
     format!("{count} executable{}", if count == 1 { "" } else { "s" })
 }

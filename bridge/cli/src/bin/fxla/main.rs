@@ -1,5 +1,6 @@
 //! The `fxla` command.
 
+mod bundle;
 mod cache;
 mod doctor;
 mod explain;
@@ -39,6 +40,8 @@ enum Command {
     Setup(setup::Arguments),
     /// Show or clear the cache of compiled executables
     Cache(cache::Arguments),
+    /// Keep the executables of a trial run in a file, so that later runs compile nothing
+    Bundle(bundle::Arguments),
     /// Let programs on other machines run their regions on this one's device
     Serve(daemon::Options),
     /// Print a completion script for a shell
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Command::command(), "fxla", &mut std::io::stdout());
             Ok(())
         }
+        Command::Bundle(arguments) => bundle::make(arguments),
         Command::Doctor => doctor::examine(),
         Command::Setup(arguments) => setup::fetch(arguments),
         Command::Cache(arguments) => cache::manage(arguments),

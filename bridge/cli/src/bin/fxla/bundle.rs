@@ -1,0 +1,74 @@
+//! `fxla bundle`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use fxla_pjrt::{BUNDLE_VARIABLE, Bundle, RECORD_VARIABLE, bundle_beside};
+use itertools::Itertools;
+
+use crate::cache::executables;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fxla bundle -- ./solver input.nml
+  fxla bundle --add -o solver.fxla -- mpirun -n 4 ./solver
+  fxla bundle --list solver.fxla")]
+pub struct Arguments {
+    /// Where to write. The default, PROGRAM.fxla, is where the program looks
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+    /// Keep what the bundle already holds, such as other sizes or another device's executables
+    #[arg(long)]
+    add: bool,
+    /// Run nothing, and print what this bundle holds
+    #[arg(long, value_name = "BUNDLE", exclusive = true)]
+    list: Option<PathBuf>,
+    /// The trial run
+    #[arg(last = true, required_unless_present = "list")]
+    command: Vec<OsString>,
+}
+
+pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
+    if let Some(path) = list {
+        for (target, contents) in read(&path)?.0 {
+            let properties = target.iter().map(|(name, value)| format!("\n  {name}: {value:?}")).join("");
+            println!("{} for{properties}", executables(contents.len()));
+        }
+        return Ok(());
+    }
+    let program = Path::new(&command[0]);
+    let is_own = program.components().count() > 1;
+    let output = output
+        .or(is_own.then(|| bundle_beside(program)))
+        .context("name the bundle with -o, as the program's path plus .fxla")?;
+    // A slip after -o must not cost the user a program or its input.
+    let earlier = output.exists().then(|| read(&output).context("remove it, or name another")).transpose()?;
+    let mut bundle = earlier.filter(|_| add).unwrap_or_default();
+
+    // Beside the output, where the ranks on other nodes can write too.
+    let output = std::path::absolute(output)?;
+    let folder = output.parent().unwrap_or(&output);
+    let records = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let mut trial = Command::new(program);
+    trial.args(&command[1..]).env(RECORD_VARIABLE, records.path()).env(BUNDLE_VARIABLE, "");
+    let status = trial.status().with_context(|| format!("cannot start {}", program.display()))?;
+    ensure!(status.success(), "the trial run ended with {status}, so no bundle was written");
+    let recorded: Vec<_> = fs::read_dir(&records)?.try_collect()?;
+    ensure!(
+        !recorded.is_empty(),
+        "the trial run used no executable on this machine; FXLA_PROFILE=1 says where its regions ran"
+    );
+    for file in &recorded {
+        bundle.add(read(&file.path())?);
+    }
+    bundle.write(&output).with_context(|| format!("cannot write {}", output.display()))?;
+    eprintln!("fxla: {} has {}", output.display(), executables(bundle.0.values().map(|contents| contents.len()).sum()));
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Bundle> {
+    Bundle::read(path).with_context(|| format!("cannot read {}", path.display()))
+}

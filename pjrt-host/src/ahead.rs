@@ -1,0 +1,109 @@
+//! A program's side of ahead-of-time mode: it takes executables from its bundle, and records them in a trial run.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+
+use crate::bundle::{Bundle, Target};
+use crate::locate::path_variable;
+use crate::{Client, CompileOptions, Error, Executable, Result};
+
+/// Names the folder in which a trial run leaves a bundle of one for each executable.
+pub const RECORD_VARIABLE: &str = "FXLA_RECORD_DIR";
+pub const BUNDLE_VARIABLE: &str = "FXLA_BUNDLE";
+
+/// Where a program looks for its bundle.
+pub fn bundle_beside(program: &Path) -> PathBuf {
+    program.with_added_extension("fxla")
+}
+
+pub struct Ahead {
+    /// With the program beside which it was found, unless the user named it.
+    path: Option<(PathBuf, Option<PathBuf>)>,
+    bundle: OnceLock<io::Result<Bundle>>,
+    record: Option<PathBuf>,
+    warn: fn(&str),
+    warned: Once,
+}
+
+impl Ahead {
+    pub fn from_env(warn: fn(&str)) -> Self {
+        let beside =
+            |program: PathBuf| Some((bundle_beside(&program), Some(program))).filter(|(path, _)| path.exists());
+        let path = match std::env::var_os(BUNDLE_VARIABLE) {
+            Some(_) => path_variable(BUNDLE_VARIABLE).map(|path| (path, None)),
+            None => std::env::current_exe().ok().and_then(beside),
+        };
+        Self { path, bundle: OnceLock::new(), record: path_variable(RECORD_VARIABLE), warn, warned: Once::new() }
+    }
+
+    /// Says once why the bundle has not served.
+    pub(crate) fn find(&self, client: &Client, stablehlo: &str, options: &CompileOptions) -> Option<Executable> {
+        let (path, program) = self.path.as_ref()?;
+        let find = || {
+            let bundle = self
+                .bundle
+                .get_or_init(|| read_trusted(path, program.as_deref()))
+                .as_ref()
+                .map_err(ToString::to_string)?;
+            let target = target(client);
+            let executables = bundle.0.get(&target).ok_or_else(|| bundle.mismatch(&target))?;
+            let contents = executables.get(&key(client, stablehlo, options)).ok_or(
+                "it lacks an executable, so its trial run had other sizes, threads or code, or another version of fxla"
+                    .to_owned(),
+            )?;
+            client.deserialize(contents).map_err(|error| error.to_string().replace('\n', " "))
+        };
+        let warn = |cause: &String| {
+            self.warned.call_once(|| (self.warn)(&format!("passing over the bundle {path:?}: {cause}")))
+        };
+        find().inspect_err(warn).ok()
+    }
+
+    pub(crate) fn record(
+        &self,
+        client: &Client,
+        stablehlo: &str,
+        options: &CompileOptions,
+        executable: &Executable,
+    ) -> Result<()> {
+        let Some(folder) = &self.record else { return Ok(()) };
+        let (target, key) = (target(client), key(client, stablehlo, options));
+        let name = blake3::keyed_hash(&key, format!("{target:?}").as_bytes());
+        let bundle = Bundle([(target, [(key, executable.serialize()?)].into())].into());
+        let written = bundle.write(&bundle_beside(&folder.join(name.to_string())));
+        written.map_err(|error| Error::Other(format!("cannot record an executable in {}: {error}", folder.display())))
+    }
+}
+
+/// A bundle is machine code, and anyone can put a file beside a program in a shared folder.
+fn read_trusted(path: &Path, program: Option<&Path>) -> io::Result<Bundle> {
+    if let Some(program) = program {
+        let owners = [0, crate::cache::user(), fs::metadata(program)?.uid()];
+        let (link, file) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
+        if !owners.contains(&link.uid()) || !owners.contains(&file.uid()) || file.mode() & 0o002 != 0 {
+            return Err(io::Error::other(format!(
+                "another user could have written it; name it in {BUNDLE_VARIABLE} to trust it"
+            )));
+        }
+    }
+    Bundle::read(path)
+}
+
+fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> [u8; 32] {
+    blake3::keyed_hash(blake3::hash(stablehlo.as_bytes()).as_bytes(), &client.encode(options)).into()
+}
+
+/// Dumps change no code.
+fn target(client: &Client) -> Target {
+    let flags = crate::cache::user_flags();
+    let flags: Vec<&str> = flags.split_whitespace().filter(|flag| !flag.starts_with("--xla_dump")).collect();
+    client
+        .properties()
+        .into_iter()
+        .chain([("XLA_FLAGS", flags.join(" "))])
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
+}

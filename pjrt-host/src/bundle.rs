@@ -1,0 +1,76 @@
+//! Ahead-of-time bundles: the executables of a trial run, in one file.
+//!
+//! The file is `FXLB`, a two-byte version, the BLAKE3 hash of the rest, and postcard of [`Bundle`]. Users keep these
+//! files, so any change to that type takes a new version and a migration.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+const MAGIC: &[u8; 4] = b"FXLB";
+const VERSION: u16 = 1;
+const MOST_BYTES: u64 = 4 << 30;
+
+/// What executables were compiled for: each property's name and value.
+pub type Target = Vec<(String, String)>;
+
+/// For each target, its executables by the hash of their StableHLO and options.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bundle(pub BTreeMap<Target, BTreeMap<[u8; 32], Vec<u8>>>);
+
+impl Bundle {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let damaged = || io::Error::other("it is damaged");
+        let about = fs::metadata(path)?;
+        if !about.is_file() || about.len() > MOST_BYTES {
+            return Err(io::Error::other("it is not a file of at most 4 GiB"));
+        }
+        let (mut file, mut magic, mut rest) = (File::open(path)?, [0; 4], Vec::new());
+        if file.read_exact(&mut magic).is_err() || magic != *MAGIC {
+            return Err(io::Error::other("it is not a bundle"));
+        }
+        file.read_to_end(&mut rest)?;
+        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+        match (u16::from_le_bytes(*version), rest.split_first_chunk()) {
+            (VERSION, Some((sum, contents))) if blake3::hash(contents) == *sum => {
+                postcard::from_bytes(contents).map_err(|_| damaged())
+            }
+            (VERSION, _) => Err(damaged()),
+            (version, _) => {
+                Err(io::Error::other(format!("its format is {version}, and this fxla reads up to {VERSION}")))
+            }
+        }
+    }
+
+    /// Replaces the file whole, or not at all.
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        let contents = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        for part in [&MAGIC[..], &VERSION.to_le_bytes(), blake3::hash(&contents).as_bytes(), &contents] {
+            file.write_all(part)?;
+        }
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(target, executables)| self.0.entry(target).or_default().extend(executables));
+    }
+
+    /// How the nearest of its targets differs from `wanted`.
+    pub(crate) fn mismatch(&self, wanted: &Target) -> String {
+        let differences = |own: &Target| -> Vec<String> {
+            let differing = own.iter().zip(wanted).filter(|(own, wanted)| own != wanted);
+            differing
+                .map(|((name, own), (_, wanted))| format!("it was made for another {name} ({own:?}, not {wanted:?})"))
+                .collect()
+        };
+        let nearest = self.0.keys().map(differences).min_by_key(Vec::len);
+        nearest.and_then(|differences| differences.into_iter().next()).unwrap_or("it is empty".into())
+    }
+}
