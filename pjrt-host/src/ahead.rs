@@ -67,12 +67,12 @@ impl Ahead {
         client: &Client,
         stablehlo: &str,
         options: &CompileOptions,
-        executable: &Executable,
+        contents: Result<Vec<u8>>,
     ) -> Result<()> {
         let Some(folder) = &self.record else { return Ok(()) };
         let (target, key) = (target(client), key(client, stablehlo, options));
         let name = blake3::keyed_hash(&key, format!("{target:?}").as_bytes());
-        let bundle = Bundle([(target, [(key, executable.serialize()?)].into())].into());
+        let bundle = Bundle([(target, [(key, contents?)].into())].into());
         let written = bundle.write(&bundle_beside(&folder.join(name.to_string())));
         written.map_err(|error| Error::Other(format!("cannot record an executable in {}: {error}", folder.display())))
     }

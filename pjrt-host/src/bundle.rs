@@ -49,6 +49,9 @@ impl Bundle {
     /// Replaces the file whole, or not at all.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         let contents = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        if (MAGIC.len() + size_of_val(&VERSION) + blake3::OUT_LEN + contents.len()) as u64 > MOST_BYTES {
+            return Err(io::Error::other("it would have more than 4 GiB"));
+        }
         let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
         for part in [&MAGIC[..], &VERSION.to_le_bytes(), blake3::hash(&contents).as_bytes(), &contents] {

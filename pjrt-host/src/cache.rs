@@ -77,30 +77,22 @@ impl Cache {
         stablehlo: &str,
         options: &CompileOptions,
     ) -> Result<(Executable, Origin)> {
-        let bundled = self.ahead.and_then(|ahead| ahead.find(client, stablehlo, options));
-        let found = bundled.map_or_else(
-            || self.load_or_compile(client, stablehlo, options),
-            |executable| Ok((executable, Origin::Bundle)),
-        )?;
-        self.ahead.map_or(Ok(()), |ahead| ahead.record(client, stablehlo, options, &found.0))?;
-        Ok(found)
-    }
-
-    fn load_or_compile(
-        &self,
-        client: &Client,
-        stablehlo: &str,
-        options: &CompileOptions,
-    ) -> Result<(Executable, Origin)> {
+        if let Some(executable) = self.ahead.and_then(|ahead| ahead.find(client, stablehlo, options)) {
+            return Ok((executable, Origin::Bundle));
+        }
         let key = key(client, stablehlo, options);
-        if let Some(executable) = self.load(&key).ok().and_then(|contents| client.deserialize(&contents).ok()) {
-            return Ok((executable, Origin::Disk));
-        }
-        let executable = client.compile(stablehlo, options)?;
-        if let Ok(contents) = executable.serialize() {
-            let _ = self.store(&key, &contents);
-        }
-        Ok((executable, Origin::Compiled))
+        // A loaded executable would serialise without its machine code, so the bytes that it came from are kept.
+        let loaded = self.load(&key).ok().and_then(|contents| Some((client.deserialize(&contents).ok()?, contents)));
+        let (executable, contents, origin) = match loaded {
+            Some((executable, contents)) => (executable, Ok(contents), Origin::Disk),
+            None => {
+                let executable = client.compile(stablehlo, options)?;
+                let contents = executable.serialize().inspect(|contents| drop(self.store(&key, contents)));
+                (executable, contents, Origin::Compiled)
+            }
+        };
+        self.ahead.map_or(Ok(()), |ahead| ahead.record(client, stablehlo, options, contents))?;
+        Ok((executable, origin))
     }
 
     pub fn usage(&self) -> Usage {

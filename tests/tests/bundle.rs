@@ -54,6 +54,28 @@ fn with_a_bundle_a_run_compiles_nothing() {
 }
 
 #[test]
+fn a_trial_may_have_a_warm_cache_and_go_through_a_link() {
+    let program = Program::from_text(SOURCE, &[]);
+    program.run(&[("FXLA_DEVICE", "cpu")]);
+    std::os::unix::fs::symlink("program", program.sandbox.path("link")).unwrap();
+    bundle(&program, "cpu", "-- ./link").success();
+    assert!(run(&program, ("FXLA_DEVICE", "cpu")).compiled_lines.is_empty());
+}
+
+#[test]
+fn trials_that_overlap_both_add_to_it() {
+    let program = Program::from_text(SOURCE, &[]);
+    std::thread::scope(|scope| {
+        for device in ["cpu", "cpu-discrete"] {
+            scope.spawn(|| bundle(&program, device, "--add -- ./program").success());
+        }
+    });
+    ["cpu", "cpu-discrete"]
+        .into_iter()
+        .for_each(|device| assert_eq!(run(&program, ("FXLA_DEVICE", device)).stderr, ""));
+}
+
+#[test]
 fn one_that_does_not_fit_is_passed_over_with_one_line() {
     let program = bundled();
     assert_passed_over(&program, ("XLA_FLAGS", "--xla_cpu_max_isa=SSE4_2"), "made for another XLA_FLAGS");

@@ -116,6 +116,7 @@ fn bad_arguments_stop_the_program_at_their_line() {
 #[test]
 fn a_million_points_are_factorised_in_little_memory_by_default() {
     let source = std::fs::read_to_string(checkout("examples/cooley_tukey.f90")).unwrap();
+    let source = source.replace("twiddle(n, m)", "(twiddle(n, m))");
     let program = Program::from_text(
         &source.replace("end program", "call system('grep VmHWM /proc/$PPID/status')\nend"),
         &["-O1"],

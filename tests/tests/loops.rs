@@ -59,6 +59,13 @@ fn what_a_loop_leaves_in_a_scalar_outlives_its_branch() {
 }
 
 #[test]
+fn running_extrema_treat_a_nan_as_the_serial_program_does() {
+    let program = Program::from_file(&checkout("fixtures/loops/extrema_with_nan.f90"), &["-Rpass-missed=fxla"]);
+    assert_eq!(missed(&program), [""; 0]);
+    assert_eq!(program.run(&[]).stdout, program.serial_output());
+}
+
+#[test]
 fn what_others_may_be_using_is_left_alone() {
     let source = "real, volatile :: v(99) = 1\nreal, asynchronous :: a(99) = 2\nreal :: b(99) = 3\nv = 2*v\na = a + 1\n\
                   !$omp parallel\n!$omp single\nb = b*b\n!$omp end single\n!$omp end parallel\ncall old(b, 99)\n\

@@ -146,3 +146,15 @@ fn regions_that_flang_has_bufferised_translate() {
         assert_eq!(evaluate(&module, &[("a", &[2, 3], &a), ("b", &[2, 3], &b)], 6), [1.0, 32.0, 24.0, 2.0, 68.0, 25.0]);
     }
 }
+
+#[test]
+fn a_factorisation_translates_without_its_check() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "s.f90",
+        "subroutine s(a)\nuse fxla\nreal(8) :: a(2,2)\n!$omp target teams workdistribute\na = cholesky(a)\n\
+        !$omp end target teams workdistribute\nend\n",
+    );
+    let module = translate(&sandbox, "s.f90").success().stdout;
+    assert_eq!(evaluate(&module, &[("a", &[2, 2], &[4., 2., 99., 10.])], 4), [2., 1., 0., 3.]);
+}

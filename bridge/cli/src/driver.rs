@@ -83,12 +83,12 @@ impl Driver {
         let expanded = expand_response_files(&arguments, MOST_NESTED_FILES);
         let Request { has_input, links_dynamically, has_openmp } = Request::read(&expanded);
         let mut command = Command::new(FLANG);
-        if expanded.iter().any(|argument| argument == AUTO) {
+        let is_asked = expanded.iter().any(|argument| argument == AUTO);
+        if is_asked {
             arguments = expanded.into_iter().filter(|argument| argument != AUTO).collect();
             command.env(AUTO_VARIABLE, "1");
         }
-        let is_automatic =
-            command.get_envs().len() > 0 || std::env::var_os(AUTO_VARIABLE).is_some_and(|value| value == "1");
+        let is_automatic = is_asked || std::env::var_os(AUTO_VARIABLE).is_some_and(|value| value == "1");
         // Someone who calls the front end directly chooses its action, too.
         if !has_input || arguments[0] == "-fc1" {
             command.args(arguments);

@@ -20,7 +20,9 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
     // A module has no way to stop the program, so only the checks that the shapes decide are made, here.
     let graph = &kernel.graph;
     kernel.statements.retain(|statement| match statement.action {
-        Action::Check { fault, .. } => graph.loads([fault]).is_empty(),
+        Action::Check { fault, .. } => {
+            !graph.reachable([fault]).into_iter().any(|part| matches!(graph.op(part), Op::Load(..)))
+        }
         Action::Repeat { .. } | Action::Again => true,
         Action::Store(_) => true,
     });

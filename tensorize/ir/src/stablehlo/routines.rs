@@ -27,7 +27,16 @@ pub(super) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs
         Routine::InverseFft => transform(out, "IFFT", &shape),
         Routine::RealFft => transform(out, "RFFT", &operands[0].shape),
         Routine::InverseRealFft => transform(out, "IRFFT", &shape),
-        Routine::Cholesky => out.op("cholesky", &[&operands[0]], "{lower = false}", *ty, &shape),
+        Routine::Cholesky => {
+            let mut matrix = operands[0].clone();
+            if ty.is_complex() {
+                // LAPACK takes the diagonal to be real, and XLA does not.
+                let [re, im] = parts(out, &matrix);
+                let im = zero_unless(out, "NE", &im);
+                matrix = out.op("complex", &[&re, &im], "", *ty, &shape);
+            }
+            out.op("cholesky", &[&matrix], "{lower = false}", *ty, &shape)
+        }
         Routine::SolveLower | Routine::SolveUpper => {
             let rest = format!(
                 "{{left_side = false, lower = {}, unit_diagonal = false, transpose_a = #stablehlo<transpose NO_TRANSPOSE>}}",
@@ -37,16 +46,10 @@ pub(super) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs
         }
         Routine::Reshape => unreachable!("a template makes plain stores of reshapes"),
     };
-    let mut parts = match ty.is_complex() {
-        true => ["real", "imag"].map(|part| out.op(part, &[&result], "", ty.part(), &shape)).to_vec(),
-        false => vec![result],
-    };
+    let mut parts = if ty.is_complex() { parts(out, &result).to_vec() } else { vec![result] };
     if isolated.routine == Routine::Cholesky {
         // XLA leaves anything in the other triangle.
-        let [column, row] =
-            [0, 1].map(|dim| out.op("iota", &[], &format!("{{iota_dimension = {dim} : i64}}"), Type::I64, &shape));
-        let (is_kept, zeros) = (out.compare("GE", &row, &column), out.filled(Scalar::of(ty.part(), 0), &shape));
-        parts.iter_mut().for_each(|part| *part = out.elementwise("select", &[&is_kept, part, &zeros]));
+        parts.iter_mut().for_each(|part| *part = zero_unless(out, "GE", part));
     }
     let parts = parts.iter().map(|part| out.reshape(part, &[part.elements(), 1])).collect_vec();
     let together = out.concatenate(&parts, 1);
@@ -62,4 +65,17 @@ fn unpack(out: &mut Writer, flat: &Tensor, ty: Type, shape: &[i64]) -> Tensor {
         out.reshape(&part, shape)
     });
     out.op("complex", &[&re, &im], "", ty, shape)
+}
+
+fn parts(out: &mut Writer, complex: &Tensor) -> [Tensor; 2] {
+    ["real", "imag"].map(|part| out.op(part, &[complex], "", complex.ty.part(), &complex.shape))
+}
+
+/// Keeps the elements whose row compares so with their column.
+fn zero_unless(out: &mut Writer, comparison: &str, matrix: &Tensor) -> Tensor {
+    let position = |dim| out.op("iota", &[], &format!("{{iota_dimension = {dim} : i64}}"), Type::I64, &matrix.shape);
+    let [column, row] = [0, 1].map(position);
+    let (is_kept, zeros) =
+        (out.compare(comparison, &row, &column), out.filled(Scalar::of(matrix.ty, 0), &matrix.shape));
+    out.elementwise("select", &[&is_kept, matrix, &zeros])
 }

@@ -140,15 +140,17 @@ impl<'m> Evaluator<'_, 'm> {
 
         let (mut unseen, mut left) = (Vec::new(), Vec::new());
         for Assigned { local, before, var } in &assigned {
-            let (now, graph) = (self.read_local(*local), &mut self.kernel.graph);
-            let is_private = !is_ordered && self.nest.shared.iter().all(|(_, shared)| shared != local);
+            let (now, is_shared, graph) = (self.read_local(*local), self.nest.shares(*local), &mut self.kernel.graph);
+            let is_private = !is_ordered && !is_shared;
             let after = match (before, now) {
                 (&Symbol::Scalar(before), Ok(Symbol::Scalar(value))) => {
                     // Any iteration may be a thread's first.
-                    unseen
-                        .extend((is_private && Reduction::of(graph, value, *var).is_none()).then_some((*var, before)));
+                    unseen.extend(
+                        (is_private && Reduction::of(graph, value, *var, true).is_none()).then_some((*var, before)),
+                    );
                     let is_alone = assigned.iter().all(|other| other.var == *var || !graph.uses(value, other.var));
-                    let after = after_all(graph, &over, mask, [before, value], *var).filter(|_| is_alone);
+                    let after = after_all(graph, &over, mask, [before, value], *var, !is_ordered || is_shared)
+                        .filter(|_| is_alone);
                     if is_ordered && after.is_none() {
                         return refuse("an iteration reads a variable that an earlier one assigned");
                     }
@@ -267,13 +269,12 @@ impl<'m> Evaluator<'_, 'm> {
             .any(|part| matches!(graph.op(part), Op::Load(array, ..) if *array == store.array));
         let is_ordered = repeated.iter().all(|range| self.nest.ordered.contains(&range.var));
         let Some(reduction) =
-            Reduction::of(graph, value, var).filter(|_| is_ordered && !reloads && self.nest.repeats == 0)
+            Reduction::of(graph, value, var, false).filter(|_| is_ordered && !reloads && self.nest.repeats == 0)
         else {
             return refuse(format!("several iterations assign to the same element of {name}"));
         };
         let moving = store.mask.filter(|mask| repeated.iter().any(|range| graph.uses(*mask, range.var)));
-        let total = reduction.total(graph, repeated, moving);
-        store.value = reduction.apply(graph, old, total);
+        store.value = reduction.total(graph, repeated, moving).apply(graph, old);
         store.mask = moving.map(|mask| graph.reduce(fxla_ir::Reducer::Or, repeated, mask)).or(store.mask);
         store.over.retain(|range| !repeated.contains(range));
         // Loops of no trips store nothing.
@@ -356,11 +357,19 @@ impl<'m> Evaluator<'_, 'm> {
                 loads.push((*var, load));
                 updates.push((store, value));
                 Some(load)
-            } else if let Some(reduction) = Reduction::of(self.graph(), value, *var) {
-                let identity = reduction.identity(self.graph());
-                let (store, total) = temporary(self, identity);
-                updates.push((store, reduction.apply(self.graph(), total, reduction.term)));
-                Some(reduction.apply(self.graph(), before, total))
+            } else if let Some(reduction) = Reduction::of(&mut self.kernel.graph, value, *var, self.nest.shares(*local))
+            {
+                let (identity, never, mut total) =
+                    (reduction.identity(self.graph()), self.graph().bool(false), reduction);
+                let (store, earlier) = temporary(self, identity);
+                updates.push((store, reduction.after(self.graph(), earlier)));
+                total.term = earlier;
+                if reduction.is_spoilt != never {
+                    let (flag, is_spoilt) = temporary(self, never);
+                    updates.push((flag, self.graph().or(is_spoilt, reduction.is_spoilt)));
+                    total.is_spoilt = is_spoilt;
+                }
+                Some(total.apply(self.graph(), before))
             } else if let Some((is_assigned, new)) = overwrite(self.graph(), value, *var) {
                 let (never, zero) = (self.graph().bool(false), self.kernel.graph.number(self.kernel.graph.ty(new), 0));
                 let ((flag, any), (store, kept)) = (temporary(self, never), temporary(self, zero));
@@ -377,6 +386,7 @@ impl<'m> Evaluator<'_, 'm> {
         // All new values come from the old ones.
         let mut stores = Vec::new();
         for (store, value) in updates {
+            let value = self.kernel.graph.substitute(value, &loads);
             let value = self.kernel.graph.convert(self.kernel.array(store.array).element, value);
             let value = self.keep_in_space(&[], value);
             stores.push(Statement { line, action: Action::Store(Store { value, mask: self.space.mask, ..store }) });

@@ -222,7 +222,9 @@ impl<'m> Evaluator<'_, 'm> {
         if let Some(trips) =
             trips.filter(|_| self.is_in_nest() && self.inlining.frames.is_empty() && self.faults.len() == faults)
         {
-            self.reduce_instead(&whole, [done_var, going_var], trips, enter, &mut last);
+            let shared = carried.iter().filter(|carried| self.nest.shares(carried.local));
+            let shared = shared.flat_map(|carried| &carried.vars).map(|(var, _)| *var).collect_vec();
+            self.reduce_instead(&whole, [done_var, going_var], [trips, enter], &shared, &mut last);
         }
         let mut last = last.into_iter();
         self.restore(before);
@@ -243,7 +245,14 @@ impl<'m> Evaluator<'_, 'm> {
     }
 
     /// Gives a variable that a counted loop only reduces its value as a reduction, which may be a matrix product.
-    fn reduce_instead(&mut self, l: &Loop, [done, going]: [Var; 2], trips: Value, enter: Value, last: &mut [Value]) {
+    fn reduce_instead(
+        &mut self,
+        l: &Loop,
+        [done, going]: [Var; 2],
+        [trips, enter]: [Value; 2],
+        shared: &[Var],
+        last: &mut [Value],
+    ) {
         let graph = &mut self.kernel.graph;
         // Trips that the data decides may differ widely, and the space would have the most for every point.
         let is_regular = |part: Value| !matches!(graph.op(part), Op::Load(..)) || graph.free(part).is_empty();
@@ -256,10 +265,11 @@ impl<'m> Evaluator<'_, 'm> {
             let bindings = [(done, graph.index(over.var)), (going, enter)];
             let next = graph.substitute(next, &bindings);
             let is_alone = l.vars.iter().all(|other| *other == var || !graph.uses(next, *other));
-            if let Some(reduction) = Reduction::of(graph, next, var).filter(|_| is_alone) {
-                let total = reduction.total(graph, &[over], None);
-                let total = self.space.square(graph, total);
-                *last = reduction.apply(graph, first, total);
+            if let Some(reduction) = Reduction::of(graph, next, var, shared.contains(&var)).filter(|_| is_alone) {
+                let mut total = reduction.total(graph, &[over], None);
+                [total.term, total.is_spoilt] =
+                    [total.term, total.is_spoilt].map(|part| self.space.square(graph, part));
+                *last = total.apply(graph, first);
             }
         }
     }

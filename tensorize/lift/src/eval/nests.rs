@@ -37,6 +37,13 @@ pub struct Nest<'m> {
     pub repeats: u32,
 }
 
+impl Nest<'_> {
+    /// Whether all iterations assign this local, and so in no particular order.
+    pub fn shares(&self, local: usize) -> bool {
+        self.shared.iter().any(|(_, shared)| *shared == local)
+    }
+}
+
 fn is_construct(node: Node) -> bool {
     ["omp.teams", "omp.parallel", "omp.distribute", "omp.wsloop", "omp.simd", "fir.do_concurrent"]
         .contains(&node.name())

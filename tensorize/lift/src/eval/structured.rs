@@ -80,6 +80,16 @@ impl<'m> Evaluator<'_, 'm> {
             },
             "fir.embox" if node.optional(2).is_none() => self.factor(node.operand(0))?,
             "fir.convert" | "hlfir.associate" | "hlfir.as_expr" => self.factor(node.operand(0))?,
+            // Parentheses.
+            "hlfir.elemental" => match node.body(0).collect::<Vec<_>>()[..] {
+                [element, same, _]
+                    if [element.name(), same.name()] == ["hlfir.apply", "hlfir.no_reassoc"]
+                        && element.group(1) == node.arguments(0) =>
+                {
+                    self.factor(element.operand(0))?
+                }
+                _ => None,
+            },
             "hlfir.transpose" => {
                 self.factor(node.operand(0))?.map(|factor| factor.transposed(self.graph())).transpose()?
             }

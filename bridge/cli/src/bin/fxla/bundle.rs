@@ -1,11 +1,11 @@
 //! `fxla bundle`.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fxla_pjrt::{BUNDLE_VARIABLE, Bundle, RECORD_VARIABLE, bundle_beside};
 use itertools::Itertools;
 
@@ -40,18 +40,23 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
         return Ok(());
     }
     let program = Path::new(&command[0]);
-    let is_own = program.components().count() > 1;
-    let output = output
-        .or(is_own.then(|| bundle_beside(program)))
-        .context("name the bundle with -o, as the program's path plus .fxla")?;
+    // The program knows itself by its real name.
+    let beside = || program.canonicalize().map(|real| bundle_beside(&real));
+    let output = match output {
+        Some(output) => output,
+        None if program.components().count() > 1 => {
+            beside().with_context(|| format!("cannot find {}", program.display()))?
+        }
+        None => bail!("name the bundle with -o, as the program's path plus .fxla"),
+    };
     // A slip after -o must not cost the user a program or its input.
-    let earlier = output.exists().then(|| read(&output).context("remove it, or name another")).transpose()?;
-    let mut bundle = earlier.filter(|_| add).unwrap_or_default();
+    let earlier = || output.exists().then(|| read(&output).context("remove it, or name another")).transpose();
+    earlier()?;
 
     // Beside the output, where the ranks on other nodes can write too.
-    let output = std::path::absolute(output)?;
-    let folder = output.parent().unwrap_or(&output);
-    let records = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let folder = &std::path::absolute(&output)?.with_file_name("");
+    let records = tempfile::TempDir::with_prefix_in("fxla-trial-", folder)
+        .with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut trial = Command::new(program);
     trial.args(&command[1..]).env(RECORD_VARIABLE, records.path()).env(BUNDLE_VARIABLE, "");
     let status = trial.status().with_context(|| format!("cannot start {}", program.display()))?;
@@ -61,6 +66,9 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
         !recorded.is_empty(),
         "the trial run used no executable on this machine; FXLA_PROFILE=1 says where its regions ran"
     );
+    // Other trials may be adding to it. Not every shared file system has locks.
+    let _turn = File::open(folder).inspect(|folder| drop(folder.lock()));
+    let mut bundle = earlier()?.filter(|_| add).unwrap_or_default();
     for file in &recorded {
         bundle.add(read(&file.path())?);
     }
