@@ -5,13 +5,12 @@ use std::sync::LazyLock;
 
 use fxla_ir::Routine;
 use num_complex::Complex;
-use num_traits::Zero;
 use parking_lot::{Mutex, MutexGuard};
 use realfft::RealFftPlanner;
 use rustfft::{FftDirection, FftNum, FftPlanner};
 
 use crate::lines::Lines;
-use crate::{Dim, Team, Tensor};
+use crate::{Dim, Team, Tensor, zeros};
 
 /// The planners keep every plan, so they start afresh after this many lengths.
 const MOST_LENGTHS: usize = 64;
@@ -102,8 +101,7 @@ unsafe fn complex<T: Precision>(
         let (length, is_first) = (to.dims[dim].extent, dim == dims.start);
         let plan = &plans_for::<T>(length).complex.plan_fft(length, direction);
         let start = || {
-            let mut scratch =
-                vec![Complex::zero(); plan.get_outofplace_scratch_len().max(plan.get_immutable_scratch_len())];
+            let mut scratch = zeros(plan.get_outofplace_scratch_len().max(plan.get_immutable_scratch_len()));
             move |lent: Option<&[Complex<T>]>, input: &mut [Complex<T>], output: &mut [Complex<T>]| {
                 match (lent, scale.filter(|_| is_first)) {
                     (Some(line), None) => return plan.process_immutable_with_scratch(line, output, &mut scratch),
@@ -122,7 +120,7 @@ unsafe fn from_reals<T: Precision>(from: &Tensor, to: &Tensor, team: &dyn Team) 
     let length = from.dims[0].extent;
     let plan = &plans_for::<T>(length).real.plan_fft_forward(length);
     let start = || {
-        let mut scratch = plan.make_scratch_vec();
+        let mut scratch = zeros(plan.get_scratch_len());
         move |lent: Option<&[T]>, input: &mut [T], output: &mut [Complex<T>]| {
             lent.into_iter().for_each(|line| input.copy_from_slice(line));
             plan.process_with_scratch(input, output, &mut scratch).expect("the lines have the plan's length");
@@ -136,7 +134,7 @@ unsafe fn to_reals<T: Precision>(from: &Tensor, to: &Tensor, scale: T, team: &dy
     let length = to.dims[0].extent;
     let plan = &plans_for::<T>(length).real.plan_fft_inverse(length);
     let start = || {
-        let mut scratch = plan.make_scratch_vec();
+        let mut scratch = zeros(plan.get_scratch_len());
         move |lent: Option<&[Complex<T>]>, input: &mut [Complex<T>], output: &mut [T]| {
             scaled(lent, input, scale);
             // No real signal has these parts, and NumPy drops them too.

@@ -6,8 +6,10 @@ mod lines;
 mod matrix;
 mod solves;
 
+use aligned_vec::{AVec, avec};
 use fxla_ir::{Routine, Type};
 use num_complex::{Complex32, Complex64};
+use num_traits::Zero;
 
 use crate::matrix::{Matrix, Number};
 
@@ -18,6 +20,24 @@ pub trait Team: Sync {
 
     /// Calls `share` once for each of `0..parts`, and returns when all have.
     fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync));
+}
+
+/// The calling thread by itself.
+pub struct Alone;
+
+impl Team for Alone {
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync)) {
+        (0..parts).for_each(share);
+    }
+}
+
+/// Working memory that starts on a cache line, so that no vector straddles two.
+fn zeros<T: Copy + Zero>(count: usize) -> AVec<T> {
+    avec![T::zero(); count]
 }
 
 /// Calls `share` with each part and the number of parts, on as many threads as `flops` are worth.

@@ -4,7 +4,7 @@ use std::slice;
 
 use num_traits::Zero;
 
-use crate::{Dim, Team, Tensor, divide};
+use crate::{Dim, Team, Tensor, divide, zeros};
 
 /// Strided lines are moved this many bytes abreast, so that whole cache lines are used.
 const ABREAST: usize = 256;
@@ -47,8 +47,8 @@ impl Lines<'_> {
 
         divide(team, 40 * lines * longest, lines, |part, parts| {
             let (mut transform, pitch) = (start(), longest.next_multiple_of(2 * PADDING) + PADDING);
-            let mut inputs = vec![S::zero(); abreast * pitch];
-            let mut outputs = vec![D::zero(); if is_direct { 0 } else { abreast * pitch }];
+            let mut inputs = zeros::<S>(abreast * pitch);
+            let mut outputs = zeros::<D>(if is_direct { 0 } else { abreast * pitch });
             let (mut line, end) = (lines * part / parts, lines * (part + 1) / parts);
             while line < end {
                 let count = abreast.min(end - line).min(nearest[1].extent - line % nearest[1].extent);

@@ -9,7 +9,7 @@ use gemm::Parallelism;
 use num_complex::{Complex32, Complex64, ComplexFloat};
 
 use crate::lines::copy;
-use crate::{Dim, Tensor};
+use crate::{Dim, Tensor, zeros};
 
 pub(crate) trait Number: ComplexFloat + From<<Self as ComplexFloat>::Real> + Send + Sync + 'static {
     /// A function that divides by this number.
@@ -57,7 +57,7 @@ impl<T: Number> Matrix<T> {
 
     /// Gives `work` a packed matrix of zeros.
     pub fn with_scratch([rows, columns]: [usize; 2], work: impl FnOnce(Self)) {
-        let mut memory = vec![T::zero(); rows * columns];
+        let mut memory = zeros::<T>(rows * columns);
         let dims = [Dim { extent: rows, stride: 1 }, Dim { extent: columns, stride: rows as isize }];
         work(Self { first: memory.as_mut_ptr(), dims, is_conjugated: false });
     }
@@ -87,6 +87,10 @@ impl<T: Number> Matrix<T> {
     pub fn upside_down(self) -> Self {
         let rows = Dim { stride: -self.dims[0].stride, ..self.dims[0] };
         Self { first: self.address(self.rows().saturating_sub(1), 0), dims: [rows, self.dims[1]], ..self }
+    }
+
+    pub fn is_upside_down(self) -> bool {
+        self.dims[0].stride < 0
     }
 
     fn address(self, row: usize, column: usize) -> *mut T {
@@ -121,7 +125,16 @@ impl<T: Number> Matrix<T> {
     }
 
     /// Copies a block of at most `R` rows and `C` columns to `rows`, or back.
+    #[inline(always)]
     pub fn exchange<const R: usize, const C: usize>(self, rows: &mut [[T; C]; R], is_back: bool) {
+        if (self.columns(), self.dims[1].stride) == (C, 1) {
+            for (i, row) in rows[..self.rows()].iter_mut().enumerate() {
+                let whole = self.address(i, 0).cast::<[T; C]>();
+                // SAFETY: the invariant, and the row is in one piece.
+                unsafe { if is_back { whole.write_unaligned(*row) } else { *row = whole.read_unaligned() } }
+            }
+            return;
+        }
         let dims = [Dim { extent: R, stride: C as isize }, Dim { extent: C, stride: 1 }];
         let near = Self { first: rows.as_mut_ptr().cast(), dims, is_conjugated: false };
         let near = near.block(0..self.rows(), 0..self.columns());

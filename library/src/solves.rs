@@ -5,12 +5,14 @@ use std::ops::Range;
 use num_traits::{Float, Zero};
 
 use crate::matrix::{Matrix, Number};
-use crate::{Team, divide};
+use crate::{Alone, Team, divide};
 
 /// Triangles up to this size are done element by element.
 const LEAF: usize = 16;
 /// How many right-hand sides a leaf takes side by side.
 const LANES: usize = 8;
+/// Up to this many right-hand sides, a product is not worth packing.
+const THIN: usize = 32;
 /// The rows of a factor that are solved together.
 const STRIP: usize = 264;
 
@@ -27,38 +29,78 @@ fn share(count: usize, part: usize, parts: usize) -> Range<usize> {
 /// Stores the solution of `a x = b`, reading only the lower triangle of `a`.
 pub(crate) fn solve_lower<T: Number>(a: Matrix<T>, b: Matrix<T>, x: Matrix<T>, team: &dyn Team) {
     let (n, m) = (x.rows(), x.columns());
-    divide(team, n * n * m, m, |part, parts| {
+    // Each thread reads all of `a` for its own columns, so a few columns share out the rows of each product instead.
+    divide(team, n * n * m, m / LANES, |part, parts| {
         let [b, x] = [b, x].map(|all| all.block(0..n, share(m, part, parts)));
         x.copy_from(b);
-        substitute(a, x);
+        substitute(a, x, if parts == 1 { team } else { &Alone });
     });
 }
 
-fn substitute<T: Number>(a: Matrix<T>, x: Matrix<T>) {
+fn substitute<T: Number>(a: Matrix<T>, x: Matrix<T>, team: &dyn Team) {
     if a.rows() <= LEAF {
-        return substitute_leaf(a, x);
+        return pulp::Arch::new().dispatch(Leaf { a, x });
     }
     let ((first, second), all) = (halves(a.rows()), 0..x.columns());
-    let (known, rest) = (x.block(first.clone(), all.clone()), x.block(second.clone(), all));
-    substitute(a.block(first.clone(), first.clone()), known);
-    rest.subtract_product(a.block(second.clone(), first), known);
-    substitute(a.block(second.clone(), second), rest);
+    let (k, m) = (first.len(), second.len());
+    let (known, rest) = (x.block(first.clone(), all.clone()), x.block(second.clone(), all.clone()));
+    let panel = a.block(second.clone(), first.clone());
+    substitute(a.block(first.clone(), first), known, team);
+    divide(team, 2 * k * m * all.len().max(LANES), m / LEAF, |part, parts| {
+        let own = share(m, part, parts);
+        let (rest, panel) = (rest.block(own.clone(), all.clone()), panel.block(own, 0..k));
+        if all.len() <= THIN { subtract_thin_product(rest, panel, known) } else { rest.subtract_product(panel, known) }
+    });
+    substitute(a.block(second.clone(), second), rest, team);
 }
 
-fn substitute_leaf<T: Number>(a: Matrix<T>, x: Matrix<T>) {
-    let (n, mut near) = (a.rows(), [[T::zero(); LEAF]; LEAF]);
-    (0..n).for_each(|i| (0..=i).for_each(|k| near[i][k] = a.get(i, k)));
-    let dividers: [_; LEAF] = std::array::from_fn(|i| near[i][i].divider());
-    let mut known = [[T::zero(); LANES]; LEAF];
-    for start in (0..x.columns()).step_by(LANES) {
-        let x = x.block(0..n, start..x.columns().min(start + LANES));
-        x.exchange(&mut known, false);
-        for i in 0..n {
-            let subtract =
-                |row: [T; LANES], k: usize| std::array::from_fn(|lane| row[lane] - near[i][k] * known[k][lane]);
-            known[i] = (0..i).fold(known[i], subtract).map(&dividers[i]);
+/// A product with few columns is bound by reading `a`, so it runs down a few of `a`'s columns at a time.
+fn subtract_thin_product<T: Number>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>) {
+    const DEPTH: usize = 8;
+    let [x, a] = [x, a].map(|matrix| if a.is_upside_down() { matrix.upside_down() } else { matrix });
+    // The copy shares no cache line with another thread's rows.
+    Matrix::with_scratch([x.rows(), x.columns()], |own| {
+        own.copy_from(x);
+        for start in (0..a.columns()).step_by(DEPTH) {
+            let depth = start..a.columns().min(start + DEPTH);
+            own.subtract_product(a.block(0..a.rows(), depth.clone()), b.block(depth, 0..b.columns()));
         }
-        x.exchange(&mut known, true);
+        x.copy_from(own);
+    });
+}
+
+/// A small solve, compiled for each of the processors' vector widths.
+struct Leaf<T> {
+    a: Matrix<T>,
+    x: Matrix<T>,
+}
+
+impl<T: Number> pulp::WithSimd for Leaf<T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) {
+        let (Self { a, x }, mut near) = (self, [[T::zero(); LEAF]; LEAF]);
+        let n = a.rows();
+        (0..n).for_each(|i| (0..=i).for_each(|k| near[i][k] = a.get(i, k)));
+        let dividers: [_; LEAF] = std::array::from_fn(|i| near[i][i].divider());
+        let mut known = [[T::zero(); LANES]; LEAF];
+        for start in (0..x.columns()).step_by(LANES) {
+            let x = x.block(0..n, start..x.columns().min(start + LANES));
+            x.exchange(&mut known, false);
+            for i in 0..n {
+                let mut row = known[i];
+                for (factor, known) in near[i].iter().zip(&known[..i]) {
+                    for lane in 0..LANES {
+                        row[lane] = row[lane] - *factor * known[lane];
+                    }
+                }
+                for lane in 0..LANES {
+                    known[i][lane] = dividers[i](row[lane]);
+                }
+            }
+            x.exchange(&mut known, true);
+        }
     }
 }
 
@@ -91,7 +133,7 @@ fn factorise<T: Number>(l: Matrix<T>, team: &dyn Team) {
                 let strip = panel.block(start..own.end.min(start + STRIP), 0..k);
                 let packed = packed.block(0..strip.rows(), 0..k);
                 packed.copy_from(strip);
-                substitute(known.conjugated(), packed.transposed());
+                substitute(known.conjugated(), packed.transposed(), &Alone);
                 strip.copy_from(packed);
             }
         });

@@ -22,10 +22,11 @@ impl Team for InTurn {
 /// The rank, and the type and extents of each operand and then of the result.
 fn shapes(routine: Routine, random: &mut TestRng) -> (usize, Vec<(Type, Vec<i64>)>) {
     if !routine.is_transform() {
+        let most = [8, 80][random.random_range(0..2)];
         let (ty, n, m) = (
             [Type::F64, Type::C64][random.random_range(0..2)],
             random.random_range(1..150),
-            random.random_range(1..40),
+            random.random_range(1..most),
         );
         let columns = if routine == Routine::Cholesky { vec![n, n] } else { vec![n, m, m] };
         return (2, columns.into_iter().map(|columns| (ty, vec![n, columns])).collect());

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use fxla_ir::{Routine, Type};
-use fxla_library::{Dim, Team, Tensor};
+use fxla_library::{Alone, Dim, Team, Tensor};
 
 use crate::host::DefaultArithmetic;
 use crate::pjrt::{Handler, Operand};
@@ -11,18 +11,6 @@ use crate::pjrt::{Handler, Operand};
 thread_local! {
     /// That of the launch that this thread is making.
     pub(crate) static TEAM: Cell<&'static dyn Team> = const { Cell::new(&Alone) };
-}
-
-struct Alone;
-
-impl Team for Alone {
-    fn size(&self) -> usize {
-        1
-    }
-
-    fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync)) {
-        (0..parts).for_each(share);
-    }
 }
 
 /// `fxla_routine(parameters, ..., result) -> result`, on flat arrays of reals.
