@@ -51,7 +51,9 @@ impl Lines<'_> {
             let mut outputs = zeros::<D>(if is_direct { 0 } else { abreast * pitch });
             let (mut line, end) = (lines * part / parts, lines * (part + 1) / parts);
             while line < end {
-                let count = abreast.min(end - line).min(nearest[1].extent - line % nearest[1].extent);
+                // Lent lines take no room, so they go on until the next change of stride.
+                let count = if is_lent { end - line } else { abreast.min(end - line) };
+                let count = count.min(nearest[1].extent - line % nearest[1].extent);
                 let offset = |side: usize| {
                     let step = |(rest, offset): (usize, isize), dims: &[Dim; 2]| {
                         (rest / dims[1].extent, offset + (rest % dims[1].extent) as isize * dims[side].stride)
@@ -63,11 +65,15 @@ impl Lines<'_> {
                 // SAFETY: the caller's promise. These lines are this thread's, and are read before they are stored.
                 unsafe {
                     let strides = [[from.stride, nearest[0].stride], [1, pitch as isize]];
-                    let lent = is_lent.then(|| slice::from_raw_parts(source, self.length));
+
                     if !is_lent {
                         copy(source, inputs.as_mut_ptr(), [from.extent, count], strides);
                     }
-                    for (lane, input) in inputs.chunks_mut(pitch).take(count).enumerate() {
+                    for lane in 0..count {
+                        let input = &mut inputs[if is_lent { 0 } else { lane * pitch }..];
+                        let lent = is_lent.then(|| {
+                            slice::from_raw_parts(source.offset(lane as isize * nearest[0].stride), self.length)
+                        });
                         let output = match is_direct {
                             true => {
                                 slice::from_raw_parts_mut(target.offset(lane as isize * nearest[1].stride), to.extent)
