@@ -23,6 +23,11 @@ module fxla
       type(*), intent(inout), contiguous :: x(..)
     end subroutine
 
+    ! flang does not check that it got the memory for a function's result.
+    pure subroutine require_memory(matrix) bind(c, name='fxla_require_memory')
+      type(*), intent(in) :: matrix(*)
+    end subroutine
+
     pure subroutine fail(message) bind(c, name='fxla_fail')
       import c_char
       character(kind=c_char), intent(in) :: message(*)
@@ -41,6 +46,7 @@ contains
     integer, intent(in) :: n
     real(8) :: a(n,n)
     integer :: i
+    call require_memory(a)
     a = 0
     forall (i = 1:n) a(i,i) = 1
   end function
@@ -48,6 +54,7 @@ contains
   pure function dft_matrix(n) result(a)
     integer, intent(in) :: n
     complex(8) :: a(n,n)
+    call require_memory(a)
     a = fft(eye(n), dim=1)
   end function
 
@@ -56,6 +63,7 @@ contains
     complex(8) :: a(n,n)
     integer :: p
     call require_divisor(n, m, 'twiddle')
+    call require_memory(a)
     a = 0
     forall (p = 0:n-1) a(p+1,p+1) = exp(cmplx(0, -2*acos(-1d0)/n*(p/m*mod(p, m)), 8))
   end function
@@ -65,6 +73,7 @@ contains
     real(8) :: a(n,n)
     integer :: i, j
     call require_divisor(n, k, 'stride_permutation')
+    call require_memory(a)
     a = 0
     forall (i = 0:k-1, j = 0:n/k-1) a(i*(n/k) + j + 1, j*k + i + 1) = 1
   end function

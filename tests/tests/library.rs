@@ -114,6 +114,21 @@ fn bad_arguments_stop_the_program_at_their_line() {
 }
 
 #[test]
+fn a_matrix_too_large_to_build_stops_the_program_at_its_line() {
+    let matrices = ["eye(n)", "dft_matrix(n)", "twiddle(n, 2)", "stride_permutation(n, 2)", "kron(column, row)"];
+    let branch = |(number, matrix)| format!("case ({number})\nprint *, sum({matrix})\n");
+    let source = format!(
+        "use fxla\nreal, allocatable :: column(:,:), row(:,:)\nn = 2**23; allocate(column(n,1), row(1,n), source=1.0)\nselect case (command_argument_count())\n{}end select\nend\n",
+        matrices.into_iter().enumerate().map(branch).join("")
+    );
+    let program = Program::from_text(&source, &["-O2"]);
+    for number in 0..matrices.len() {
+        finish(program.command(&[NATIVE]).args(vec!["x"; number]))
+            .failure(&format!("program.f90:{}: error: there is no memory for this matrix", 6 + 2 * number));
+    }
+}
+
+#[test]
 fn a_million_points_are_factorised_in_little_memory_by_default() {
     let source = std::fs::read_to_string(checkout("examples/cooley_tukey.f90")).unwrap();
     let source = source.replace("twiddle(n, m)", "(twiddle(n, m))");

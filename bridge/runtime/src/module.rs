@@ -39,6 +39,13 @@ pub unsafe extern "C" fn fxla_fail(message: *const c_char) -> ! {
     fail(&unsafe { CStr::from_ptr(message) }.to_string_lossy())
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn fxla_require_memory(matrix: *const c_void) {
+    if matrix.is_null() {
+        fail("there is no memory for this matrix, which keeps its structure only in a lifted `matmul`");
+    }
+}
+
 /// # Safety
 /// `b`, `x` and, unless it is null, `a` are descriptors of contiguous arrays of reals or complex numbers of this kind.
 /// `x` is apart from the others.
