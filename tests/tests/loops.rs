@@ -73,3 +73,15 @@ fn what_others_may_be_using_is_left_alone() {
     let run = Program::from_text(source, &["--fxla-auto"]).run(&[]);
     assert_eq!((run.stdout.as_str(), run.compiled_lines.len()), (" 2. 3. -9.\n", 0));
 }
+
+#[test]
+fn what_conforms_with_a_tiny_array_gets_no_guard() {
+    let source = "subroutine s(x, f, pick, j)\nreal :: x(:,:), f(:,:), d(3), long(99)\ninteger :: pick(:)\n\
+                  d = x(:,j)\nf(:,j) = f(:,j) + d\nf(:,j) = 2*f(:,j)\ncall other\n\
+                  f(:,j) = d(pick)\ncall other\nf(:,j) = x(:,j)*d(2)\ncall other\nf(:,j) = x(:,j) + long\nend\n\
+                  subroutine other\nend\nend\n";
+    let program = Program::from_text(source, &["--fxla-auto", "-Rpass=fxla"]);
+    let lifted = program.diagnostics.lines().filter(|remark| remark.contains("lifted into"));
+    let lines: Vec<&str> = lifted.filter_map(|remark| remark.split(':').nth(1)).collect();
+    assert_eq!(lines, ["8", "10", "12"], "{}", program.diagnostics);
+}

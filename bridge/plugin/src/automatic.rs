@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use fxla_ir::{Action, Kernel};
-use fxla_lift::{Lifter, Piece};
+use fxla_ir::Action;
+use fxla_lift::{Lifted, Lifter, Piece};
 
 use crate::mlir::{Block, Op};
 use crate::origin;
@@ -74,11 +74,13 @@ pub fn may_repeat(op: Op) -> bool {
     main.is_none_or(|main| !outermost.precedes(main.body().terminator()))
 }
 
-pub fn is_tiny(kernel: &Kernel) -> bool {
-    let graph = &kernel.graph;
+pub fn is_tiny(segment: &Lifted) -> bool {
+    let kernel = &segment.kernel;
+    let (graph, likely) = (&kernel.graph, kernel.likely_extents(|array, dim| segment.declared_extent(array, dim)));
     kernel.statements.iter().all(|statement| {
         let Action::Store(store) = &statement.action else { return true };
-        let extents = graph.ranges_in(&store.over, store.values()).into_iter().map(|range| graph.as_int(range.extent));
+        let extents =
+            graph.ranges_in(&store.over, store.values()).into_iter().map(|range| likely.get(&range.extent).copied());
         extents.collect::<Option<Vec<_>>>().is_some_and(|extents| {
             extents.iter().all(|extent| *extent <= 4) && extents.len() <= 3
                 || extents.into_iter().fold(1, i64::saturating_mul) <= TINY_POINTS

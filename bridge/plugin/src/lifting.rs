@@ -82,7 +82,7 @@ impl Lifting<'_> {
             match piece {
                 Piece::Lifted(segment)
                     if region.kind == Kind::Automatic
-                        && automatic::is_tiny(&segment.kernel)
+                        && automatic::is_tiny(segment)
                         && automatic::may_repeat(region.construct) =>
                 {
                     let operations = std::mem::take(&mut segment.operations);

@@ -1,6 +1,7 @@
 //! Facts about subscripts, addresses and cost.
 
 mod dependence;
+mod extents;
 mod footprint;
 mod interval;
 mod polynomial;

@@ -6,6 +6,7 @@ mod writer;
 
 use std::rc::Rc;
 
+use fxla_ir::ArrayId;
 use melior::ir::Value;
 use rustc_hash::FxHashMap;
 
@@ -72,6 +73,12 @@ impl<'m> Root<'m> {
 }
 
 impl<'m> Lifted<'m> {
+    /// A variable's extent, if its type has it.
+    pub fn declared_extent(&self, array: ArrayId, dim: usize) -> Option<i64> {
+        let root = self.roots[array.0 as usize].as_ref().filter(|root| root.path.is_empty())?;
+        *root.ty.extents.get(dim)?
+    }
+
     /// Inserts cheap code ahead of `before` that estimates the kernel's work, and returns the `i64`.
     pub fn emit_work(&self, before: Operation<'m>) -> Value<'m, 'm> {
         work::estimate(self, &mut Writer::before(before.into())).0
