@@ -1,6 +1,6 @@
 ! axpy, a Jacobi sweep and a product: as array regions, or under LOOPS as target loops. Prints seconds for each.
 program loops
-  use iso_fortran_env, only: int64
+  use clock, only: now
   implicit none
   integer, parameter :: n = 3000, m = 1200
   real(8), allocatable :: u(:,:), v(:,:), a(:,:), b(:,:), c(:,:)
@@ -82,10 +82,4 @@ contains
     integer :: which
     best(which) = min(best(which), now() - start); start = now()
   end subroutine
-
-  real(8) function now()
-    integer(int64) :: count, rate
-    call system_clock(count, rate)
-    now = real(count, 8)/rate
-  end function
 end program

@@ -1,6 +1,6 @@
 ! What a daemon adds: a launch, one whose result is read back, copies each way, and a product of resident matrices.
 program remote
-  use iso_fortran_env, only: int64
+  use clock, only: now
   implicit none
   integer, parameter :: n = 2048, large = 2**27, launches = 3000
   real(8), allocatable :: a(:,:), b(:,:), c(:,:), bulk(:)
@@ -43,10 +43,4 @@ contains
     integer :: which
     best(which) = min(best(which), now() - start); start = now()
   end subroutine
-
-  real(8) function now()
-    integer(int64) :: count, rate
-    call system_clock(count, rate)
-    now = real(count, 8)/rate
-  end function
 end program
