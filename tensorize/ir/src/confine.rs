@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::analysis::{Interval, Intervals, Polynomial};
 use crate::evaluate::{Evaluator, Operands};
 use crate::launch::give_own_variables;
-use crate::{Action, Apply, Array, Binary, Graph, Invalid, Kernel, Op, Range, Storage, Type, Value, Var};
+use crate::{Action, Apply, Array, Binary, Graph, Invalid, Kernel, Op, Range, Storage, Store, Type, Value, Var};
 
 const MOST_ARRAYS: usize = 4096;
 const MOST_OPERANDS: u32 = 1 << 16;
@@ -105,28 +105,8 @@ impl Kernel {
             return Err("there are at most 2^24 range variables");
         }
         for statement in &self.statements {
-            let Action::Store(store) = &statement.action else { continue };
-            let is_read = |value: &Value| matches!(self.graph.op(*value), Op::Element(..));
-            let (reads, apply) = (
-                self.graph.reachable(store.values()).into_iter().filter(is_read).count(),
-                Apply::of(&self.graph, store),
-            );
-            let size = |over: &[Range]| {
-                over.iter().try_fold(1_i64, |size, range| {
-                    size.checked_mul(self.graph.as_int(range.extent).filter(|n| *n > 0)?)
-                })
-            };
-            let mut shapes =
-                apply.iter().flat_map(|(apply, _)| apply.operands.iter().map(|(over, _)| over).chain([&apply.result]));
-            let is_read_once = !self
-                .graph
-                .reachable(store.subscripts.iter().copied().chain(store.over.iter().map(|range| range.extent)))
-                .iter()
-                .any(is_read);
-            if reads != usize::from(apply.is_some()) || !is_read_once {
-                return Err("a routine has a statement to itself");
-            } else if !shapes.all(|over| size(over).is_some_and(|size| size <= MOST_ELEMENTS)) {
-                return Err("a routine's arrays have from 1 to 2^40 numbers");
+            if let Action::Store(store) = &statement.action {
+                check_routine(&self.graph, store)?;
             }
         }
         let values = self.graph.reachable(self.statements.iter().flat_map(|statement| statement.action.values()));
@@ -139,13 +119,30 @@ impl Kernel {
     }
 }
 
+fn check_routine(graph: &Graph, store: &Store) -> Result<(), &'static str> {
+    let reads = |roots: Vec<Value>| {
+        graph.reachable(roots).into_iter().filter(|part| matches!(graph.op(*part), Op::Element(..))).count()
+    };
+    let apply = Apply::of(graph, store).map(|(apply, _)| apply);
+    let place = store.subscripts.iter().copied().chain(store.over.iter().map(|range| range.extent)).collect();
+    if reads(store.values()) != usize::from(apply.is_some()) || reads(place) > 0 {
+        return Err("a routine has a statement to itself");
+    }
+    let size = |over: &[Range]| {
+        over.iter().try_fold(1_i64, |size, range| size.checked_mul(graph.as_int(range.extent).filter(|n| *n > 0)?))
+    };
+    if !apply.into_iter().flat_map(Apply::shapes).all(|over| size(over).is_some_and(|size| size <= MOST_ELEMENTS)) {
+        return Err("a routine's arrays have from 1 to 2^40 numbers");
+    }
+    Ok(())
+}
+
 /// Room for a copy of each of a routine's arrays, and for the tables and buffers of its longest line.
 fn working_bytes(graph: &Graph, apply: &Apply) -> usize {
     const BYTES_PER_POINT_OF_LINE: i64 = 128;
     let extent = |range: &Range| graph.as_int(range.extent).unwrap_or(0);
     let element = graph.ty(apply.operands[0].1).bytes() as i64;
-    let shapes = apply.operands.iter().map(|(over, _)| over).chain([&apply.result]);
-    let copies: i64 = shapes.map(|over| element * over.iter().map(extent).product::<i64>()).sum();
+    let copies: i64 = apply.shapes().map(|over| element * over.iter().map(extent).product::<i64>()).sum();
     (copies + BYTES_PER_POINT_OF_LINE * apply.result.iter().take(apply.rank.into()).map(extent).sum::<i64>()) as usize
 }
 

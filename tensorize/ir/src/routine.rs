@@ -74,8 +74,20 @@ pub struct Apply {
 }
 
 impl Apply {
+    /// The ranges of each operand, and then of the result.
+    pub(crate) fn shapes(&self) -> impl Iterator<Item = &[Range]> {
+        self.operands.iter().map(|(over, _)| &over[..]).chain([&self.result[..]])
+    }
+
     pub fn ranges(&self) -> impl Iterator<Item = &Range> {
-        self.operands.iter().flat_map(|(over, _)| over).chain(&self.result)
+        self.shapes().flatten()
+    }
+
+    /// The element of its result at each point of `over`.
+    pub(crate) fn element_over(self, graph: &mut Graph, over: &[Range]) -> Value {
+        let here = over.iter().map(|range| graph.index(range.var)).collect();
+        let of = graph.insert(Op::Apply(Box::new(self)));
+        graph.insert(Op::Element(of, here))
     }
 
     pub(crate) fn ranges_mut(&mut self) -> impl Iterator<Item = &mut Range> {

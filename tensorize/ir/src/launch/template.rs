@@ -187,9 +187,8 @@ fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
         Routine::Reshape => apply.operands[0].clone(),
         _ => {
             let over = result.iter().map(|range| graph.range(range.extent)).collect_vec();
-            let (here, of) =
-                (over.iter().map(|range| graph.index(range.var)).collect(), graph.insert(Op::Apply(Box::new(apply))));
-            (over, graph.insert(Op::Element(of, here)))
+            let value = apply.element_over(graph, &over);
+            (over, value)
         }
     };
     let mut position = |over: &[Range]| {

@@ -69,7 +69,12 @@ impl Kernel {
 
     /// A store of `value` into a new temporary, over those of the ranges that it uses, and the load that reads it back.
     pub(crate) fn keep(&mut self, around: &[Range], value: Value) -> (Store, Value) {
-        let over: Vec<Range> = around.iter().copied().filter(|range| self.graph.uses(value, range.var)).collect();
+        let over = around.iter().copied().filter(|range| self.graph.uses(value, range.var)).collect();
+        self.keep_over(over, value)
+    }
+
+    /// As [`Self::keep`], over all of the ranges.
+    fn keep_over(&mut self, over: Vec<Range>, value: Value) -> (Store, Value) {
         let ty = self.graph.ty(value);
         let (array, address) = self.flat_temporary(&over, ty);
         (Store::new(over, array, vec![address], value), self.graph.insert(Op::Load(array, ty, vec![address])))

@@ -3,36 +3,32 @@
 use itertools::Itertools;
 
 use super::hoist::Matrix;
-use crate::{Action, Apply, Binary, Kernel, Op, Range, Routine, Statement, Store, Value};
+use crate::{Apply, Binary, Kernel, Op, Range, Routine, Store, Value};
 
 /// Afterwards a routine's operands are loads, and it is stored over its own ranges. Unless it `may_share` the program's
 /// arrays, each of them is all of a temporary.
 pub(crate) fn isolate_routines(kernel: &mut Kernel, may_share: bool) {
     let mut has_routine = false;
-    for Statement { line, action } in std::mem::take(&mut kernel.statements) {
-        match action {
-            Action::Store(store) if Apply::of(&kernel.graph, &store).is_some() => {
-                has_routine = true;
-                isolate(kernel, line, store, may_share);
-            }
-            action => kernel.statements.push(Statement { line, action }),
+    kernel.rewrite_stores(|kernel, line, store| match Apply::of(&kernel.graph, &store) {
+        Some((apply, at)) => {
+            has_routine = true;
+            let (apply, at) = (apply.clone(), at.to_vec());
+            isolate(kernel, line, store, (apply, at), may_share);
         }
-    }
+        None => kernel.push(line, store),
+    });
     if has_routine {
         super::simplify(kernel);
     }
 }
 
-fn isolate(kernel: &mut Kernel, line: u32, store: Store, may_share: bool) {
-    let Some((mut apply, at)) = Apply::of(&kernel.graph, &store).map(|(apply, at)| (apply.clone(), at.to_vec())) else {
-        return;
-    };
+fn isolate(kernel: &mut Kernel, line: u32, store: Store, (mut apply, at): (Apply, Vec<Value>), may_share: bool) {
     let ty = kernel.graph.ty(store.value);
     let direct = address_in(kernel, &store, &apply.result, &at).map(|address| Op::Load(store.array, ty, vec![address]));
     let direct = direct
         .map(|load| kernel.graph.insert(load))
         .filter(|load| may_share && layout(kernel, *load, &apply.result).is_some());
-    let result = direct.unwrap_or_else(|| temporary(kernel, &apply.result, store.value).1);
+    let result = direct.unwrap_or_else(|| kernel.keep_over(apply.result.clone(), store.value).1);
     let place = layout(kernel, result, &apply.result).expect("a temporary is regular");
 
     for (over, element) in &mut apply.operands {
@@ -41,16 +37,14 @@ fn isolate(kernel: &mut Kernel, line: u32, store: Store, may_share: bool) {
             own.array != place.array || is_same && matches!(apply.routine, Routine::Fft | Routine::InverseFft)
         };
         if !(may_share && layout(kernel, *element, over).is_some_and(is_apart)) {
-            let (copy, load) = temporary(kernel, over, *element);
+            let (copy, load) = kernel.keep_over(over.clone(), *element);
             kernel.push(line, copy);
             *element = load;
         }
     }
     let graph = &mut kernel.graph;
     let (over, Op::Load(array, _, address)) = (apply.result.clone(), graph.op(result).clone()) else { return };
-    let (here, of) =
-        (over.iter().map(|range| graph.index(range.var)).collect(), graph.insert(Op::Apply(Box::new(apply))));
-    let value = graph.insert(Op::Element(of, here));
+    let value = apply.element_over(graph, &over);
     let subscript = |(range, at): (&Range, Value)| {
         if spanned(graph, &store, at, range).is_some() {
             return (range.var, at);
@@ -82,12 +76,6 @@ fn address_in(kernel: &mut Kernel, store: &Store, result: &[Range], at: &[Value]
         result.iter().zip(at).map(|(range, at)| spanned(graph, store, *at, range)).collect::<Option<_>>()?;
     let bindings = own.iter().zip(result).map(|(own, range)| (own.var, graph.index(range.var))).collect_vec();
     (own.len() == store.over.len() && own.iter().all_unique()).then(|| graph.substitute(store.subscripts[0], &bindings))
-}
-
-fn temporary(kernel: &mut Kernel, over: &[Range], value: Value) -> (Store, Value) {
-    let ty = kernel.graph.ty(value);
-    let (array, address) = kernel.flat_temporary(over, ty);
-    (Store::new(over.to_vec(), array, vec![address], value), kernel.graph.insert(Op::Load(array, ty, vec![address])))
 }
 
 fn layout(kernel: &Kernel, element: Value, over: &[Range]) -> Option<Matrix> {

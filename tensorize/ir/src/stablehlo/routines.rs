@@ -5,17 +5,15 @@ use itertools::Itertools;
 
 use super::expression::Inputs;
 use super::writer::{Tensor, Writer, integers};
-use crate::passes::Isolated;
+use crate::passes::{Isolated, Matrix};
 use crate::{Graph, Range, Routine, Scalar, Type};
 
 /// Each of the routine's arrays is all of a temporary.
 pub(super) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs: &mut Inputs) {
     let shape = |over: &[Range]| over.iter().rev().filter_map(|range| graph.as_int(range.extent)).collect_vec();
     let Some(((ty, over, place), operands)) = isolated.tensors.split_last() else { return };
-    let unpack = |(ty, over, place): &(Type, Vec<Range>, _)| {
-        let crate::passes::Matrix { array, .. } = place;
-        unpack(out, &inputs.arrays[array], *ty, &shape(over))
-    };
+    let unpack =
+        |(ty, over, place): &(Type, Vec<Range>, Matrix)| unpack(out, &inputs.arrays[&place.array], *ty, &shape(over));
     let (operands, shape) = (operands.iter().map(unpack).collect_vec(), shape(over));
     let transform = |out: &mut Writer, kind: &str, whole: &[i64]| {
         let lengths = integers(&whole[whole.len() - usize::from(isolated.rank)..]);

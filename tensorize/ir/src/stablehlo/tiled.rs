@@ -10,7 +10,7 @@ use super::module::{Entry, module};
 use super::writer::{Tensor, Writer};
 use crate::evaluate::{Evaluator, Operands};
 use crate::schedule::{Body, Lanes, MIN_SHARED_WORK, PART, PARTS, Phase, Schedule, Step, schedule};
-use crate::{ArrayId, Kernel, Op, Scalar, Storage, Type, Value};
+use crate::{ArrayId, Kernel, Op, Storage, Type, Value};
 
 /// The length that every array is declared to have. XLA touches only the elements that a step names, so one
 /// executable serves any length, and no slice is ever clamped.
@@ -79,7 +79,7 @@ impl Tiled {
     }
 
     fn parts_for(&self, work: Value, operands: &[i64], most: usize) -> usize {
-        let work = self.size(work, operands, 1).as_f64();
+        let work = self.sizes(operands, 1).eval(work).as_f64();
         ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, most)
     }
 
@@ -101,14 +101,15 @@ impl Tiled {
         }
     }
 
-    /// The value of a size, which depends on a stage's operands and on the number of parts.
-    fn size(&self, size: Value, operands: &[i64], parts: usize) -> Scalar {
-        let operand = |position| if position == PARTS { parts as i64 } else { operands[position as usize] };
-        Evaluator::new(&self.kernel.graph, Operands(operand)).eval(size)
+    /// Evaluates sizes, which depend on a stage's operands and on the number of parts.
+    fn sizes(&self, operands: &[i64], parts: usize) -> Evaluator<'_, Operands<impl Fn(u32) -> i64>> {
+        let operand = move |position| if position == PARTS { parts as i64 } else { operands[position as usize] };
+        Evaluator::new(&self.kernel.graph, Operands(operand))
     }
 
     /// The temporaries that a launch must provide, with their sizes in bytes and the phases that use them.
     pub fn scratch(&self, operands: &[i64], parts: usize) -> Vec<(ArrayId, usize, std::ops::RangeInclusive<usize>)> {
+        let mut sizes = self.sizes(operands, parts);
         let used = self.phases.iter().flat_map(|phase| &phase.arrays).map(|(id, ..)| *id);
         let temporaries = used.filter(|id| self.kernel.array(*id).storage == Storage::Temporary).sorted().dedup();
         let describe = |id| {
@@ -117,7 +118,7 @@ impl Tiled {
             let first = users.next().unwrap_or(0);
             (
                 id,
-                (self.size(array.extents[0], operands, parts).as_i64() as usize).saturating_mul(array.element.bytes()),
+                (sizes.int(array.extents[0]) as usize).saturating_mul(array.element.bytes()),
                 first..=users.next_back().unwrap_or(first),
             )
         };

@@ -15,11 +15,16 @@ impl<'m> Evaluator<'_, 'm> {
             return;
         }
         for (&a, &b) in left.iter().zip(right) {
-            let graph = self.graph();
-            let (a, b) = (graph.with(a, Binary::Max, 0), graph.with(b, Binary::Max, 0));
-            let differ = graph.compare(Compare::Ne, a, b);
-            self.fault(differ, message());
+            self.require_equal(a, b, &message());
         }
+    }
+
+    /// Faults if two extents differ, in any mode.
+    pub(super) fn require_equal(&mut self, a: Value, b: Value, message: &str) {
+        let graph = self.graph();
+        let [a, b] = [a, b].map(|extent| graph.with(extent, Binary::Max, 0));
+        let differ = graph.compare(Compare::Ne, a, b);
+        self.fault(differ, message.to_owned());
     }
 
     pub(super) fn conform_assignment(&mut self, assignment: Node<'m>) -> Outcome<()> {

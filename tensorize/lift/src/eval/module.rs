@@ -83,13 +83,6 @@ impl<'m> Evaluator<'_, 'm> {
         View { element: self.promote(view.element, ty), variable: false, ..view }
     }
 
-    pub(super) fn require_equal(&mut self, a: Value, b: Value, message: &str) {
-        let graph = self.graph();
-        let [a, b] = [a, b].map(|extent| graph.with(extent, Binary::Max, 0));
-        let differ = graph.compare(Compare::Ne, a, b);
-        self.fault(differ, message.to_owned());
-    }
-
     fn transform(&mut self, call: Node<'m>, name: &str) -> Outcome<View> {
         let (mut x, mut numbers) = (self.view(call.operand(0))?, self.indices(&call.operands()[1..])?);
         let (length, dim) = ((name == "irfft").then(|| numbers.remove(0)), numbers.pop());
