@@ -36,6 +36,12 @@ fn an_unpack_is_not_read_beyond_the_shift_around_it() {
 }
 
 #[test]
+fn fused_statements_share_a_costly_complex_value() {
+    let value = "cmplx(x, y, 8)**3*cmplx(y, x + 1, 8)";
+    check(60, &format!("z(:,1) = {value}\n z(:,2) = {value}\n where (x > 0) z(:,3) = {value}"));
+}
+
+#[test]
 fn stencils_update_themselves_through_a_ring() {
     check(419, "a(2:n-1,2:n-1) = a(1:n-2,2:n-1) + a(2:n-1,3:n) - a(2:n-1,1:n-2)\n z(:,2:) = z(:,:n-1)*z(:,2:)");
 }

@@ -124,13 +124,28 @@ impl Generator {
     fn statement(&mut self, line: u32) {
         let (array, shape) = self.shapes[self.random.random_range(0..self.shapes.len())].clone();
         let over: Vec<Range> = shape.iter().map(|size| self.range(*size)).collect();
-        let subscripts = over.iter().map(|range| self.permutation(*range)).collect();
         let ty = self.kernel.array(array).element;
         let value = self.value(ty, 3);
+        if self.chance(4) {
+            // Statements that fuse share what they have in common, if it loads nothing that they store.
+            let term = self.load(ty);
+            let varied = self.graph().add(value, term);
+            for value in [value, self.pick(&[value, varied])] {
+                let fresh = self.kernel.add_variable(&format!("x{}", self.shapes.len()), ty, shape.len() as u8);
+                self.shapes.push((fresh, shape.clone()));
+                self.store(line, fresh, over.clone(), value);
+            }
+        } else {
+            self.store(line, array, over, value);
+        }
+        self.scope.clear();
+    }
+
+    fn store(&mut self, line: u32, array: ArrayId, over: Vec<Range>, value: Value) {
+        let subscripts = over.iter().map(|range| self.permutation(*range)).collect();
         let mut store = Store::new(over, array, subscripts, self.bounded(value));
         store.mask = self.chance(5).then(|| self.condition(1));
         self.kernel.statements.push(Statement { line, action: Action::Store(store) });
-        self.scope.clear();
     }
 
     /// A subscript that takes no value twice.

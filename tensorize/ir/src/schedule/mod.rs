@@ -174,6 +174,7 @@ impl Builder<'_> {
     fn local(&mut self, lanes: &Lanes, value: Value) -> Value {
         let over: Vec<Range> = lanes.iter().map(|&(var, n)| Range { var, extent: self.kernel.graph.int(n) }).collect();
         let ty = self.kernel.graph.ty(value);
+        assert!(!ty.is_complex(), "a local has one unit for each lane");
         let (array, address) = self.kernel.flat_temporary(&over, ty);
         self.locals.insert(array);
         let load = self.kernel.graph.insert(Op::Load(array, ty, vec![address]));

@@ -77,8 +77,9 @@ impl Builder<'_> {
         }
         let users = roots.iter().flat_map(|root| self.early_values([**root], changing)).counts();
         let graph = &self.kernel.graph;
-        let is_shared =
-            |value: Value| users.get(&value).is_some_and(|users| *users > 1) && !matches!(graph.op(value), Op::Loop(_));
+        // A complex value is kept as its two parts.
+        let fits_a_local = |value: Value| !matches!(graph.op(value), Op::Loop(_)) && !graph.ty(value).is_complex();
+        let is_shared = |value: Value| users.get(&value).is_some_and(|users| *users > 1) && fits_a_local(value);
         let outermost = graph
             .reachable_through(roots.iter().map(|root| **root), |value| !is_shared(value) && !graph.is_control(value));
         let is_costly = |value: Value| {
