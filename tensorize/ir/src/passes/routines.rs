@@ -38,8 +38,12 @@ fn isolate(kernel: &mut Kernel, line: u32, store: Store, (mut apply, at): (Apply
         };
         if !(may_share && layout(kernel, *element, over).is_some_and(is_apart)) {
             let (copy, load) = kernel.keep_over(over.clone(), *element);
-            kernel.push(line, copy);
+            kernel.push(line, copy.clone());
             *element = load;
+            if may_share && apply.routine == Routine::InverseRealFft && apply.rank > 1 {
+                let rank = std::mem::replace(&mut apply.rank, 1);
+                invert_later_dimensions(kernel, line, (copy, load), rank);
+            }
         }
     }
     let graph = &mut kernel.graph;
@@ -60,6 +64,16 @@ fn isolate(kernel: &mut Kernel, line: u32, store: Store, (mut apply, at): (Apply
     if direct.is_none() {
         kernel.push(line, Store { value: copy, ..store });
     }
+}
+
+/// Transforms a copy where it lies, along all of its first `rank` dimensions but the first. The library must keep its
+/// operand, and a second array doubles the cache lines that pass between threads.
+fn invert_later_dimensions(kernel: &mut Kernel, line: u32, (mut copy, load): (Store, Value), rank: u8) {
+    copy.over[..rank.into()].rotate_left(1);
+    let (operands, result) = (vec![(copy.over.clone(), load)], copy.over.clone());
+    let apply = Apply { routine: Routine::InverseFft, rank: rank - 1, operands, result };
+    copy.value = apply.element_over(&mut kernel.graph, &copy.over);
+    kernel.push(line, copy);
 }
 
 /// The range of a store that `subscript` runs through, if it is as long as `range`.
