@@ -147,3 +147,8 @@ fn explain_describes_each_region_and_statement() {
     finish(sandbox.fxla().args(["explain", "bad.f90"])).failure("bad.f90:1:");
     finish(sandbox.fxla().args(["explain", "absent.f90"])).failure("absent.f90: no such file");
 }
+
+#[test]
+fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
+    fixture("repeated_calls.f90", &["-O1"]).assert_matches_serial(&[("FXLA_DEVICE", "cpu")], 0.0);
+}

@@ -13,6 +13,7 @@ mod placement;
 mod procedures;
 mod process;
 mod profile;
+mod recall;
 mod site;
 mod snapshot;
 mod team;

@@ -11,12 +11,20 @@ use fxla_ir::launch::{Host, Resident};
 use crate::data::Mapping;
 use crate::messages::Place;
 
+/// Sizes that come from whole arrays are not worth a record of every element.
+const MOST_READS: usize = 256;
+
+/// A scalar's place, and the bytes that it held.
+pub(crate) struct Read(Range<i64>, [u8; 16]);
+
 /// Memory as one launch sees it. It frees what the launch allocated and no variable took.
 pub(crate) struct Memory<'a> {
     place: Place<'a>,
     /// On a device with memory of its own, the mappings that the launch's variables lie in.
     mappings: Option<&'a [Arc<Mapping>]>,
     allocated: Vec<i64>,
+    /// In order, while reading the host's memory is all that the launch has asked.
+    reads: Option<Vec<Read>>,
 }
 
 pub(crate) fn bytes<'a>(span: Range<i64>) -> &'a [u8] {
@@ -52,7 +60,17 @@ pub(crate) fn copy(from: Range<i64>, to: i64) {
 
 impl<'a> Memory<'a> {
     pub fn new(place: Place<'a>, mappings: Option<&'a [Arc<Mapping>]>) -> Self {
-        Self { place, mappings, allocated: Vec::new() }
+        Self { place, mappings, allocated: Vec::new(), reads: mappings.is_none().then(Vec::new) }
+    }
+
+    pub fn take_reads(&mut self) -> Option<Vec<Read>> {
+        self.reads.take()
+    }
+
+    /// `reads` are those of a launch with the same variables. Up to the first that differs this launch would make
+    /// them too, so their addresses are as good as checked.
+    pub fn would_repeat(&self, reads: &[Read]) -> bool {
+        self.mappings.is_none() && reads.iter().all(|Read(span, held)| held.starts_with(bytes(span.clone())))
     }
 
     fn mapping_at(&self, address: i64) -> Option<&Arc<Mapping>> {
@@ -70,7 +88,14 @@ impl Host for Memory<'_> {
         if let Some(mapping) = self.mapping_at(address) {
             return mapping.lock().read(address, into, self.place).map_err(|failure| failure.cause);
         }
-        into.copy_from_slice(bytes(address..address + into.len() as i64));
+        let span = address..address + into.len() as i64;
+        into.copy_from_slice(bytes(span.clone()));
+        self.reads.take_if(|reads| reads.len() == MOST_READS);
+        if let Some(reads) = &mut self.reads {
+            let mut held = [0; 16];
+            held[..into.len()].copy_from_slice(into);
+            reads.push(Read(span, held));
+        }
         Ok(())
     }
 
@@ -78,6 +103,7 @@ impl Host for Memory<'_> {
         // An array of no elements needs an address too, to count as allocated.
         let address = crate::allocation::__wrap_malloc(bytes.max(1)).expose_provenance() as i64;
         self.allocated.push(address);
+        self.reads = None;
         (address != 0).then_some(address)
     }
 

@@ -17,6 +17,7 @@ use crate::messages::{Place, fall_back, stop};
 use crate::placement::{Credit, MIN_WORK, Offload, Traffic, offload};
 use crate::procedures::{Code, Provider};
 use crate::profile::{self, Activity, Ran};
+use crate::recall::Recall;
 use crate::team::OpenMp;
 use crate::variants::Variants;
 use crate::{process, transfer};
@@ -27,6 +28,9 @@ pub(crate) struct Site {
     pub providers: Vec<Provider>,
     on_device: History,
     on_cpu: History,
+    work: Recall<f64>,
+    /// Of a call that had no other.
+    only_stage: Recall<Arc<Stage>>,
 }
 
 #[derive(Default)]
@@ -57,7 +61,8 @@ impl Site {
         let (file, line) = (kernel.file.clone(), kernel.statements.first().map_or(0, |statement| statement.line));
         let prepare = |(kernel, providers)| {
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
-            Ok(Self { template, flags, providers, on_device: History::default(), on_cpu: History::default() })
+            let (on_device, on_cpu, work, only_stage) = Default::default();
+            Ok(Self { template, flags, providers, on_device, on_cpu, work, only_stage })
         };
         code.link(kernel)
             .and_then(prepare)
@@ -119,14 +124,22 @@ impl Site {
         (views, mappings, traffic)
     }
 
+    fn work(&self, views: &[Option<View>], mut memory: Memory) -> f64 {
+        self.work.find(views, &memory).unwrap_or_else(|| {
+            let work = Launch::new(&self.template, views.to_vec()).work(&mut memory);
+            if let Some(reads) = memory.take_reads() {
+                self.work.keep(views, reads, &work);
+            }
+            work
+        })
+    }
+
     fn place_and_run(&self, variables: &[Variable], place: Place) -> Ran {
         let _arithmetic = DefaultArithmetic::enter();
         let in_region = engine::is_separate() && Region::is_running() && !self.flags.contains(SiteFlags::IS_AUTOMATIC);
         let (mut views, mappings, traffic) = self.locate(variables, in_region);
         let is_free = offload() == Offload::Default;
-        let work = is_free.then(|| {
-            Launch::new(&self.template, views.clone()).work(&mut Memory::new(place, in_region.then_some(&mappings)))
-        });
+        let work = is_free.then(|| self.work(&views, Memory::new(place, in_region.then_some(&mappings))));
         let attempt =
             |mappings, gain| Attempt { site: self, variables, mappings, gain, line: place.line, has_stored: false };
         if in_region {
@@ -175,25 +188,24 @@ impl Attempt<'_> {
     fn run_stages(&mut self, views: &[Option<View>]) -> Result<bool, Failure> {
         let (site, kernel) = (self.site, self.site.kernel());
         let mut memory = Memory::new(site.place(self.line), self.mappings);
+        if let Some(stage) = site.only_stage.find(views, &memory) {
+            return self.run_stage(&stage);
+        }
         let mut launch = Launch::new(&site.template, views.to_vec());
         loop {
-            let stage = launch.next_stage(&mut memory).map_err(|error| {
+            let stage = launch.next_stage(&mut memory).map(Arc::new).map_err(|error| {
                 self.line = error.line;
                 if error.is_fatal {
                     stop(Some(site.place(error.line)), &error);
                 }
                 Failure::before_storing(error)
             })?;
-            self.line = stage.line;
-            if !stage.form.is_empty() {
-                let Some(executable) = self.executable(&stage)? else { return Ok(false) };
-                match self.mappings {
-                    Some(mappings) => transfer::run(engine::device()?, &executable, &stage, kernel, mappings)?,
-                    None => profile::time(site.place(stage.line), Activity::Compute, || {
-                        engine::run_in_place(&executable, &stage)
-                    })?,
-                }
-                (self.has_stored, self.gain) = (true, None);
+            // Only the first stage has a record of reads to take.
+            if let Some(reads) = memory.take_reads().filter(|_| stage.is_last) {
+                site.only_stage.keep(views, reads, &stage);
+            }
+            if !self.run_stage(&stage)? {
+                return Ok(false);
             }
             if let Some((array, view)) = &stage.reallocation {
                 let position = kernel.variables().position(|id| id == *array).expect("only variables are reallocated");
@@ -219,6 +231,23 @@ impl Attempt<'_> {
                 return Ok(true);
             }
         }
+    }
+
+    /// Whether it has run.
+    fn run_stage(&mut self, stage: &Stage) -> Result<bool, Failure> {
+        self.line = stage.line;
+        if stage.form.is_empty() {
+            return Ok(true);
+        }
+        let Some(executable) = self.executable(stage)? else { return Ok(false) };
+        match self.mappings {
+            Some(mappings) => transfer::run(engine::device()?, &executable, stage, self.site.kernel(), mappings)?,
+            None => profile::time(self.site.place(stage.line), Activity::Compute, || {
+                engine::run_in_place(&executable, stage)
+            })?,
+        }
+        (self.has_stored, self.gain) = (true, None);
+        Ok(true)
     }
 
     /// `None` if the calls so far have not earned a compile.
