@@ -152,3 +152,13 @@ fn explain_describes_each_region_and_statement() {
 fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
     fixture("repeated_calls.f90", &["-O1"]).assert_matches_serial(&[("FXLA_DEVICE", "cpu")], 0.0);
 }
+
+#[test]
+fn a_repeated_call_is_placed_by_its_present_size() {
+    let source = "real(8), allocatable :: a(:)\nallocate(a(4000000), source=1d0)\ndo i = 1, 26\n\
+        last = merge(size(a), 10, i > 3 .and. i <= 23)\n!$omp teams workdistribute\n\
+        a(:last) = exp(-a(:last))*cos(a(:last))\n!$omp end teams workdistribute\nend do\nend\n";
+    let settings = [("OMP_TARGET_OFFLOAD", "default"), ("FXLA_DEVICE", "cpu"), ("FXLA_PROFILE", "1")];
+    let profile = Program::from_text(source, &["-O1"]).run(&settings).stderr;
+    assert!(profile.contains(" 6 x was too small to offload"), "{profile}");
+}

@@ -23,7 +23,7 @@ pub(crate) struct Memory<'a> {
     /// On a device with memory of its own, the mappings that the launch's variables lie in.
     mappings: Option<&'a [Arc<Mapping>]>,
     allocated: Vec<i64>,
-    /// In order, while reading the host's memory is all that the launch has asked.
+    /// Every read so far, in order. `None` on a device, after an allocation, past `MOST_READS`, and once taken.
     reads: Option<Vec<Read>>,
 }
 
@@ -103,6 +103,7 @@ impl Host for Memory<'_> {
         // An array of no elements needs an address too, to count as allocated.
         let address = crate::allocation::__wrap_malloc(bytes.max(1)).expose_provenance() as i64;
         self.allocated.push(address);
+        // What is worked out from here on names memory that no later launch has.
         self.reads = None;
         (address != 0).then_some(address)
     }

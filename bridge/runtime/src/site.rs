@@ -29,7 +29,7 @@ pub(crate) struct Site {
     on_device: History,
     on_cpu: History,
     work: Recall<f64>,
-    /// Of a call that had no other.
+    /// The last call's stage, if it had only one.
     only_stage: Recall<Arc<Stage>>,
 }
 
@@ -192,6 +192,7 @@ impl Attempt<'_> {
             return self.run_stage(&stage);
         }
         let mut launch = Launch::new(&site.template, views.to_vec());
+        let mut is_first = true;
         loop {
             let stage = launch.next_stage(&mut memory).map(Arc::new).map_err(|error| {
                 self.line = error.line;
@@ -200,8 +201,8 @@ impl Attempt<'_> {
                 }
                 Failure::before_storing(error)
             })?;
-            // Only the first stage has a record of reads to take.
-            if let Some(reads) = memory.take_reads().filter(|_| stage.is_last) {
+            let is_only = std::mem::take(&mut is_first) && stage.is_last;
+            if let Some(reads) = memory.take_reads().filter(|_| is_only && stage.reallocation.is_none()) {
                 site.only_stage.keep(views, reads, &stage);
             }
             if !self.run_stage(&stage)? {

@@ -42,7 +42,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         cases: 30,
         max_shrink_iters: 0,
-        rng_seed: RngSeed::Fixed(2),
+        rng_seed: RngSeed::Fixed(4),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]

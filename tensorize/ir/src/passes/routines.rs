@@ -66,8 +66,8 @@ fn isolate(kernel: &mut Kernel, line: u32, store: Store, (mut apply, at): (Apply
     }
 }
 
-/// Transforms a copy where it lies, along all of its first `rank` dimensions but the first. The library must keep its
-/// operand, and a second array doubles the cache lines that pass between threads.
+/// Transforms a copy where it lies, along all of its first `rank` dimensions but the first. The CPU's library may not
+/// overwrite its operand, and the second array that it would take doubles the cache lines that pass between threads.
 fn invert_later_dimensions(kernel: &mut Kernel, line: u32, (mut copy, load): (Store, Value), rank: u8) {
     copy.over[..rank.into()].rotate_left(1);
     let (operands, result) = (vec![(copy.over.clone(), load)], copy.over.clone());

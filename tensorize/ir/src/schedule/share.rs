@@ -77,7 +77,7 @@ impl Builder<'_> {
         }
         let users = roots.iter().flat_map(|root| self.early_values([**root], changing)).counts();
         let graph = &self.kernel.graph;
-        // A complex value is kept as its two parts.
+        // A local has one real for each lane, so the search goes on into the parts of a complex value.
         let fits_a_local = |value: Value| !matches!(graph.op(value), Op::Loop(_)) && !graph.ty(value).is_complex();
         let is_shared = |value: Value| users.get(&value).is_some_and(|users| *users > 1) && fits_a_local(value);
         let outermost = graph
