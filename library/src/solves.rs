@@ -49,15 +49,22 @@ fn substitute<T: Number>(a: Matrix<T>, x: Matrix<T>, team: &dyn Team) {
     divide(team, 2 * k * m * all.len().max(LANES), m / LEAF, |part, parts| {
         let own = share(m, part, parts);
         let (rest, panel) = (rest.block(own.clone(), all.clone()), panel.block(own, 0..k));
-        if all.len() <= THIN { subtract_thin_product(rest, panel, known) } else { rest.subtract_product(panel, known) }
+        if all.len() <= THIN {
+            subtract_thin_product(rest, panel, known, parts > 1)
+        } else {
+            rest.subtract_product(panel, known)
+        }
     });
     substitute(a.block(second.clone(), second), rest, team);
 }
 
 /// A product with few columns is bound by reading `a`, so it runs down a few of `a`'s columns at a time.
-fn subtract_thin_product<T: Number>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>) {
+fn subtract_thin_product<T: Number>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>, is_shared: bool) {
     const DEPTH: usize = 8;
     let [x, a] = [x, a].map(|matrix| if a.is_upside_down() { matrix.upside_down() } else { matrix });
+    if x.columns() == 1 && !is_shared {
+        return x.subtract_product(a, b);
+    }
     // The copy shares no cache line with another thread's rows.
     Matrix::with_scratch([x.rows(), x.columns()], |own| {
         own.copy_from(x);
