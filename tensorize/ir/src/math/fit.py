@@ -91,6 +91,7 @@ def main() -> None:
         "//! Written by `fit.py`. Polynomials are minimax fits, lowest power first. Where a comment has two intervals,"
     )
     print("//! the first is for single precision. Errors are those of the whole form, before any rounding.")
+    print('\n#![expect(clippy::approx_constant, reason = "a fitted coefficient may be close to a known constant")]')
     print("\nuse super::number::Table;")
     emit(
         "LN_2",

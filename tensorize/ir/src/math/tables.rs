@@ -1,6 +1,8 @@
 //! Written by `fit.py`. Polynomials are minimax fits, lowest power first. Where a comment has two intervals,
 //! the first is for single precision. Errors are those of the whole form, before any rounding.
 
+#![expect(clippy::approx_constant, reason = "a fitted coefficient may be close to a known constant")]
+
 use super::number::Table;
 
 /// `log(2)`; the first piece times any exponent is exact.

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use fxla_pjrt::{Vendor, setup_folder};
-use oxiri::Iri;
+use oxiri::{Iri, IriRef};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
@@ -86,9 +86,9 @@ pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
 impl Wheel {
     fn unpack_into(&self, folder: &Path) -> Result<()> {
         let mut archive = download(&self.address(folder)?, folder, std::io::stderr().is_terminal())?;
-        let mut hasher = Sha256::new();
+        let mut hasher = digest_io::IoWrapper(Sha256::new());
         std::io::copy(&mut archive, &mut hasher)?;
-        let found = format!("{:x}", hasher.finalize());
+        let found = format!("{:x}", base16ct::HexDisplay(&hasher.0.finalize()));
         ensure!(found == self.sha256, "its SHA-256 is {found}, and should be {}", self.sha256);
         Ok(zip::ZipArchive::new(archive)?.extract(folder)?)
     }
@@ -101,7 +101,7 @@ impl Wheel {
         let html = fs::read_to_string(download(&page, scratch, false)?)?;
         let mut links = html.split("href=").skip(1).filter_map(|rest| rest.split(['"', '\'', '#']).nth(1));
         let link = links.find(|link| link.contains(self.file)).context("the package index does not list it")?;
-        Ok(page.resolve(&link.replace("&amp;", "&"))?.into_inner())
+        Ok(page.resolve(&IriRef::parse(link.replace("&amp;", "&"))?)?.into_inner())
     }
 }
 
