@@ -34,6 +34,16 @@ pub(crate) fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// False if reading this address would fault, as one in a GPU's memory does.
+pub(crate) fn can_read(address: i64) -> bool {
+    let mut byte = 0u8;
+    let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: 1 };
+    // SAFETY: the kernel checks the address, and writes only the local byte.
+    let read = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
+    read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
 pub(crate) fn thread_id() -> i32 {
     // SAFETY: it has no preconditions.
     unsafe { libc::gettid() }

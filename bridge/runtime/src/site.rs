@@ -98,11 +98,21 @@ impl Site {
         {
             profile::note(place, "ran natively inside a parallel region");
             Ran::Native
+        } else if self.flags.contains(SiteFlags::IS_AUTOMATIC) && self.uses_mapped_data(variables) {
+            // The native copy of a `do concurrent` tells the data environment what it reads and writes.
+            profile::note(place, "ran natively on the host's copy of a mapped array");
+            Ran::Native
         } else {
             self.place_and_run(variables, place)
         };
         profile::call(place, ran);
         !matches!(ran, Ran::Native)
+    }
+
+    fn uses_mapped_data(&self, variables: &[Variable]) -> bool {
+        self.kernel().variables().zip(variables).any(|(id, variable)| {
+            crate::data::is_mapped(|| variable.view()?.footprint(self.kernel().array(id).element.bytes()))
+        })
     }
 
     /// Where the variables are, and the mappings that they lie in.

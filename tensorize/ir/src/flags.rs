@@ -27,6 +27,10 @@ bitflags::bitflags! {
         const LINK = 1 << 12;
         /// A module's scalar that the region copies: from the device if it is `declare target`, else from the host.
         const FIRSTPRIVATE = 1 << 13;
+        /// The variable is a function that lists what to map for each of its parent's elements.
+        const MAPPER = 1 << 14;
+        /// With `FIRSTPRIVATE`: a `declare target` scalar is mapped instead, and any other is given a null address.
+        const SHARED_IF_DECLARED = 1 << 15;
     }
 }
 

@@ -4,11 +4,13 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use fxla_ir::{Dim, Footprint, Type, View};
+use fxla_pjrt::DefaultArithmetic;
 
 use super::directive::{self, Construct, Kind};
-use super::entry::{Entry, Flags};
-use super::table;
+use super::entry::Flags;
+use super::icv::Icv;
+use super::raw::{self, Members, RawEntry};
+use super::{declared, host_loops, table};
 use crate::abi::guarded;
 use crate::descriptor::Descriptor;
 use crate::messages::{Place, is_stopping, stop};
@@ -24,124 +26,13 @@ pub struct RawDirective {
     file: *const c_char,
 }
 
-/// One item of a clause. Members come after their parent.
-#[repr(C)]
-pub struct RawEntry {
-    /// The address of the whole variable, or of its descriptor if it is described. Null if it is absent. For an item
-    /// that the construct's body receives, `fxla_map_begin` replaces this with what the body must be given.
-    variable: *mut c_void,
-    flags: u32,
-    /// The size of an element's scalars: negative for reals, and zero for a derived type.
-    unit: i32,
-    /// Unused if the variable is described.
-    element_bytes: i64,
-    /// The position of the structure that this is part of, or -1.
-    parent: i64,
-    /// Zero for a scalar, and for the whole of a described variable.
-    rank: i64,
-    bounds: *const RawBounds,
-    name: *const c_char,
-}
-
-/// Positions count from zero.
-#[repr(C)]
-pub struct RawBounds {
-    first: i64,
-    last: i64,
-    step: i64,
-    /// The whole variable's; unused if it is described.
-    extent: i64,
-}
-
-impl RawEntry {
+impl RawDirective {
     /// # Safety
-    /// The fields are as documented, with `variable` for the entry's own, and the name is a constant.
-    unsafe fn read(&self, variable: *mut c_void) -> Entry {
-        let flags = Flags::from_bits_truncate(self.flags);
+    /// The file is a constant C string.
+    unsafe fn place(&self) -> Place<'static> {
         // SAFETY: the caller's promise.
-        let (name, bounds, descriptor) = unsafe {
-            let bounds =
-                if self.rank == 0 { &[][..] } else { std::slice::from_raw_parts(self.bounds, self.rank as usize) };
-            let descriptor =
-                (flags.contains(Flags::DESCRIBED) && !variable.is_null()).then(|| Descriptor::new(variable));
-            (CStr::from_ptr(self.name).to_str().unwrap_or("a variable"), bounds, descriptor)
-        };
-        let variable = variable.expose_provenance() as i64;
-        let element_bytes = descriptor.as_ref().map_or(self.element_bytes, Descriptor::element_bytes);
-        // An assumed size reaches as far as its section.
-        let extents = bounds.iter().map(|bounds| if bounds.extent < 0 { bounds.last + 1 } else { bounds.extent });
-        let view = match &descriptor {
-            Some(descriptor) => descriptor.view(),
-            None => (variable != 0).then(|| View::packed(variable, element_bytes as usize, extents)),
-        };
-        let footprints =
-            view.and_then(|view| Some((section(&view, element_bytes, bounds)?, section(&view, element_bytes, &[]))));
-        let unit = match self.unit {
-            0 => None,
-            -4 => Some(Type::F32),
-            -8 => Some(Type::F64),
-            bytes => Some(Type::integer(bytes.unsigned_abs() as usize)),
-        };
-        let (section, whole) = footprints.unzip();
-        let descriptor = descriptor.map(|descriptor| descriptor.bytes().to_vec());
-        Entry {
-            name,
-            flags,
-            unit,
-            parent: usize::try_from(self.parent).ok(),
-            variable,
-            descriptor,
-            section,
-            whole: whole.flatten(),
-            element_bytes,
-        }
+        Place { file: unsafe { CStr::from_ptr(self.file) }.to_str().unwrap_or("?"), line: self.line as u32 }
     }
-}
-
-/// The components of each element follow the entries that the program gave.
-///
-/// # Safety
-/// As for [`RawEntry::read`].
-unsafe fn read_entries(raw: &[RawEntry]) -> Vec<Entry> {
-    /// In a larger array of structures the allocatable components stay in the host's memory.
-    const MOST_ELEMENTS: usize = 1024;
-    let is_offset = |entry: &RawEntry| entry.flags & Flags::IN_EACH_ELEMENT.bits() != 0;
-    // SAFETY: the caller's promise.
-    let read =
-        |entry: &RawEntry| unsafe { entry.read(if is_offset(entry) { std::ptr::null_mut() } else { entry.variable }) };
-    let mut entries: Vec<Entry> = raw.iter().map(read).collect();
-    let mut instances: Vec<_> = (0..raw.len()).map(|position| position..position + 1).collect();
-    for (position, component) in raw.iter().enumerate().filter(|(_, entry)| is_offset(entry)) {
-        let elements_of = |parent: usize| {
-            let Entry { section, element_bytes, .. } = &entries[parent];
-            let runs = section.iter().flat_map(Footprint::runs);
-            runs.flat_map(|run| run.step_by(*element_bytes as usize)).map(move |element| (parent, element))
-        };
-        let elements: Vec<_> =
-            instances[component.parent as usize].clone().flat_map(elements_of).take(MOST_ELEMENTS + 1).collect();
-        let first = entries.len();
-        for (parent, element) in elements.iter().filter(|_| elements.len() <= MOST_ELEMENTS) {
-            let variable = std::ptr::with_exposed_provenance_mut(*element as usize + component.variable.addr());
-            // SAFETY: the parent's elements have this component.
-            entries.push(Entry { parent: Some(*parent), ..unsafe { component.read(variable) } });
-        }
-        instances[position] = first..entries.len();
-    }
-    entries
-}
-
-/// `None` if it has no elements.
-fn section(view: &View, element_bytes: i64, bounds: &[RawBounds]) -> Option<Footprint> {
-    let mut first = view.address;
-    let dim = |(position, dim): (usize, &Dim)| match bounds.get(position) {
-        Some(bounds) if bounds.step != 0 => {
-            first += bounds.first * dim.stride;
-            (dim.stride * bounds.step, (bounds.last - bounds.first + bounds.step) / bounds.step)
-        }
-        _ => (dim.stride, dim.extent),
-    };
-    let dims: Vec<(i64, i64)> = view.dims.iter().enumerate().map(dim).collect();
-    (element_bytes > 0 && dims.iter().all(|(_, count)| *count > 0)).then(|| Footprint::new(first, element_bytes, dims))
 }
 
 /// Carries out a directive, or the start of a construct. `device` is its clause's value, or `i64::MIN` for the
@@ -157,22 +48,23 @@ pub unsafe extern "C" fn fxla_map_begin(
     count: i64,
 ) -> *mut Construct {
     guarded(|| {
-        if !engine::is_separate() {
+        let raw = match count {
+            0 => &mut [][..],
+            // SAFETY: the caller's promise.
+            _ => unsafe { std::slice::from_raw_parts_mut(entries, count as usize) },
+        };
+        let shared = raw.iter_mut().map(RawEntry::share_if_declared).filter(|is_shared| *is_shared).count();
+        if !engine::is_separate() && shared == 0 && directive.is_idle.load(Ordering::Relaxed) == 0 {
             directive.is_idle.store(1, Ordering::Relaxed);
         }
-        // SAFETY: the caller's promise.
-        let (file, raw) = unsafe {
-            let raw = if count == 0 { &mut [][..] } else { std::slice::from_raw_parts_mut(entries, count as usize) };
-            (CStr::from_ptr(directive.file).to_str().unwrap_or("?"), raw)
-        };
-        let turn = table::turn();
         // SAFETY: likewise.
-        let entries = unsafe { read_entries(raw) };
-        let place = Place { file, line: directive.line as u32 };
-        let Some(construct) = directive::begin(Kind::from_code(directive.kind), place, device, entries, turn) else {
+        let place = || unsafe { directive.place() };
+        // SAFETY: likewise.
+        let entries = || unsafe { raw::read_entries(raw) };
+        let Some(construct) = directive::begin(Kind::from_code(directive.kind), place, device, entries) else {
             return std::ptr::null_mut();
         };
-        for (entry, address) in raw.iter_mut().zip(&construct.addresses) {
+        for (entry, address) in raw.iter_mut().zip(construct.addresses()) {
             entry.variable = std::ptr::with_exposed_provenance_mut(*address as usize);
         }
         Box::into_raw(Box::new(construct))
@@ -187,6 +79,57 @@ pub unsafe extern "C" fn fxla_map_end(construct: *mut Construct) {
         // SAFETY: the caller's promise.
         guarded(|| unsafe { Box::from_raw(construct) }.end());
     }
+}
+
+/// A mapper's answer. Parents count within this list, where -1 stands for the element that the mapper was given.
+///
+/// # Safety
+/// `members` is what the running mapper was given, and `entries` are `count` valid entries.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_map_members(members: &mut Members, entries: *const RawEntry, count: i64) {
+    if count > 0 {
+        // SAFETY: the caller's promise.
+        guarded(|| unsafe { members.add_from_mapper(std::slice::from_raw_parts(entries, count as usize)) });
+    }
+}
+
+/// The constructor of a file that says `requires unified_shared_memory` calls this.
+#[unsafe(no_mangle)]
+pub extern "C" fn fxla_require_unified_memory() {
+    guarded(declared::require_unified_memory);
+}
+
+/// Comes before a `do concurrent` outside target constructs while `fxla_has_mappings` is set, once for each of its
+/// accesses to an array, in their order. `flags` has `TO` for a read and `FROM` for a write. `subscripts` has the least
+/// and the greatest for each dimension, which may lie beyond the array's.
+///
+/// # Safety
+/// `array` is a descriptor with that many dimensions, and `file` and `name` are constant C strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_host_loop(
+    array: *mut c_void,
+    subscripts: *const [i64; 2],
+    flags: u32,
+    name: *const c_char,
+    file: *const c_char,
+    line: u32,
+) {
+    guarded(|| {
+        if is_stopping() || process::is_forked() || Icv::current().is_on_device {
+            return;
+        }
+        // SAFETY: the caller's promise.
+        let array = unsafe { Descriptor::new(array) };
+        let Some(view) = array.view() else { return };
+        // SAFETY: the caller's promise.
+        let subscripts = unsafe { std::slice::from_raw_parts(subscripts, view.dims.len()) };
+        let Some(array) = host_loops::reach(view, array.element_bytes(), subscripts) else { return };
+        // SAFETY: the caller's promise.
+        let [name, file] = [name, file].map(|text| unsafe { CStr::from_ptr(text) }.to_str().unwrap_or("?"));
+        let [reads, writes] = [Flags::TO, Flags::FROM].map(|flag| flags & flag.bits() != 0);
+        let _arithmetic = DefaultArithmetic::enter();
+        host_loops::prepare(&array, name, reads, writes, Place { file, line });
+    });
 }
 
 /// Programs are linked with `--wrap=free`, so that an array which is freed while mapped leaves no device copy for

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use fxla_ir::{Footprint, Type};
 use fxla_pjrt::DefaultArithmetic;
 
-use super::{Mapping, OUR_DEVICE, table};
+use super::icv::Icv;
+use super::{Mapping, OUR_DEVICE, declared, table};
 use crate::abi::guarded;
-use crate::engine::{self, Failure};
-use crate::memory::{bytes, copy};
+use crate::engine::Failure;
+use crate::memory::{bytes, bytes_mut, copy};
 use crate::messages::{Place, warn};
 use crate::placement::{Offload, offload};
 
@@ -17,37 +18,7 @@ const INITIAL_DEVICE: i64 = -1;
 const FAILED: c_int = -1;
 
 unsafe extern "C" {
-    safe fn omp_get_default_device() -> c_int;
-    safe fn omp_set_default_device(device: c_int);
     safe fn GOMP_taskwait();
-}
-
-pub(super) fn default_device() -> i64 {
-    omp_get_default_device().into()
-}
-
-/// While this lives, the thread is on our device, and so are the threads and tasks that it starts. They learn that
-/// from the default device, which they inherit, and which OpenMP leaves unspecified inside a target region.
-pub(super) struct OnDevice(c_int);
-
-impl OnDevice {
-    const MARK: c_int = c_int::MAX;
-
-    pub fn enter() -> Self {
-        let found = omp_get_default_device();
-        omp_set_default_device(Self::MARK);
-        Self(found)
-    }
-
-    fn is_current() -> bool {
-        omp_get_default_device() == Self::MARK
-    }
-}
-
-impl Drop for OnDevice {
-    fn drop(&mut self) {
-        omp_set_default_device(self.0);
-    }
 }
 
 pub(super) fn is_offloading() -> bool {
@@ -55,12 +26,12 @@ pub(super) fn is_offloading() -> bool {
 }
 
 pub(super) fn is_host(device: i64) -> bool {
-    device == INITIAL_DEVICE || device == i64::from(omp_get_num_devices())
+    device == INITIAL_DEVICE || device == i64::from(is_offloading())
 }
 
 /// Whether the device has memory of its own; `None` if there is no such device.
 fn is_separate(device: c_int) -> Option<bool> {
-    if is_host(device.into()) { Some(false) } else { (i64::from(device) == OUR_DEVICE).then(engine::is_separate) }
+    if is_host(device.into()) { Some(false) } else { (i64::from(device) == OUR_DEVICE).then(declared::has_two_copies) }
 }
 
 fn address(pointer: *const c_void) -> i64 {
@@ -78,24 +49,41 @@ fn attempt<T>(routine: &'static str, run: impl FnOnce(Place) -> Result<T, Failur
     guarded(|| run(place).map_err(|failure| warn(Some(place), failure.cause)).ok())
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn omp_get_num_devices() -> c_int {
-    is_offloading().into()
+/// Defines each inquiry under its C name, and under the one that Fortran uses without `bind(c)`. The second fills the
+/// whole register, for callers whose default integer is wide.
+macro_rules! inquiries {
+    ($($routine:ident => $answer:expr,)*) => {$(
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $routine() -> c_int {
+            $answer
+        }
+
+        const _: () = {
+            #[unsafe(export_name = concat!(stringify!($routine), "_"))]
+            pub extern "C" fn fortran() -> i64 {
+                let answer: c_int = $answer;
+                answer.into()
+            }
+        };
+    )*};
+}
+
+inquiries! {
+    omp_get_num_devices => is_offloading().into(),
+    omp_get_initial_device => is_offloading().into(),
+    omp_is_initial_device => (!Icv::current().is_on_device).into(),
+    omp_get_device_num => if Icv::current().is_on_device { OUR_DEVICE as c_int } else { is_offloading().into() },
+    omp_get_default_device => Icv::current().default_device,
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn omp_get_initial_device() -> c_int {
-    omp_get_num_devices()
+pub extern "C" fn omp_set_default_device(default_device: c_int) {
+    Icv { default_device, ..Icv::current() }.set();
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn omp_is_initial_device() -> c_int {
-    (!OnDevice::is_current()).into()
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn omp_get_device_num() -> c_int {
-    if OnDevice::is_current() { OUR_DEVICE as c_int } else { omp_get_initial_device() }
+pub extern "C" fn omp_set_default_device_(&default_device: &c_int) {
+    Icv { default_device, ..Icv::current() }.set();
 }
 
 #[unsafe(no_mangle)]
@@ -151,6 +139,58 @@ pub unsafe extern "C" fn omp_target_free(memory: *mut c_void, device: c_int) {
     }
 }
 
+/// The mapping that holds a range of a device's memory, and the range's start in its shadow. `None` for host memory.
+fn on_device(start: i64, length: i64, device: c_int) -> Result<Option<(Arc<Mapping>, i64)>, Failure> {
+    match is_separate(device) {
+        None => Err(Failure::before_storing(format_args!("there is no device {device}"))),
+        Some(is_separate) if !is_separate || length == 0 => Ok(None),
+        Some(_) => {
+            let found = table().at_device_address(start);
+            let found = found.filter(|(mapping, shadow)| shadow + length <= mapping.shadow().end);
+            found.map(Some).ok_or_else(|| Failure::before_storing("the range is not in memory of the device"))
+        }
+    }
+}
+
+/// Returns `memory`, or null after a failure.
+///
+/// # Safety
+/// The range is valid on its device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omp_target_memset(
+    memory: *mut c_void,
+    value: c_int,
+    length: usize,
+    device: c_int,
+) -> *mut c_void {
+    let start = address(memory);
+    pointer(attempt("omp_target_memset", |place| {
+        match on_device(start, length as i64, device)? {
+            Some((mapping, shadow)) => mapping.lock().write(shadow, &vec![value as u8; length], place)?,
+            None if length > 0 => bytes_mut(start..start + length as i64).fill(value as u8),
+            None => {}
+        }
+        Ok(start)
+    }))
+}
+
+/// # Safety
+/// As for [`omp_target_memset`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omp_target_memset_async(
+    memory: *mut c_void,
+    value: c_int,
+    length: usize,
+    device: c_int,
+    dependences: c_int,
+) -> *mut c_void {
+    if dependences > 0 {
+        GOMP_taskwait();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { omp_target_memset(memory, value, length, device) }
+}
+
 /// # Safety
 /// Both ranges are valid on their devices.
 #[unsafe(no_mangle)]
@@ -165,18 +205,9 @@ pub unsafe extern "C" fn omp_target_memcpy(
 ) -> c_int {
     let (to, from, length) = (address(to) + to_offset as i64, address(from) + from_offset as i64, length as i64);
     let run = |place: Place| {
-        let find = |start: i64, device| match is_separate(device) {
-            None => Err(Failure::before_storing(format_args!("there is no device {device}"))),
-            Some(is_separate) if !is_separate || length == 0 => Ok(None),
-            Some(_) => match table()
-                .at_device_address(start)
-                .filter(|(mapping, shadow)| shadow + length <= mapping.shadow().end)
-            {
-                None => Err(Failure::before_storing("the range is not in memory of the device")),
-                found => Ok(found),
-            },
-        };
-        let (target, source, mut staged) = (find(to, to_device)?, find(from, from_device)?, Vec::new());
+        let target = on_device(to, length, to_device)?;
+        let source = on_device(from, length, from_device)?;
+        let mut staged = Vec::new();
         let mut from = from;
         if let Some((mapping, shadow)) = source {
             staged.resize(length as usize, 0);

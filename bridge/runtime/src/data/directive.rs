@@ -7,11 +7,14 @@ use fxla_pjrt::DefaultArithmetic;
 
 use super::counts::{map, unmap, update};
 use super::entry::{Entry, Flags};
+use super::icv::{Icv, OnDevice};
 use super::region::Argument;
+use super::spans::Spans;
 use super::table::{Table, Turn};
-use super::{Mapping, OUR_DEVICE, Region, api, table};
+use super::{Mapping, OUR_DEVICE, Region, api, declared, table};
 use crate::engine::{self, Failure};
 use crate::messages::{Place, fall_back, stop};
+use crate::process;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -43,56 +46,83 @@ impl Kind {
 
 /// A `target` or `target data` construct that has begun.
 pub struct Construct {
+    /// `None` if the device shares the host's memory.
+    data: Option<Box<Data>>,
+    _on_device: Option<OnDevice>,
+}
+
+struct Data {
     kind: Kind,
     place: Place<'static>,
     /// Those that were mapped; the others have no section.
     entries: Vec<Entry>,
     /// What the body is given for each entry.
-    pub(super) addresses: Vec<i64>,
+    addresses: Vec<i64>,
     /// Some of those addresses point into these.
     descriptors: Vec<Vec<u64>>,
     outer: Option<Region>,
     _turn: Option<Turn>,
-    _on_device: Option<api::OnDevice>,
 }
 
 fn or_stop<T>(place: Place, outcome: Result<T, Failure>) -> T {
     outcome.unwrap_or_else(|failure| stop(Some(place), failure.cause))
 }
 
-/// `turn` was taken before the entries were read.
+/// Every region that calls a procedure comes here, so nothing is read that shared memory has no use for.
 pub(super) fn begin(
     kind: Kind,
-    place: Place<'static>,
+    place: impl Fn() -> Place<'static>,
     device: i64,
-    mut entries: Vec<Entry>,
-    turn: Option<Turn>,
+    entries: impl FnOnce() -> Vec<Entry>,
 ) -> Option<Construct> {
-    let device = if device == i64::MIN && kind != Kind::Declare { api::default_device() } else { device };
-    if kind != Kind::Declare && device != OUR_DEVICE {
+    if kind == Kind::Declare {
+        let entries = entries();
+        let plain = entries.iter().filter(|entry| entry.descriptor.is_none());
+        plain.filter_map(|entry| entry.section.clone()).for_each(declared::add);
+        if api::is_offloading() {
+            move_data(kind, place(), || entries);
+        }
+        return None;
+    }
+    let icv = Icv::current();
+    let device = if device == i64::MIN { icv.default_device.into() } else { device };
+    if icv.is_on_device {
+        // The enclosing region has given this code the device's data already.
+        return None;
+    } else if device != OUR_DEVICE {
         if !api::is_host(device) {
-            fall_back(Some(place), &format!("there is no device {device}: fxla's is {OUR_DEVICE}"));
+            fall_back(Some(place()), &format!("there is no device {device}: fxla's is {OUR_DEVICE}"));
         }
         return None;
     } else if !api::is_offloading() {
         return None;
-    } else if !engine::is_separate() {
-        entries.clear();
     }
+    let data = engine::is_separate().then(|| move_data(kind, place(), entries)).flatten();
+    let _on_device = matches!(kind, Kind::Target { .. }).then(|| OnDevice::enter(icv));
+    (data.is_some() || _on_device.is_some()).then_some(Construct { data, _on_device })
+}
+
+fn move_data(kind: Kind, place: Place<'static>, entries: impl FnOnce() -> Vec<Entry>) -> Option<Box<Data>> {
+    // Another thread's region may have swapped a descriptor that the entries name.
+    let turn = table::turn();
+    let entries = if declared::has_two_copies() { entries() } else { Vec::new() };
     // XLA's threads inherit the modes of the thread that loads it.
     let _arithmetic = DefaultArithmetic::enter();
     let outcome = match kind {
         Kind::Update => entries.iter().try_for_each(|entry| update(entry, place)),
         Kind::Exit => unmap(&mut table(), &entries, kind, place),
-        Kind::Declare => declare(&mut table(), entries, place),
         Kind::Enter => map(&mut table(), &entries, kind, place).map(drop),
-        Kind::Data | Kind::Target { .. } => return Some(or_stop(place, Construct::begin(kind, place, entries, turn))),
+        Kind::Declare => declare(entries, place),
+        Kind::Data | Kind::Target { .. } => {
+            return Some(Box::new(or_stop(place, Data::begin(kind, place, entries, turn))));
+        }
     };
     or_stop(place, outcome);
     None
 }
 
-fn declare(table: &mut Table, mut entries: Vec<Entry>, place: Place) -> Result<(), Failure> {
+fn declare(mut entries: Vec<Entry>, place: Place<'static>) -> Result<(), Failure> {
+    let mut table = table();
     for entry in &mut entries {
         // What lasts of an allocatable or a pointer is its descriptor.
         if let Some(descriptor) = entry.descriptor.take() {
@@ -102,26 +132,37 @@ fn declare(table: &mut Table, mut entries: Vec<Entry>, place: Place) -> Result<(
             table.links.extend(entry.section.take());
         }
     }
-    map(table, &entries, Kind::Declare, place).map(drop)
+    map(&mut table, &entries, Kind::Declare, place).map(drop)
 }
 
 impl Construct {
+    /// What the body is given for each entry. Those past the end stay as they are.
+    pub(super) fn addresses(&self) -> &[i64] {
+        self.data.as_ref().map_or(&[], |data| &data.addresses)
+    }
+
+    pub(super) fn end(self) {
+        self.data.into_iter().for_each(|data| data.end());
+    }
+}
+
+impl Data {
     fn begin(kind: Kind, place: Place<'static>, mut entries: Vec<Entry>, turn: Option<Turn>) -> Result<Self, Failure> {
         let mut table = table();
         let (is_region, uses_globals) = (kind != Kind::Data, matches!(kind, Kind::Target { uses_globals: true, .. }));
-        let on_host = if is_region { leave_on_host(&mut table, &mut entries) } else { Vec::new() };
+        let on_host = if is_region { leave_on_host(&table, &mut entries) } else { Vec::new() };
         let mappings = map(&mut table, &entries, kind, place)?;
         let (mut addresses, mut descriptors, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
         let mut needs_turn = uses_globals;
         for (entry, mut mapping) in entries.iter().zip(mappings) {
             if entry.is(Flags::FIRSTPRIVATE) {
-                let value = value_on_device(&mut table, entry, place)?;
+                let value = value_on_device(&table, entry, place)?;
                 addresses
                     .push(value.as_ref().map_or(entry.variable, |value| value.as_ptr().expose_provenance() as i64));
                 descriptors.extend(value);
                 continue;
             }
-            let is_global = mapping.as_ref().is_some_and(|mapping| table.is_global(mapping));
+            let is_global = mapping.as_ref().is_some_and(|mapping| mapping.is_global());
             needs_turn |= is_global && is_region;
             // All the code of one region must find a global in the same place.
             let distance =
@@ -149,11 +190,11 @@ impl Construct {
                 Region::pin();
             }
         }
-        let (_turn, _on_device) = (turn.filter(|_| needs_turn), is_region.then(api::OnDevice::enter));
-        Ok(Self { kind, place, entries, addresses, descriptors, outer, _turn, _on_device })
+        let _turn = turn.filter(|_| needs_turn);
+        Ok(Self { kind, place, entries, addresses, descriptors, outer, _turn })
     }
 
-    pub(super) fn end(self) {
+    fn end(self) {
         let (_arithmetic, _turn) = (DefaultArithmetic::enter(), table::turn());
         if self.kind != Kind::Data {
             or_stop(self.place, Region::leave(self.outer));
@@ -164,9 +205,9 @@ impl Construct {
 }
 
 /// `None` unless the scalar is a `declare target` variable.
-fn value_on_device(table: &mut Table, entry: &Entry, place: Place) -> Result<Option<Vec<u64>>, Failure> {
+fn value_on_device(table: &Table, entry: &Entry, place: Place) -> Result<Option<Vec<u64>>, Failure> {
     let mapping = entry.section.as_ref().and_then(|section| table.present(section));
-    let Some(mapping) = mapping.filter(|mapping| table.is_global(mapping)) else { return Ok(None) };
+    let Some(mapping) = mapping.filter(|mapping| mapping.is_global()) else { return Ok(None) };
     let mut bytes = vec![0; (entry.element_bytes as usize).next_multiple_of(8)];
     mapping.lock().read(entry.variable + mapping.distance, &mut bytes[..entry.element_bytes as usize], place)?;
     Ok(Some(words(&bytes)))
@@ -189,22 +230,26 @@ fn distance(
     else {
         return Ok(mapping.as_ref().filter(|_| kind != Kind::Data).map_or(0, |mapping| mapping.distance));
     };
-    let start = section.span().start;
     if entry.is(Flags::HAS_DEVICE_ADDRESS) {
-        let cause = || format!("{} is not at an address that use_device_addr or omp_target_alloc gave", entry.name);
-        let (found, shadow) = table.at_device_address(start).ok_or_else(|| Failure::before_storing(cause()))?;
-        *mapping = Some(found);
-        return Ok(shadow - start);
+        let on_device = table.in_device_span(section.span());
+        // `use_device_addr` gives the host's address for what is not mapped.
+        if on_device.is_none() && !process::can_read(section.span().start) {
+            let cause = format!("{} is not at an address that use_device_addr or omp_target_alloc gave", entry.name);
+            return Err(Failure::before_storing(cause));
+        }
+        let mapped = || table.present(section).map(|mapping| (mapping.clone(), mapping.distance));
+        let (found, distance) = on_device.or_else(mapped).unzip();
+        *mapping = found;
+        return Ok(distance.unwrap_or(0));
     }
-    let cause = || format!("{} is not mapped, so it has no device address", entry.name);
-    let mapping = table.present(section).ok_or_else(|| Failure::before_storing(cause()))?;
+    let Some(mapping) = table.present(section) else { return Ok(0) };
     Ok(table.expose(&mapping, place)? - mapping.host.span().start)
 }
 
 /// What a region both takes from the host and gives back may as well stay there: each kernel then copies in only
 /// what it reads and out only what it stores. A member takes its structure along, and a variable its other
 /// names. Returns the sections that stay.
-fn leave_on_host(table: &mut Table, entries: &mut [Entry]) -> Vec<Footprint> {
+fn leave_on_host(table: &Table, entries: &mut [Entry]) -> Vec<Footprint> {
     let mut is_needed = vec![false; entries.len()];
     let mut pending: Vec<usize> = (0..entries.len())
         .filter(|position| {
@@ -216,12 +261,16 @@ fn leave_on_host(table: &mut Table, entries: &mut [Entry]) -> Vec<Footprint> {
             entry.section.as_ref().is_some_and(|section| needs_own_copy || table.holding(section).is_some())
         })
         .collect();
+    let mut others = Spans::new();
+    for (position, entry) in entries.iter().enumerate() {
+        if let Some(whole) = &entry.whole {
+            others.insert(whole.clone(), position);
+        }
+    }
     while let Some(needed) = pending.pop() {
         if !std::mem::replace(&mut is_needed[needed], true) {
-            pending.extend((0..entries.len()).filter(|other| {
-                let wholes = entries[needed].whole.as_ref().zip(entries[*other].whole.as_ref());
-                entries[needed].parent == Some(*other) || wholes.is_some_and(|(a, b)| a.may_meet(b))
-            }));
+            let met = entries[needed].whole.as_ref().map_or(Vec::new(), |whole| others.keys_meeting(whole));
+            pending.extend(met.into_iter().filter_map(|key| others.remove(key)).chain(entries[needed].parent));
         }
     }
     let left = entries.iter_mut().zip(is_needed).filter(|(entry, is_needed)| !is_needed && entry.is_mapped_by_clause());

@@ -7,10 +7,12 @@ use std::sync::{Arc, Weak};
 use fxla_ir::launch::Resident;
 use fxla_ir::{Footprint, Type};
 use fxla_pjrt::Handle;
-use memmap2::{MmapMut, MmapOptions};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::attachments::Attachments;
+use super::host_loops::Freshness;
 use super::sections;
+use super::shadow::Shadow;
 use crate::engine::{self, Failure};
 use crate::memory::{bytes, bytes_mut, copy};
 use crate::messages::{Place, fall_back};
@@ -25,9 +27,10 @@ pub(crate) struct Mapping {
     /// From the host's copy to the shadow.
     pub distance: i64,
     /// Covers the whole variable, so that no subscript of a partly mapped array can reach another's shadow.
-    reserved: MmapMut,
+    shadow: Shadow,
     /// A structure may hold descriptors, which the host reads, so its copies always pass through the shadow.
     is_structure: bool,
+    is_global: bool,
     is_exposed: AtomicBool,
     state: Mutex<State>,
 }
@@ -41,33 +44,32 @@ pub(crate) struct State {
     in_shadow: bool,
     /// How many regions are running native code on the shadow. Meanwhile only the shadow holds the data.
     pins: u32,
-    attachments: Vec<Attachment>,
+    attachments: Attachments,
+    freshness: Freshness,
     /// How many of those regions have the data at the host's address, with the host's own bytes set aside here.
     swaps: u32,
     set_aside: Vec<u8>,
 }
 
-/// A descriptor in a structure, whose device copy points to a shadow.
-struct Attachment {
-    host: Range<i64>,
-    descriptor: Vec<u8>,
-    target: Weak<Mapping>,
-}
-
 impl Mapping {
     /// `unit` is `None` for a derived type.
-    pub fn new(name: &'static str, host: Footprint, whole: Range<i64>, unit: Option<Type>) -> Result<Self, String> {
-        const PAGE: i64 = 4096;
-        let (start, end) = (whole.start.min(host.span().start) / PAGE * PAGE, whole.end.max(host.span().end));
-        let reserved = MmapOptions::new().len((end - start) as usize).no_reserve_swap().map_anon();
-        let mut reserved = reserved.map_err(|error| format!("there is no room to map {name}: {error}"))?;
-        let distance = reserved.as_mut_ptr().expose_provenance() as i64 - start;
+    pub fn new(
+        name: &'static str,
+        host: Footprint,
+        whole: Range<i64>,
+        unit: Option<Type>,
+        is_global: bool,
+    ) -> Result<Self, String> {
+        let reach = whole.start.min(host.span().start)..whole.end.max(host.span().end);
+        let (shadow, distance) =
+            Shadow::new(reach).map_err(|error| format!("there is no room to map {name}: {error}"))?;
         let state = Mutex::new(State { unit, ..State::default() });
         Ok(Self {
             name,
             host,
             distance,
-            reserved,
+            shadow,
+            is_global,
             is_structure: unit.is_none(),
             is_exposed: AtomicBool::new(false),
             state,
@@ -76,14 +78,13 @@ impl Mapping {
 
     /// Device memory that stands for no host memory. Its shadow is its own host.
     pub fn without_host(name: &'static str, bytes: i64, unit: Type) -> Result<Self, String> {
-        let mut mapping = Self::new(name, Footprint::new(0, bytes, []), 0..bytes, Some(unit))?;
+        let mut mapping = Self::new(name, Footprint::new(0, bytes, []), 0..bytes, Some(unit), false)?;
         (mapping.host, mapping.distance) = (Footprint::new(mapping.distance, bytes, []), 0);
         Ok(mapping)
     }
 
     pub fn reserved(&self) -> Range<i64> {
-        let Range { start, end } = self.reserved.as_ptr_range();
-        start.addr() as i64..end.addr() as i64
+        self.shadow.reserved.clone()
     }
 
     /// The part of the shadow that the buffer stands for.
@@ -93,6 +94,11 @@ impl Mapping {
 
     pub fn len(&self) -> i64 {
         self.shadow().end - self.shadow().start
+    }
+
+    /// Whether it is a `declare target` variable.
+    pub fn is_global(&self) -> bool {
+        self.is_global
     }
 
     pub fn is_exposed(&self) -> bool {
@@ -118,6 +124,10 @@ impl Locked<'_> {
         Resident { span: self.mapping.shadow(), unit: self.state.unit }
     }
 
+    pub(super) fn freshness(&mut self) -> &mut Freshness {
+        &mut self.state.freshness
+    }
+
     pub fn is_pinned(&self) -> bool {
         self.state.pins > 0
     }
@@ -133,7 +143,7 @@ impl Locked<'_> {
     }
 
     /// The type of the buffer's elements, or one that fits if there is no buffer yet.
-    fn unit(&self) -> Type {
+    pub(super) fn unit(&self) -> Type {
         let span = self.mapping.shadow();
         let fits = |unit: &Type| (span.start | span.end) % unit.bytes() as i64 == 0;
         self.state.unit.into_iter().chain([Type::I64, Type::I32]).find(fits).unwrap_or(Type::I8)
@@ -141,6 +151,11 @@ impl Locked<'_> {
 
     /// The buffer, up to date and with elements of this type. The mapping is not pinned.
     pub fn buffer(&mut self, unit: Type, place: Place) -> Result<Handle, Failure> {
+        self.send_host_results(place)?;
+        self.fill_buffer(unit, place)
+    }
+
+    fn fill_buffer(&mut self, unit: Type, place: Place) -> Result<Handle, Failure> {
         let (transfer, shadow) = (self.transfer(place)?, self.mapping.shadow());
         let buffer = match self.state.buffer.clone() {
             Some(buffer) if self.state.in_buffer || self.mapping.is_exposed() => {
@@ -163,13 +178,14 @@ impl Locked<'_> {
 
     /// Call after a launch that stores into the buffer.
     pub fn stored_on_device(&mut self) {
+        self.note_device_store();
         self.state.in_shadow = false;
     }
 
     fn fill_shadow(&mut self, place: Place) -> Result<(), Failure> {
         if let Some(buffer) = self.state.buffer.as_ref().filter(|_| !self.state.in_shadow && self.state.in_buffer) {
             self.transfer(place)?.read(buffer, 0, bytes_mut(self.mapping.shadow()))?;
-            self.state.attachments.iter().for_each(|attachment| self.patch(attachment));
+            self.state.attachments.patch_all(self.mapping.distance);
         }
         // Whoever knows the buffer's address may change it at any time.
         self.state.in_shadow = !self.mapping.is_exposed() || self.is_pinned();
@@ -177,7 +193,7 @@ impl Locked<'_> {
     }
 
     /// Call before changing the shadow.
-    fn move_to_shadow(&mut self, place: Place) -> Result<(), Failure> {
+    pub(super) fn move_to_shadow(&mut self, place: Place) -> Result<(), Failure> {
         self.fill_shadow(place)?;
         (self.state.in_shadow, self.state.in_buffer) = (true, false);
         self.state.buffer.take_if(|_| !self.mapping.is_exposed());
@@ -185,9 +201,9 @@ impl Locked<'_> {
     }
 
     /// Call after changing the shadow.
-    fn settle(&mut self, place: Place) -> Result<(), Failure> {
+    pub(super) fn settle(&mut self, place: Place) -> Result<(), Failure> {
         if self.mapping.is_exposed() && !self.is_pinned() {
-            let buffer = self.buffer(self.unit(), place)?;
+            let buffer = self.fill_buffer(self.unit(), place)?;
             self.state.in_shadow = false;
             self.transfer(place)?.wait(&buffer)?;
         }
@@ -195,13 +211,15 @@ impl Locked<'_> {
     }
 
     /// The runs of a section of the host's copy, less the descriptors that differ between the two copies.
-    fn plain_runs(&self, section: &Footprint) -> impl Iterator<Item = Range<i64>> {
-        section.runs().flat_map(|run| {
-            self.state.attachments.iter().fold(vec![run], |runs, Attachment { host, .. }| {
-                let around = |run: Range<i64>| [run.start..run.end.min(host.start), run.start.max(host.end)..run.end];
-                runs.into_iter().flat_map(around).filter(|run| !run.is_empty()).collect()
-            })
-        })
+    pub(super) fn plain_runs(&self, section: &Footprint) -> impl Iterator<Item = Range<i64>> {
+        section.runs().flat_map(|run| self.state.attachments.around(run))
+    }
+
+    /// Whether the two copies of a section hold different bytes.
+    pub(super) fn differs(&mut self, section: &Footprint, place: Place) -> Result<bool, Failure> {
+        self.fill_shadow(place)?;
+        let distance = self.mapping.distance;
+        Ok(self.plain_runs(section).any(|run| bytes(run.start + distance..run.end + distance) != bytes(run)))
     }
 
     /// Copies a section of the host's copy to the device's.
@@ -259,6 +277,7 @@ impl Locked<'_> {
 
     /// Reads the device's copy at an address in the shadow.
     pub fn read(&mut self, address: i64, into: &mut [u8], place: Place) -> Result<(), Failure> {
+        self.send_host_results(place)?;
         let span = address..address + into.len() as i64;
         match self.state.buffer.as_ref().filter(|_| !self.state.in_shadow && self.state.in_buffer) {
             Some(buffer) if self.mapping.len() > 64 && self.mapping.shadow().contains(&address) => {
@@ -273,6 +292,8 @@ impl Locked<'_> {
 
     /// Writes the device's copy at an address in the shadow.
     pub fn write(&mut self, address: i64, new: &[u8], place: Place) -> Result<(), Failure> {
+        self.send_host_results(place)?;
+        self.note_device_store();
         let section = Footprint::new(new.as_ptr().expose_provenance() as i64, new.len() as i64, []);
         let is_whole_units = (address | new.len() as i64) % self.unit().bytes() as i64 == 0;
         if let Some(buffer) = self.state.buffer.clone().filter(|_| self.state.in_buffer && is_whole_units) {
@@ -291,27 +312,20 @@ impl Locked<'_> {
         self.settle(place)
     }
 
-    fn patch(&self, attachment: &Attachment) {
-        let Range { start, end } = attachment.host;
-        bytes_mut(start + self.mapping.distance..end + self.mapping.distance).copy_from_slice(&attachment.descriptor);
-    }
-
     /// Gives the descriptor at a host address these bytes on the device.
     pub fn attach(&mut self, address: i64, descriptor: Vec<u8>, target: Weak<Mapping>) {
-        let attachment = Attachment { host: address..address + descriptor.len() as i64, descriptor, target };
-        self.patch(&attachment);
-        self.state.attachments.retain(|other| other.host.start != address);
-        self.state.attachments.push(attachment);
+        self.state.attachments.insert(address, descriptor, target, self.mapping.distance);
     }
 
     /// The mappings that this one's descriptors point to.
-    pub fn attached(&self) -> Vec<Arc<Mapping>> {
-        self.state.attachments.iter().filter_map(|attachment| attachment.target.upgrade()).collect()
+    pub fn attached(&mut self) -> impl Iterator<Item = Arc<Mapping>> {
+        self.state.attachments.targets()
     }
 
     /// The buffer's address in the device's own memory, which from now on stays the same.
     pub fn expose(&mut self, place: Place) -> Result<i64, Failure> {
         let (buffer, transfer) = (self.buffer(self.unit(), place)?, self.transfer(place)?);
+        self.note_device_store();
         self.mapping.is_exposed.store(true, Ordering::Relaxed);
         (self.state.in_shadow, self.state.in_buffer) = (self.is_pinned(), !self.is_pinned());
         transfer.wait(&buffer)?;
@@ -320,6 +334,7 @@ impl Locked<'_> {
 
     /// With `swap`, the data also goes to the host's address, for native code that names a global directly.
     pub fn pin(&mut self, swap: bool, place: Place) -> Result<(), Failure> {
+        self.send_host_results(place)?;
         self.move_to_shadow(place)?;
         self.state.pins += 1;
         self.state.swaps += u32::from(swap);
@@ -337,6 +352,7 @@ impl Locked<'_> {
             copy(self.mapping.host.span(), self.mapping.shadow().start);
             write_differences(self.mapping.host.span(), &std::mem::take(&mut self.state.set_aside));
         }
+        self.note_device_store();
         self.settle(place)
     }
 }

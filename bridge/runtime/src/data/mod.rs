@@ -6,12 +6,19 @@
 
 mod abi;
 mod api;
+mod attachments;
 mod counts;
+mod declared;
 mod directive;
 mod entry;
+mod host_loops;
+mod icv;
 mod mapping;
+mod raw;
 mod region;
 mod sections;
+mod shadow;
+mod spans;
 mod table;
 
 pub(crate) use mapping::Mapping;
@@ -20,6 +27,11 @@ use table::table;
 
 /// Our one device. The host's number is the next.
 const OUR_DEVICE: i64 = 0;
+
+/// Whether any of this host memory is mapped.
+pub(crate) fn is_mapped(footprint: impl FnOnce() -> Option<fxla_ir::Footprint>) -> bool {
+    !table::is_empty() && footprint().is_some_and(|footprint| table().present(&footprint).is_some())
+}
 
 /// Call before freeing the array at `address`, which may be mapped. False if the address is a shadow's.
 pub(crate) fn release(address: i64) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use fxla_ir::{Footprint, View};
 use fxla_pjrt::DefaultArithmetic;
+use rustc_hash::FxHashMap;
 
 use super::{Mapping, table};
 use crate::engine::Failure;
@@ -19,8 +20,8 @@ pub(crate) struct Region {
     arguments: Vec<Argument>,
     /// What it uses in the host's memory, whatever else is mapped of the same variables.
     on_host: Vec<Footprint>,
-    /// Each with whether it is swapped too. `None` until the region has run native code.
-    pinned: Option<Vec<(Arc<Mapping>, bool)>>,
+    /// By their shadows, each with whether it is swapped too. `None` until the region has run native code.
+    pinned: Option<FxHashMap<i64, (Arc<Mapping>, bool)>>,
     /// Whether it names a `declare target` variable, or calls a procedure that might.
     uses_globals: bool,
 }
@@ -44,7 +45,7 @@ impl Region {
 
     pub(super) fn leave(outer: Option<Self>) -> Result<(), Failure> {
         let Some(Self { place, pinned, .. }) = CURRENT.replace(outer) else { return Ok(()) };
-        pinned.into_iter().flatten().try_for_each(|(mapping, swap)| mapping.lock().unpin(swap, place))
+        pinned.into_iter().flatten().try_for_each(|(_, (mapping, swap))| mapping.lock().unpin(swap, place))
     }
 
     pub fn is_running() -> bool {
@@ -56,7 +57,7 @@ impl Region {
         CURRENT.with_borrow_mut(|region| {
             let Some(region) = region.as_mut().filter(|region| region.pinned.is_none()) else { return };
             let _arithmetic = DefaultArithmetic::enter();
-            region.pinned = Some(Vec::new());
+            region.pinned = Some(FxHashMap::default());
             let globals = if region.uses_globals { table().globals.clone() } else { Vec::new() };
             let arguments: Vec<_> = region.arguments.iter().map(|argument| argument.mapping.clone()).collect();
             globals.into_iter().for_each(|global| region.add_pin(global, true));
@@ -69,12 +70,17 @@ impl Region {
         let Some(pinned) = &mut self.pinned else { return };
         let mut pending = vec![(mapping, swap)];
         while let Some((mapping, swap)) = pending.pop() {
-            if !pinned.iter().any(|(other, other_swap)| Arc::ptr_eq(other, &mapping) && *other_swap >= swap) {
+            // Globals are pinned first, but one may have been reached through another's descriptor.
+            let known = pinned.get(&mapping.reserved().start).map(|(_, is_swapped)| *is_swapped);
+            if known.is_none_or(|is_swapped| swap && !is_swapped) {
                 let mut locked = mapping.lock();
                 locked.pin(swap, self.place).unwrap_or_else(|failure| stop(Some(self.place), failure.cause));
-                pending.extend(locked.attached().into_iter().map(|member| (member, false)));
+                if known.is_some() {
+                    locked.unpin(false, self.place).unwrap_or_else(|failure| stop(Some(self.place), failure.cause));
+                }
+                pending.extend(locked.attached().map(|member| (member, false)));
                 drop(locked);
-                pinned.push((mapping, swap));
+                pinned.insert(mapping.reserved().start, (mapping, swap));
             }
         }
     }
@@ -95,7 +101,7 @@ impl Region {
             } else if region.on_host.iter().any(|section| section.may_meet(&footprint)) {
                 return None;
             }
-            let mut table = table();
+            let table = table();
             let mapping = table.with_shadow(view.address).or_else(|| {
                 let mapping = table.present(&footprint).filter(|mapping| !mapping.lock().is_swapped())?;
                 view.address += mapping.distance;

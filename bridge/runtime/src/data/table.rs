@@ -7,20 +7,28 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_ir::Footprint;
 use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Mapping;
+use super::spans::{Key, Spans};
 use crate::engine::Failure;
 use crate::messages::Place;
 
 static TABLE: Mutex<Table> = Mutex::new(Table {
-    by_host: BTreeMap::new(),
+    storage: Spans::new(),
+    items: Spans::new(),
     by_shadow: BTreeMap::new(),
-    longest: 0,
     globals: Vec::new(),
     links: Vec::new(),
     exposed: BTreeMap::new(),
 });
-static HAS_MAPPINGS: AtomicBool = AtomicBool::new(false);
+
+/// Compiled programs read this too.
+#[unsafe(export_name = "fxla_has_mappings")]
+pub static HAS_MAPPINGS: AtomicBool = AtomicBool::new(false);
+
+/// The count of what is never unmapped.
+pub(super) const FOREVER: u64 = u64::MAX;
 
 pub(super) type Turn = ReentrantMutexGuard<'static, ()>;
 
@@ -42,11 +50,12 @@ pub(super) fn is_empty() -> bool {
 }
 
 pub(crate) struct Table {
-    /// By where the host's copy starts, and then the shadow, since strided arrays may interleave.
-    by_host: BTreeMap<(i64, i64), Present>,
-    by_shadow: BTreeMap<i64, Arc<Mapping>>,
-    /// No host range is longer.
-    longest: i64,
+    /// The host memory that each mapping has room for.
+    pub(super) storage: Spans<Storage>,
+    /// The parts that count as mapped. An array has one; a structure may have one for each member.
+    pub(super) items: Spans<Item>,
+    /// Keys into `storage`.
+    by_shadow: BTreeMap<i64, Key>,
     /// The `declare target` variables.
     pub(super) globals: Vec<Arc<Mapping>>,
     /// The variables that count among those while they are mapped.
@@ -55,23 +64,51 @@ pub(crate) struct Table {
     exposed: BTreeMap<i64, Arc<Mapping>>,
 }
 
-pub(super) struct Present {
+pub(super) struct Storage {
     pub mapping: Arc<Mapping>,
-    /// The parts that are mapped, with their reference counts. An array has one; a structure may have one for each member.
-    pub items: Vec<(Footprint, u64)>,
+    items: usize,
     /// How many running constructs need a structure only for its members' sake.
     pub holds: u64,
 }
 
-impl Present {
-    /// What `section` has in common with each item that it meets, and that item's count.
-    pub fn parts(&self, section: &Footprint) -> impl Iterator<Item = (Footprint, u64)> {
-        let met = self.items.iter().filter(|(item, _)| item.may_meet(section));
-        met.flat_map(|(item, count)| common_parts(section, item).into_iter().map(|part| (part, *count)))
+impl Storage {
+    fn is_idle(&self) -> bool {
+        self.items == 0 && self.holds == 0
     }
 }
 
-fn common_parts(section: &Footprint, item: &Footprint) -> Vec<Footprint> {
+pub(super) struct Item {
+    storage: Key,
+    pub count: u64,
+}
+
+/// What a section has in common with one item, and that item's count.
+pub(super) struct Part {
+    pub mapping: Arc<Mapping>,
+    pub section: Footprint,
+    pub count: u64,
+}
+
+impl Part {
+    pub fn copy_in(&self, place: Place) -> Result<(), Failure> {
+        let mut locked = self.mapping.lock();
+        locked.note_copy(&self.section);
+        locked.copy_in(&self.section, place)
+    }
+
+    pub fn copy_out(&self, place: Place) -> Result<(), Failure> {
+        let mut locked = self.mapping.lock();
+        locked.send_host_results(place)?;
+        locked.note_copy(&self.section);
+        locked.copy_out(&self.section, place)
+    }
+}
+
+pub(super) fn is_inside(section: &Footprint, other: &Footprint) -> bool {
+    other.covers(section) || common_parts(section, other).iter().map(Footprint::size).sum::<i64>() == section.size()
+}
+
+pub(super) fn common_parts(section: &Footprint, item: &Footprint) -> Vec<Footprint> {
     if item.covers(section) {
         return vec![section.clone()];
     } else if section.covers(item) {
@@ -93,29 +130,35 @@ fn common_parts(section: &Footprint, item: &Footprint) -> Vec<Footprint> {
 }
 
 impl Table {
-    fn near(&self, span: Range<i64>) -> Range<(i64, i64)> {
-        (span.start - self.longest, 0)..(span.end, 0)
-    }
-
-    /// The mapping whose storage holds any of `section`, whether or not that part counts as mapped.
-    pub(super) fn holding(&mut self, section: &Footprint) -> Option<&mut Present> {
-        let near = self.near(section.span());
-        self.by_host
-            .range_mut(near)
-            .rev()
-            .map(|(_, present)| present)
-            .find(|present| present.mapping.host.may_meet(section))
+    /// The storage that holds any of `section`, whether or not that part counts as mapped.
+    pub(super) fn holding(&self, section: &Footprint) -> Option<Key> {
+        self.storage.meeting(section).next().map(|(key, ..)| key)
     }
 
     /// The mapping that has any of `section` mapped.
-    pub(crate) fn present(&mut self, section: &Footprint) -> Option<Arc<Mapping>> {
-        let present = self.holding(section)?;
-        present.items.iter().any(|(item, _)| item.may_meet(section)).then(|| present.mapping.clone())
+    pub(crate) fn present(&self, section: &Footprint) -> Option<Arc<Mapping>> {
+        self.items.meeting(section).next().map(|(.., item)| self.storage[item.storage].mapping.clone())
+    }
+
+    pub(super) fn parts(&self, section: &Footprint) -> Vec<Part> {
+        let parts = self.items.meeting(section).flat_map(|(_, mapped, &Item { storage, count })| {
+            let part = move |section| Part { mapping: self.storage[storage].mapping.clone(), section, count };
+            common_parts(section, mapped).into_iter().map(part)
+        });
+        parts.collect()
+    }
+
+    pub(super) fn mappings(&self) -> Vec<Arc<Mapping>> {
+        self.storage.values().map(|storage| storage.mapping.clone()).collect()
+    }
+
+    fn key(&self, mapping: &Mapping) -> Option<Key> {
+        self.by_shadow.get(&mapping.reserved().start).copied()
     }
 
     pub(crate) fn with_shadow(&self, address: i64) -> Option<Arc<Mapping>> {
-        let (_, mapping) = self.by_shadow.range(..=address).next_back()?;
-        mapping.reserved().contains(&address).then(|| mapping.clone())
+        let (_, key) = self.by_shadow.range(..=address).next_back()?;
+        Some(&self.storage[*key].mapping).filter(|mapping| mapping.reserved().contains(&address)).cloned()
     }
 
     /// The mapping at an address in the device's own memory, and that address in its shadow.
@@ -125,39 +168,78 @@ impl Table {
         Some((mapping.clone(), shadow.start + (address - start))).filter(|(_, address)| shadow.contains(address))
     }
 
+    /// The first mapping in a span of the device's own memory, and the distance from there to its shadow.
+    pub(super) fn in_device_span(&self, span: Range<i64>) -> Option<(Arc<Mapping>, i64)> {
+        let at = |address: i64| self.at_device_address(address).map(|(mapping, shadow)| (mapping, shadow - address));
+        at(span.start).or_else(|| at(*self.exposed.range(span).next()?.0))
+    }
+
     pub(super) fn insert(&mut self, mapping: Arc<Mapping>) {
-        let span = mapping.host.span();
-        self.longest = self.longest.max(span.end - span.start);
-        self.by_shadow.insert(mapping.reserved().start, mapping.clone());
-        self.by_host.insert((span.start, mapping.reserved().start), Present { mapping, items: Vec::new(), holds: 0 });
+        self.globals.extend(mapping.is_global().then(|| mapping.clone()));
+        let shadow = mapping.reserved().start;
+        let key = self.storage.insert(mapping.host.clone(), Storage { mapping, items: 0, holds: 0 });
+        self.by_shadow.insert(shadow, key);
         HAS_MAPPINGS.store(true, Ordering::Relaxed);
     }
 
+    /// Of the section, only what the storage has room for.
+    pub(super) fn add_item(&mut self, storage: Key, section: &Footprint) {
+        for part in common_parts(section, &self.storage[storage].mapping.host) {
+            self.storage[storage].items += 1;
+            self.items.insert(part, Item { storage, count: 0 });
+        }
+    }
+
+    pub(super) fn remove_uncounted_items(&mut self, section: &Footprint) {
+        for key in self.items.keys_meeting(section) {
+            if self.items[key].count == 0 {
+                self.storage[self.items[key].storage].items -= 1;
+                self.items.remove(key);
+            }
+        }
+    }
+
     pub(super) fn remove(&mut self, mapping: &Arc<Mapping>) {
-        self.by_host.remove(&(mapping.host.span().start, mapping.reserved().start));
-        self.by_shadow.remove(&mapping.reserved().start);
-        self.globals.retain(|global| !Arc::ptr_eq(global, mapping));
+        let Some(key) = self.by_shadow.remove(&mapping.reserved().start) else { return };
+        if self.storage.remove(key).is_some_and(|storage| storage.items > 0) {
+            for item in self.items.keys_meeting(&mapping.host) {
+                if self.items[item].storage == key {
+                    self.items.remove(item);
+                }
+            }
+        }
+        if mapping.is_global() {
+            self.globals.retain(|global| !Arc::ptr_eq(global, mapping));
+        }
         if mapping.is_exposed() {
             self.exposed.retain(|_, exposed| !Arc::ptr_eq(exposed, mapping));
         }
-        if self.by_host.is_empty() {
-            self.longest = 0;
-            HAS_MAPPINGS.store(false, Ordering::Relaxed);
-        }
+        HAS_MAPPINGS.store(!self.storage.is_empty(), Ordering::Relaxed);
     }
 
-    /// A structure stays as long as an allocatable or pointer member does.
-    pub(super) fn remove_if_idle(&mut self, section: &Footprint) {
-        let idle = self.holding(section).filter(|present| present.items.is_empty() && present.holds == 0);
-        let Some(mapping) = idle.map(|present| present.mapping.clone()) else { return };
-        let attached = mapping.lock().attached();
-        if !attached.iter().any(|member| self.by_shadow.contains_key(&member.reserved().start)) {
-            self.remove(&mapping);
+    /// Removes the storage of those sections that nothing needs. A structure stays as long as a chain of allocatable
+    /// or pointer members leads from it to something mapped.
+    pub(super) fn remove_idle<'a>(&mut self, sections: impl Iterator<Item = &'a Footprint>) {
+        let met = sections.flat_map(|section| self.storage.meeting(section));
+        let mut idle: FxHashSet<Key> = met.filter(|(.., storage)| storage.is_idle()).map(|(key, ..)| key).collect();
+        let mut pending: Vec<Key> = idle.iter().copied().collect();
+        let mut owners: FxHashMap<Key, Vec<Key>> = FxHashMap::default();
+        let mut needed = Vec::new();
+        while let Some(owner) = pending.pop() {
+            for member in self.storage[owner].mapping.lock().attached().filter_map(|member| self.key(&member)) {
+                if !self.storage[member].is_idle() {
+                    needed.push(owner);
+                    break;
+                }
+                owners.entry(member).or_default().push(owner);
+                pending.extend(idle.insert(member).then_some(member));
+            }
         }
-    }
-
-    pub(super) fn is_global(&self, mapping: &Arc<Mapping>) -> bool {
-        self.globals.iter().any(|global| Arc::ptr_eq(global, mapping))
+        while let Some(key) = needed.pop() {
+            idle.remove(&key);
+            needed.extend(owners.remove(&key).unwrap_or_default());
+        }
+        idle.into_iter().for_each(|key| self.remove(&self.storage[key].mapping.clone()));
     }
 
     pub(super) fn expose(&mut self, mapping: &Arc<Mapping>, place: Place) -> Result<i64, Failure> {
@@ -168,7 +250,8 @@ impl Table {
 
     /// Drops the mappings of host memory that is being freed.
     pub(crate) fn forget(&mut self, freed: Range<i64>) {
-        let inside = self.by_host.range((freed.start, 0)..(freed.end, 0)).map(|(_, present)| present.mapping.clone());
-        inside.collect::<Vec<_>>().iter().for_each(|mapping| self.remove(mapping));
+        for key in self.storage.keys_meeting(&Footprint::new(freed.start, freed.end - freed.start, [])) {
+            self.remove(&self.storage[key].mapping.clone());
+        }
     }
 }

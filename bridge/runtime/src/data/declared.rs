@@ -1,0 +1,41 @@
+//! What the program's constructors announce. It is known on every device, and without loading XLA.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fxla_ir::Footprint;
+use parking_lot::RwLock;
+
+use super::spans::Spans;
+use super::table;
+use crate::engine;
+use crate::messages::stop;
+
+static VARIABLES: RwLock<Spans<()>> = RwLock::new(Spans::new());
+static IS_UNIFIED: AtomicBool = AtomicBool::new(false);
+
+/// Records a `declare target` variable.
+pub(super) fn add(variable: Footprint) {
+    VARIABLES.write().insert(variable, ());
+}
+
+pub(super) fn contains(address: i64) -> bool {
+    VARIABLES.read().meeting(&Footprint::new(address, 1, [])).next().is_some()
+}
+
+/// Whether a map clause gives the device a copy of its own.
+pub(super) fn has_two_copies() -> bool {
+    engine::is_separate() && !IS_UNIFIED.load(Ordering::Relaxed)
+}
+
+/// Other files' constructors may already have mapped their `declare target` variables.
+pub(super) fn require_unified_memory() {
+    let mut table = table();
+    IS_UNIFIED.store(true, Ordering::Relaxed);
+    for mapping in table.mappings() {
+        if !mapping.is_global() || mapping.lock().is_newer_on_device() {
+            let name = mapping.name;
+            stop(None, format_args!("a library requires unified_shared_memory, but {name} already has a device copy"));
+        }
+        table.remove(&mapping);
+    }
+}

@@ -1,0 +1,73 @@
+//! The default device, and whether the running task is on our device.
+//!
+//! Threads and tasks that start inside a target region are on the device too. They learn that from a mark on libomp's
+//! default device, which they inherit. The program's own calls reach our routines, which hide the mark.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
+
+/// Added to the device's number.
+const MARK: c_int = 1 << 30;
+/// Numbers beyond this name no device either, and are clamped so that none looks marked.
+const HIGHEST: c_int = MARK / 2 - 1;
+
+struct Libomp {
+    get: extern "C" fn() -> c_int,
+    set: extern "C" fn(c_int),
+}
+
+/// Our routines have the same names, so libomp's are looked up in the library that holds another of its functions.
+static LIBOMP: LazyLock<Libomp> = LazyLock::new(|| {
+    unsafe extern "C" {
+        fn __kmpc_global_thread_num(location: *mut c_void) -> i32;
+    }
+    // SAFETY: libomp is loaded as long as this library is, and its two routines have these types.
+    unsafe {
+        let mut found = std::mem::zeroed();
+        libc::dladdr(__kmpc_global_thread_num as *const c_void, &raw mut found);
+        let library = libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let find = |name: &CStr| {
+            let routine = libc::dlsym(library, name.as_ptr());
+            assert!(!routine.is_null(), "libomp has no {name:?}");
+            routine
+        };
+        Libomp {
+            get: std::mem::transmute::<*mut c_void, extern "C" fn() -> c_int>(find(c"omp_get_default_device")),
+            set: std::mem::transmute::<*mut c_void, extern "C" fn(c_int)>(find(c"omp_set_default_device")),
+        }
+    }
+});
+
+#[derive(Clone, Copy)]
+pub(super) struct Icv {
+    pub default_device: c_int,
+    pub is_on_device: bool,
+}
+
+impl Icv {
+    pub fn current() -> Self {
+        let stored = (LIBOMP.get)();
+        let is_on_device = stored.abs_diff(MARK) <= HIGHEST.unsigned_abs();
+        Self { default_device: if is_on_device { stored - MARK } else { stored }, is_on_device }
+    }
+
+    pub fn set(self) {
+        (LIBOMP.set)(self.default_device.clamp(-HIGHEST, HIGHEST) + if self.is_on_device { MARK } else { 0 });
+    }
+}
+
+/// While this lives, the task is on our device.
+pub(super) struct OnDevice(Icv);
+
+impl OnDevice {
+    pub fn enter(found: Icv) -> Self {
+        Icv { is_on_device: true, ..found }.set();
+        Self(found)
+    }
+}
+
+impl Drop for OnDevice {
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}
