@@ -1,10 +1,9 @@
-//! Compiles the entry shim, and stands in for the `libMLIR-C.so` that Debian lacks.
+//! Compiles the C++ that works on flang's own classes, and stands in for the `libMLIR-C.so` that Debian lacks.
 
 use std::{env, fs, path::PathBuf};
 
 fn main() {
-    println!("cargo:rerun-if-changed=shim.cpp");
-    println!("cargo:rerun-if-changed=front_end.h");
+    println!("cargo:rerun-if-changed=front_end");
     let llvm = PathBuf::from(env::var_os("MLIR_SYS_220_PREFIX").expect(".cargo/config.toml names LLVM's folder"));
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
 
@@ -19,11 +18,11 @@ fn main() {
     cc::Build::new()
         .cpp(true)
         .std("c++17")
-        .file("shim.cpp")
+        .files(["front_end/shim.cpp", "front_end/directives.cpp"])
         .flag(format!("-isystem{}", llvm.join("include").display()))
         .define("FLANG_LITTLE_ENDIAN", "1")
         .define("NDEBUG", None)
-        // The shim does no work of its own, and flang's headers are slow to optimise.
+        // It does little work, and flang's headers are slow to optimise.
         .opt_level(0)
         .flag("-fvisibility-inlines-hidden")
         // Nothing refers to the objects that register the actions.

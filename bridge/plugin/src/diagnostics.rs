@@ -38,6 +38,12 @@ impl Diagnostics {
         }
     }
 
+    pub fn remark_missed(&self, Place { file, line, column }: &Place, message: &str) {
+        if self.options.remark_native {
+            eprintln!("{file}:{line}:{column}: remark: {message} [-Rpass-missed=fxla]");
+        }
+    }
+
     pub fn warn_of_bug(&mut self, place: &Place, bug: &str) {
         self.warn(place, &format!("statements of this region will run natively because of {bug}"));
     }

@@ -1,5 +1,5 @@
-//! Reads OpenMP directives in prescanned source, where flang has expanded includes and macros, joined continued
-//! lines and lowered the case.
+//! Finds the directives that decide a file's version of OpenMP, which must be known before it is parsed. The source is
+//! prescanned: flang has expanded includes and macros, joined continued lines and lowered the case.
 
 /// Each directive's line, and its text after the sentinel without blanks, which mean nothing in fixed form.
 fn directives(cooked: &[u8]) -> impl Iterator<Item = (&[u8], String)> {
@@ -17,41 +17,8 @@ pub fn find_workdistribute(cooked: &[u8]) -> Option<&[u8]> {
     })
 }
 
-pub fn has_workshare(cooked: &[u8]) -> bool {
-    directives(cooked).any(|(_, text)| text.strip_prefix("parallel").unwrap_or(&text).starts_with("workshare"))
-}
-
-/// The variables that clauses privatise on `target` constructs.
-pub fn private_on_target(cooked: &[u8]) -> Vec<String> {
-    let mut names = Vec::new();
-    for (_, text) in directives(cooked) {
-        let Some(rest) = text.strip_prefix("target") else { continue };
-        // This privatises arrays without naming them, which flang is left to refuse.
-        if ["", ":all", ":aggregate", ":allocatable", ":pointer"]
-            .iter()
-            .any(|kind| rest.contains(&format!("defaultmap(firstprivate{kind})")))
-        {
-            return Vec::new();
-        }
-        // On a combined construct, `private` belongs to the innermost part.
-        let is_combined = ["teams", "parallel", "simd", "loop"].iter().any(|part| rest.starts_with(part));
-        for clause in rest.split(if is_combined { "firstprivate(" } else { "private(" }).skip(1) {
-            let list = clause.split(')').next().unwrap_or_default();
-            names.extend(list.split(',').map(str::to_owned));
-        }
-    }
-    names
-}
-
-/// The names in `map` clauses that say both `delete` and `from`.
-pub fn copied_back_and_deleted(cooked: &[u8]) -> Vec<String> {
-    let mut names = Vec::new();
-    for (_, text) in directives(cooked) {
-        for (modifiers, list) in text.split("map(").skip(1).filter_map(|clause| clause.split_once(':')) {
-            if ["delete", "from"].iter().all(|wanted| modifiers.split(',').any(|modifier| modifier == *wanted)) {
-                names.extend(list.split(['(', ')', ',', '%']).map(str::to_owned));
-            }
-        }
-    }
-    names
+/// Whether the file has a directive for devices. flang's default, OpenMP 3.1, has none.
+pub fn has_device_directive(cooked: &[u8]) -> bool {
+    let names = ["target", "teams", "distribute", "loop", "parallelloop", "declaretarget", "declaremapper", "requires"];
+    directives(cooked).any(|(_, text)| names.iter().any(|name| text.starts_with(name)))
 }

@@ -75,9 +75,9 @@ fn flags(kernel: &Kernel, setting: Setting) -> SiteFlags {
     flags
 }
 
-/// Tells the runtime about an array statement that stays native.
+/// Tells the runtime about code that stays native. Mandatory placement forbids that only in an array region.
 pub fn announce(place: (&str, u32), reason: &str, before: Op, setting: Setting, runtime: &mut Runtime) {
-    let test = runtime.not_lifted(place.0, place.1, reason, before);
+    let test = runtime.not_lifted(place, reason, setting.kind.is_array_region(), before);
     test.set_operands(&[both(test.operand(0), setting.condition, test)]);
 }
 

@@ -1,7 +1,9 @@
 //! The pass that runs inside flang: it finds regions, has them lifted, and rewrites the host code around them.
-//! These are the entry points that `shim.cpp` calls. Each returns false if the compile must fail.
+//! These are the entry points that `front_end/` calls. Each returns false if the compile must fail.
 
 mod automatic;
+mod calls;
+mod constructs;
 mod diagnostics;
 mod directives;
 mod guard;
@@ -11,6 +13,7 @@ mod mapping;
 mod mend;
 mod mlir;
 mod module_calls;
+mod native;
 mod origin;
 mod pass;
 mod private;
@@ -24,7 +27,6 @@ mod workshare;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use diagnostics::{Diagnostics, Place};
 use fxla_ir::report::Report;
@@ -49,16 +51,8 @@ pub struct Options {
 pub struct Scan {
     /// The first `workdistribute` directive, or null.
     first_region: *const u8,
-    has_workshare: bool,
-    /// Whether a target construct has a `private` or `firstprivate` clause.
-    privatises_on_target: bool,
+    has_device_directive: bool,
 }
-
-/// The variables in those clauses, in the file being compiled.
-static PRIVATE_NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-/// The names in its `map(delete, from: ...)` clauses.
-static COPIED_BACK_AND_DELETED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Reads the directives in prescanned source.
 ///
@@ -68,21 +62,8 @@ static COPIED_BACK_AND_DELETED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 pub unsafe extern "C" fn fxla_scan_source(cooked: *const u8, length: usize) -> Scan {
     // SAFETY: the caller's promise.
     let cooked = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(cooked, length) } };
-    let mut names = PRIVATE_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-    *names = directives::private_on_target(cooked);
-    *COPIED_BACK_AND_DELETED.lock().unwrap_or_else(PoisonError::into_inner) =
-        directives::copied_back_and_deleted(cooked);
     let first_region = directives::find_workdistribute(cooked).map_or(std::ptr::null(), <[u8]>::as_ptr);
-    Scan { first_region, has_workshare: directives::has_workshare(cooked), privatises_on_target: !names.is_empty() }
-}
-
-fn is_copied_back_and_deleted(item: &str) -> bool {
-    let variable = item.split(['(', '%']).next().unwrap_or(item);
-    COPIED_BACK_AND_DELETED.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|name| name == variable)
-}
-
-fn private_names() -> Vec<String> {
-    PRIVATE_NAMES.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    Scan { first_region, has_device_directive: directives::has_device_directive(cooked) }
 }
 
 /// # Safety
@@ -105,16 +86,17 @@ pub unsafe extern "C" fn fxla_warn_openmp_is_off(
     })
 }
 
-/// Repairs a module that flang has just lowered, before anything verifies it.
+/// Makes target constructs of the `do concurrent` loops in a module that flang has just lowered.
 ///
 /// # Safety
 /// `module` is an `mlir::Operation` that nothing else uses during the call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn fxla_mend_lowering(module: *mut c_void) {
+pub unsafe extern "C" fn fxla_offload_concurrent_loops(module: *mut c_void) -> bool {
     // SAFETY: the caller's promise.
     let module = unsafe { Op::from_pointer(module) };
-    // After a failure the verifier names the operation.
-    let _ = diagnostics::contain(|| mend::captures::complete_all(module));
+    diagnostics::contain(|| constructs::concurrent::enclose_all(module))
+        .inspect_err(|bug| eprintln!("error: {bug}"))
+        .is_ok()
 }
 
 /// Prepares a module for code generation.
@@ -147,7 +129,7 @@ pub unsafe extern "C" fn fxla_report_module(
         if as_compiled {
             pass::rewrite(module, options, diagnostics, Some(&mut report))?;
         } else {
-            report = pass::report(module, options, diagnostics);
+            report = pass::report(module, options, diagnostics)?;
         }
         let json = serde_json::to_vec(&report).map_err(|error| error.to_string())?;
         std::fs::write(path, json).map_err(|error| format!("cannot write the report to '{}': {error}", path.display()))

@@ -3,7 +3,8 @@
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
-use crate::diagnostics::{Diagnostics, contain};
+use crate::constructs::teams::Team;
+use crate::diagnostics::{Diagnostics, Place, contain};
 use crate::mlir::Op;
 use crate::region::{self, Kind, Region};
 use crate::{Options, automatic, remarks};
@@ -17,7 +18,30 @@ pub struct Lifting<'a> {
 }
 
 impl Lifting<'_> {
-    pub fn region(&mut self, region: &Region) -> Pieces {
+    /// Lifts a region that a directive marks. `teams` are the `parallel` constructs that have threads.
+    pub fn marked(&mut self, region: &Region, teams: &[Team]) -> Pieces {
+        let construct = region.construct;
+        let stays_native = |reason: &str| {
+            let Place { file, line, .. } = construct.place();
+            let (operations, reason) = (vec![construct.0], Some(reason.to_owned()));
+            vec![Piece::Native(Native { operations, file, line, reason, array_statement: false })]
+        };
+        let pieces = match region.kind {
+            Kind::Serial if construct.find_all("omp.loop_nest").is_empty() => {
+                stays_native("it is in neither a loop construct nor a workdistribute region")
+            }
+            Kind::Serial => stays_native("it holds a loop construct under other control flow"),
+            Kind::Loop if teams.iter().any(|team| team.parallel == construct && team.is_exact) => {
+                stays_native("its result may depend on the number of its teams or threads")
+            }
+            Kind::Loop => self.lift(region, &[construct]),
+            _ => self.array_region(region),
+        };
+        self.tell(&pieces);
+        pieces
+    }
+
+    fn array_region(&mut self, region: &Region) -> Pieces {
         region::tidy(region);
         let blocks = region.construct.blocks(0).into_iter().map(|block| block.statements());
         let mut pieces =
@@ -31,13 +55,6 @@ impl Lifting<'_> {
                 native.array_statement = false;
             }
         }
-        self.tell(&pieces);
-        pieces
-    }
-
-    pub fn target_loop(&mut self, region: &Region) -> Pieces {
-        let pieces = self.lift(region, &[region.construct]);
-        self.tell(&pieces);
         pieces
     }
 

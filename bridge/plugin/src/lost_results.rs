@@ -4,31 +4,40 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use crate::constructs::clauses::Sharing;
 use crate::diagnostics::Diagnostics;
-use crate::mapping;
 use crate::mlir::{Op, Value};
 use crate::origin::{self, Base};
-use crate::region::{self, Region};
-use crate::target::{self, Capture};
+use crate::target::{Target, captures};
+use crate::{mapping, private, region};
 
-pub fn warn(module: Op, regions: &[Region], diagnostics: &mut Diagnostics) {
-    let targets = regions.iter().filter_map(|region| region.target).dedup().collect_vec();
+pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
     if targets.is_empty() {
         return;
     }
-    let order = Order(module.walk().into_iter().enumerate().map(|(position, op)| (op.id(), position)).collect());
+    let positions = module.walk().into_iter().enumerate().map(|(position, op)| (op.id(), position)).collect();
+    let by_construct = targets.iter().map(|target| (target.directive.construct.id(), target)).collect();
+    let program = Program { positions, targets: by_construct };
+    let is_declared = mapping::globals::known(module);
     for target in targets {
-        for capture in target::captures(target).filter(Capture::is_firstprivate) {
-            let inside = order.accesses(capture.argument);
-            let Some(result) = inside.iter().rfind(|access| access.writes) else { continue };
-            let in_region = result.op.ancestors().any(region::is_region);
-            let feeds_later_statement = inside.last().is_some_and(|access| !access.writes);
-            if !in_region || feeds_later_statement && !order.is_wanted_after(capture.host_address(), target) {
+        let construct = target.directive.construct;
+        for declaration in captures::variables(construct) {
+            let base = origin::trace(declaration.result()).base;
+            if !matches!(target.clauses.sharing(declaration), Sharing::ImplicitFirstprivate)
+                || matches!(&base, Base::Global(symbol) if is_declared.get(symbol) != Some(&false))
+            {
                 continue;
             }
-            let declaration = capture.argument.users().find(|op| origin::is_declaration(*op));
-            let name = region::unmangle(declaration.and_then(|op| op.string("uniq_name")).unwrap_or_default());
-            let direction = if inside[0].writes { "from" } else { "tofrom" };
+            let accesses = program.accesses(declaration);
+            let inside = accesses.iter().filter(|access| access.op.is_inside(construct)).collect_vec();
+            let Some(result) = inside.iter().rfind(|access| access.kind != Kind::Read) else { continue };
+            let is_result = result.kind == Kind::Reduction || result.op.ancestors().any(region::is_region);
+            let feeds_later_statement = inside.last().is_some_and(|access| access.kind == Kind::Read);
+            if !is_result || feeds_later_statement && !program.is_wanted_after(declaration, &accesses, construct) {
+                continue;
+            }
+            let name = origin::name(declaration);
+            let direction = if inside[0].kind == Kind::Write { "from" } else { "tofrom" };
             let message = format!(
                 "the value assigned to '{name}' is lost when the target region ends, because the scalar is \
                  firstprivate; add map({direction}: {name}) to the directive"
@@ -38,62 +47,72 @@ pub fn warn(module: Op, regions: &[Region], diagnostics: &mut Diagnostics) {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Read,
+    Write,
+    Reduction,
+}
+
 struct Access {
     op: Op,
     position: usize,
-    /// Otherwise it may read.
-    writes: bool,
+    kind: Kind,
 }
 
-/// Each operation's position in the module's text.
-struct Order(HashMap<usize, usize>);
+struct Program<'a> {
+    /// Each operation's position in the module's text.
+    positions: HashMap<usize, usize>,
+    targets: HashMap<usize, &'a Target>,
+}
 
-impl Order {
-    fn position(&self, op: Op) -> usize {
-        self.0[&op.id()]
-    }
-
-    fn accesses(&self, variable: Value) -> Vec<Access> {
-        let base = origin::trace(variable).base;
-        let access = |op: Op| {
-            let writes = match op.name() {
-                "hlfir.assign" | "fir.store" => origin::trace(op.operand(1)).base == base,
-                "omp.map.info" => self.is_set_before_use(op),
-                _ => false,
+impl Program<'_> {
+    fn accesses(&self, declaration: Op) -> Vec<Access> {
+        let access = |(op, address): (Op, Value)| {
+            let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
+            let kind = match op.name() {
+                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => Kind::Reduction,
+                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::private_variables(op)) => return None,
+                _ if origin::assigns(op, address) => Kind::Write,
+                _ => Kind::Read,
             };
-            Access { op, position: self.position(op), writes }
+            Some(Access { op, position: self.positions[&op.id()], kind })
         };
-        origin::accesses(variable).into_iter().map(access).sorted_by_key(|access| access.position).collect()
+        let accesses = origin::accesses(declaration.results()).into_iter().filter_map(access);
+        accesses.sorted_by_key(|access| access.position).collect()
     }
 
-    /// Whether the target region that captures a variable through `entry` ignores the value that it arrives with.
-    fn is_set_before_use(&self, entry: Op) -> bool {
-        let mut captures = entry.result().users().filter(|op| op.is("omp.target")).flat_map(target::captures);
-        let capture = captures.find(|capture| capture.entry == entry.result());
-        capture.is_some_and(|capture| self.accesses(capture.argument).first().is_none_or(|access| access.writes))
+    /// The target construct around `op` that has a copy of its own of the variable.
+    fn copier(&self, op: Op, declaration: Op) -> Option<usize> {
+        let copies = |target: &&Target| {
+            matches!(target.clauses.sharing(declaration), Sharing::ImplicitFirstprivate | Sharing::Private)
+        };
+        op.ancestors().map(Op::id).find(|outer| self.targets.get(outer).is_some_and(copies))
     }
 
     /// Whether the program may read the variable after `target`, before it assigns it again.
-    fn is_wanted_after(&self, address: Value, target: Op) -> bool {
-        let declaration = address.definition().filter(|op| origin::is_declaration(*op));
-        let variable = declaration.map_or(address, |declaration| declaration.operand(0));
-        // The host's copy is not changed by a region that has its own.
-        let is_private_write = |access: &Access| {
-            access.writes && access.op.is("omp.map.info") && mapping::is_firstprivate(access.op.result())
-        };
-        let accesses = self.accesses(variable).into_iter().filter(|access| !is_private_write(access));
-        let others = accesses.filter(|access| access.op != target);
-        let (earlier, later): (Vec<_>, Vec<_>) = others.partition(|access| access.position < self.position(target));
+    fn is_wanted_after(&self, declaration: Op, accesses: &[Access], target: Op) -> bool {
+        // A region that has its own copy uses the host's only if it starts by reading.
+        let by_region = accesses.iter().chunk_by(|access| self.copier(access.op, declaration));
+        let of_host = by_region.into_iter().flat_map(|(copier, mut accesses)| match copier {
+            None => accesses.collect_vec(),
+            Some(copier) => {
+                accesses.next().filter(|first| first.kind != Kind::Write && copier != target.id()).into_iter().collect()
+            }
+        });
+        let position = |op: Op| self.positions[&op.id()];
+        let (earlier, later): (Vec<_>, Vec<_>) = of_host.partition(|access| access.position < position(target));
         if let Some(next) = later.first() {
-            return !next.writes;
+            return next.kind != Kind::Write;
         }
-        let outlives_call = match origin::trace(address).base {
+        let outlives_call = match origin::trace(declaration.result()).base {
             // Saved locals and the main program's variables are named after their procedure.
             Base::Global(symbol) => !symbol.starts_with("@_QF"),
-            Base::Value(base) => !base.definition().is_some_and(|op| op.is("fir.alloca")),
+            Base::Value(base) => !base.owner().is("fir.alloca"),
         };
         let outermost_loop = target.ancestors().filter(|op| op.is("fir.do_loop")).last();
-        let repeats_from = outermost_loop.map_or(usize::MAX, |op| self.position(op));
-        outlives_call || earlier.iter().find(|access| access.position > repeats_from).is_some_and(|next| !next.writes)
+        let repeats_from = outermost_loop.map_or(usize::MAX, position);
+        let next_trip = earlier.iter().find(|access| access.position > repeats_from);
+        outlives_call || next_trip.is_some_and(|next| next.kind != Kind::Write)
     }
 }

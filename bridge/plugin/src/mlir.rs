@@ -11,7 +11,8 @@ use melior::StringRef;
 use melior::ir::attribute::{ArrayAttribute, DenseI32ArrayAttribute, FlatSymbolRefAttribute, StringAttribute};
 use melior::ir::operation::{OperationBuilder, OperationLike, OperationPrintingFlags, OperationResult};
 use melior::ir::{
-    Attribute, AttributeLike, BlockLike, BlockRef, Location, Module, OperationRef, RegionLike, TypeLike, ValueLike,
+    Attribute, AttributeLike, BlockLike, BlockRef, Location, Module, OperationRef, RegionLike, Type, TypeLike,
+    ValueLike,
 };
 use mlir_sys as sys;
 
@@ -28,6 +29,12 @@ pub struct Block(BlockRef<'static, 'static>);
 
 /// melior's own comparison is of contents.
 impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl PartialEq for Block {
     fn eq(&self, other: &Self) -> bool {
         self.id() == other.id()
     }
@@ -79,6 +86,21 @@ impl Op {
         let sizes = sizes.expect("the operation has groups of operands");
         let size = |group| sizes.element(group).expect("the operation has this group") as usize;
         self.operands().into_iter().skip((0..group).map(size).sum()).take(size(group)).collect()
+    }
+
+    /// Replaces the operands of one clause.
+    pub fn set_operand_group(self, group: usize, operands: &[Value]) {
+        let count = self.attribute("operandSegmentSizes").unwrap_or_default().split(',').count();
+        let mut groups = (0..count).map(|group| self.operand_group(group)).collect_vec();
+        groups[group] = operands.to_vec();
+        self.set_operands(&groups.concat());
+        self.set_attribute("operandSegmentSizes", &format!("array<i32: {}>", groups.iter().map(Vec::len).join(", ")));
+    }
+
+    pub fn replace_operand(self, old: Value, new: Value) {
+        self.set_operands(
+            &self.operands().into_iter().map(|value| if value == old { new } else { value }).collect_vec(),
+        );
     }
 
     pub fn results(self) -> Vec<Value> {
@@ -149,6 +171,23 @@ impl Op {
         successors(self.0.parent_operation(), OperationLike::parent_operation).map(Op)
     }
 
+    pub fn is_inside(self, other: Op) -> bool {
+        self.ancestors().contains(&other)
+    }
+
+    /// The operation after this one, which is not a terminator.
+    pub fn next(self) -> Op {
+        self.onwards().nth(1).expect("a terminator follows")
+    }
+
+    /// The blocks that a terminator may jump to.
+    pub fn successors(self) -> Vec<Block> {
+        // SAFETY: the module's rule.
+        let successor =
+            |index| unsafe { BlockRef::from_raw(sys::mlirOperationGetSuccessor(self.raw(), index as isize)) };
+        (0..self.0.successor_count()).map(successor).map(Block).collect()
+    }
+
     /// This operation and those after it in its block.
     pub fn onwards(self) -> impl Iterator<Item = Op> {
         successors(Some(self.0), OperationLike::next_in_block).map(Op)
@@ -156,12 +195,16 @@ impl Op {
 
     /// Whether this operation comes earlier than `other` in the same block.
     pub fn precedes(self, other: Op) -> bool {
-        self.block().0.to_raw().ptr == other.block().0.to_raw().ptr && self.0.is_before_in_block(other.0)
+        self.block() == other.block() && self.0.is_before_in_block(other.0)
     }
 
     pub fn blocks(self, region: usize) -> Vec<Block> {
         let first = self.0.regions().nth(region).and_then(|region| region.first_block());
         successors(first, BlockLike::next_in_region).map(Block).collect()
+    }
+
+    pub fn region_count(self) -> usize {
+        self.0.region_count()
     }
 
     /// The first block of the first region.
@@ -204,6 +247,19 @@ impl Op {
         unsafe { sys::mlirOperationSetAttributeByName(self.raw(), StringRef::new(name).to_raw(), attribute.to_raw()) }
     }
 
+    pub fn remove_attribute(self, name: &str) {
+        // SAFETY: the module's rule.
+        unsafe { sys::mlirOperationRemoveAttributeByName(self.raw(), StringRef::new(name).to_raw()) };
+    }
+
+    /// A type's full text. MLIR prints a derived type without its components where it is inside itself.
+    pub fn spell_out(self, ty: &str) -> String {
+        // SAFETY: the module's rule.
+        let parsed =
+            with_c_string(ty, |text| unsafe { Type::from_option_raw(sys::mlirTypeParseGet(self.context(), text)) });
+        parsed.unwrap_or_else(|| panic!("{ty} is not a type")).to_string()
+    }
+
     fn parse_attribute(self, text: &str) -> Attribute<'static> {
         // SAFETY: the module's rule.
         let parsed = with_c_string(text, |text| unsafe {
@@ -232,6 +288,14 @@ impl Op {
                 sys::mlirOperationGetRegion(other.raw(), 0),
             );
         }
+    }
+
+    /// Gives the first region, which is empty, a block that holds only a terminator of this name.
+    pub fn add_body(self, terminator: &str) -> Block {
+        let terminator = OperationBuilder::new(terminator, self.0.location()).build().expect("it has no results");
+        let block = self.0.first_region().expect("it has a region").append_block(melior::ir::Block::new(&[]));
+        block.append_operation(terminator);
+        self.body()
     }
 
     pub fn erase(self) {
@@ -330,6 +394,10 @@ fn first_in(module: &Module<'static>) -> Op {
 }
 
 impl Block {
+    pub fn id(self) -> usize {
+        self.0.to_raw().ptr as usize
+    }
+
     pub fn operations(self) -> Vec<Op> {
         successors(self.0.first_operation(), OperationLike::next_in_block).map(Op).collect()
     }
@@ -362,18 +430,22 @@ impl Block {
         })
     }
 
-    /// Erases the arguments that nothing uses.
-    pub fn prune_arguments(self) {
-        for (index, _) in self.arguments().into_iter().enumerate().rev().filter(|(_, value)| !value.is_used()) {
-            // SAFETY: the module's rule, and nothing uses the argument.
-            unsafe { sys::mlirBlockEraseArgument(self.0.to_raw(), index as u32) }
-        }
+    /// Erases an argument, and gives its users `replacement`.
+    pub fn replace_argument(self, argument: Value, replacement: Value) {
+        let position = self.arguments().iter().position(|own| *own == argument).expect("the block has this argument");
+        argument.replace_with(replacement);
+        // SAFETY: the module's rule, and nothing uses the argument.
+        unsafe { sys::mlirBlockEraseArgument(self.0.to_raw(), position as u32) }
     }
 }
 
 impl Value {
     fn raw(self) -> sys::MlirValue {
         self.0.to_raw()
+    }
+
+    pub fn id(self) -> usize {
+        self.raw().ptr as usize
     }
 
     /// The type in MLIR's syntax: FIR's types have no C API.
@@ -386,6 +458,29 @@ impl Value {
         let result = OperationResult::try_from(self.0).ok()?;
         // SAFETY: the module's rule.
         Some(unsafe { Op::from_pointer(result.owner().to_raw().ptr) })
+    }
+
+    /// The operation that defines it, or whose block has it as an argument.
+    pub fn owner(self) -> Op {
+        // SAFETY: the module's rule, and a value that no operation defines is a block's argument.
+        self.definition().unwrap_or_else(|| unsafe {
+            Op::from_pointer(sys::mlirBlockGetParentOperation(sys::mlirBlockArgumentGetOwner(self.raw())).ptr)
+        })
+    }
+
+    /// The value of an integer constant, through conversions.
+    pub fn integer(self) -> Option<i64> {
+        let op = self.definition()?;
+        match op.name() {
+            "fir.convert" => op.operand(0).integer(),
+            "arith.constant" => op.attribute("value")?.split(' ').next()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// Converts a number, a logical or an address, ahead of `before`.
+    pub fn converted(self, ty: &str, before: Op) -> Value {
+        before.splice(&[("value", self)], &format!("%new = fir.convert %value : ({}) -> {ty}", self.ty())).result()
     }
 
     pub fn users(self) -> impl Iterator<Item = Op> {
@@ -403,6 +498,12 @@ impl Value {
         self.users().next().is_some()
     }
 
+    /// Replaces its uses by the operations inside `construct`.
+    pub fn replace_inside(self, construct: Op, other: Value) {
+        let users = self.users().filter(|user| user.is_inside(construct) && Some(*user) != other.definition());
+        users.collect_vec().into_iter().for_each(|user| user.replace_operand(self, other));
+    }
+
     pub fn replace_with(self, other: Value) {
         // SAFETY: the module's rule.
         unsafe { sys::mlirValueReplaceAllUsesOfWith(self.raw(), other.raw()) }
@@ -418,4 +519,8 @@ pub fn unwrap_type<'t>(ty: &'t str, wrapper: &str) -> Option<&'t str> {
 /// Whether a type is one number or logical.
 pub fn is_intrinsic_scalar(ty: &str) -> bool {
     !ty.starts_with('!') || ty.starts_with("!fir.logical")
+}
+
+pub fn pointee(ty: &str) -> Option<&str> {
+    unwrap_type(ty, "!fir.ref").or_else(|| unwrap_type(ty, "!fir.ptr"))
 }

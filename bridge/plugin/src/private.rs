@@ -1,123 +1,177 @@
-//! Gives a target region its own copies of private and firstprivate variables.
+//! Carries out `private`, `firstprivate` and `reduction` clauses as plain code, from the recipes that flang wrote.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::diagnostics::Place;
-use crate::mlir::{Op, Value};
-use crate::{mapping, region, target};
+use crate::mlir::{Op, Value, pointee};
+use crate::{mapping, origin};
 
 // The regions of `omp.private`.
 const INIT: usize = 0;
 const COPY: usize = 1;
 const DEALLOC: usize = 2;
 
-/// The variable that a privatiser is for. flang names it `<mangled variable>_<clause>_<type>`.
-pub fn variable_name(privatiser: &str) -> &str {
-    let mangled = privatiser.rsplit_once("_firstprivate_").or(privatiser.rsplit_once("_private_"));
-    region::unmangle(mangled.map_or(privatiser, |(mangled, _)| mangled))
+// The regions of `omp.declare_reduction`.
+const ALLOCATE: usize = 0;
+const IDENTITY: usize = 1;
+const COMBINE: usize = 2;
+const CLEAN_UP: usize = 4;
+
+/// The position of the operand group of a construct's private variables. Its reduced ones follow.
+fn private_group(construct: Op) -> usize {
+    if construct.is("omp.simd") { 5 } else { 4 }
 }
 
-/// Whether a clause asks for this privatiser. flang also makes them for every scalar that no clause names, even for
-/// characters, which OpenMP maps.
-pub fn is_explicit(privatiser: &str) -> bool {
-    crate::private_names().iter().any(|name| name == variable_name(privatiser))
+/// Each variable that a construct privatises, with the argument that stands for its copy.
+pub fn private_variables(construct: Op) -> Vec<(Value, Value)> {
+    construct.operand_group(private_group(construct)).into_iter().zip(construct.body().arguments()).collect()
 }
 
-/// Clauses are known only by their variables' names. For a number that does no harm, since it is firstprivate anyway.
-pub fn refuse_unclear_clauses(module: Op) -> Result<(), String> {
-    let named = crate::private_names().into_iter().counts();
-    let of_target = |target| {
-        target::captures(target)
-            .filter_map(move |capture| Some((variable_name(capture.privatiser?), (target, capture))))
-    };
-    let uses = module.find_all("omp.target").into_iter().flat_map(of_target).into_group_map();
-    for (name, uses) in
-        uses.into_iter().filter(|(name, uses)| named.get(*name).is_some_and(|count| *count < uses.len()))
-    {
-        let is_text = |ty: String| ty.starts_with("!fir.boxchar") || ty.starts_with("!fir.ref<!fir.char");
-        if let Some((target, _)) = uses.into_iter().find(|(_, capture)| is_text(capture.argument.ty())) {
-            let Place { file, line, .. } = target.place();
-            return Err(format!(
-                "{file}:{line}: the character variable '{name}' is private on only some target constructs of this file; \
-                 name it in a map clause on the others"
-            ));
+/// Each variable that a construct reduces, with the argument that stands for its copy.
+pub fn reduced_variables(construct: Op) -> Vec<(Value, Value)> {
+    let arguments = construct.body().arguments().into_iter().skip(private_variables(construct).len());
+    construct.operand_group(private_group(construct) + 1).into_iter().zip(arguments).collect()
+}
+
+/// With one thread, a reduction needs no copy.
+pub fn reduce_in_place(construct: Op) {
+    reduced_variables(construct)
+        .into_iter()
+        .for_each(|(variable, copy)| construct.body().replace_argument(copy, variable));
+    remove_reductions(construct);
+}
+
+fn remove_reductions(construct: Op) {
+    construct.set_operand_group(private_group(construct) + 1, &[]);
+    ["reduction_syms", "reduction_byref", "reduction_mod"].iter().for_each(|name| construct.remove_attribute(name));
+}
+
+/// A thread's part of a reduction.
+pub struct Partial {
+    recipe: Op,
+    variable: Value,
+    copy: Value,
+    is_by_reference: bool,
+}
+
+impl Partial {
+    pub fn add_to_variable(&self, before: Op) {
+        if self.is_by_reference {
+            inline(self.recipe, COMBINE, &[self.variable, self.copy], before);
+            inline(self.recipe, CLEAN_UP, &[self.copy], before);
+        } else {
+            let values = [self.variable, self.copy].map(|address| load(address, before));
+            store(
+                inline(self.recipe, COMBINE, &values, before).expect("a combiner has a result"),
+                self.variable,
+                before,
+            );
         }
     }
-    Ok(())
 }
 
-/// A module's `omp.private` operations, by name.
+/// A module's recipes for private and reduced variables, by name.
 pub struct Privatisers(HashMap<&'static str, Op>);
 
 impl Privatisers {
     pub fn new(module: Op) -> Self {
-        let all = module.body().operations().into_iter().filter(|op| op.is("omp.private"));
+        let all =
+            module.body().operations().into_iter().filter(|op| op.is("omp.private") || op.is("omp.declare_reduction"));
         Self(all.filter_map(|op| Some((op.string("sym_name")?, op))).collect())
     }
 
-    /// Carries out the construct's `private` and `firstprivate` clauses inside its body.
-    pub fn apply(&self, target: Op) {
-        let start = target.body().first();
-        for capture in target::captures(target) {
-            let Some(name) = capture.privatiser.filter(|name| is_explicit(name)) else { continue };
-            let (privatiser, original) = (self.0[name], capture.argument);
-            let users = original.users().collect_vec();
+    /// Replaces a construct's private clauses with copies that are made ahead of `start` and freed ahead of `ends`.
+    pub fn apply(&self, construct: Op, start: Op, ends: &[Op]) {
+        for ((original, argument), name) in
+            private_variables(construct).into_iter().zip(construct.symbols("private_syms"))
+        {
+            let recipe = self.0[name];
             let ty = original.ty();
-            let storage = mapping::pointee(&ty).map_or(original, |pointee| {
+            let storage = pointee(&ty).map_or(original, |pointee| {
                 mapping::convert(start.splice(&[], &format!("%copy = fir.alloca {pointee}")).result(), &ty, start)
             });
-            let copy = inline(privatiser, INIT, &[original, storage], start).unwrap_or(storage);
-            let copy = inline(privatiser, COPY, &[original, copy], start).unwrap_or(copy);
-            redirect(&users, original, copy);
-            for exit in region::exits(target) {
-                inline(privatiser, DEALLOC, &[copy], exit);
+            let copy = inline(recipe, INIT, &[original, storage], start).unwrap_or(storage);
+            let copy = inline(recipe, COPY, &[original, copy], start).unwrap_or(copy);
+            construct.body().replace_argument(argument, copy);
+            for end in ends {
+                inline(recipe, DEALLOC, &[copy], *end);
             }
         }
+        construct.set_operand_group(private_group(construct), &[]);
+        ["private_syms", "private_needs_barrier"].iter().for_each(|name| construct.remove_attribute(name));
+    }
+
+    /// Replaces a construct's reductions with copies that start ahead of `start`. The caller adds them up.
+    pub fn split_reductions(&self, construct: Op, start: Op) -> Vec<Partial> {
+        let by_reference = construct.attribute("reduction_byref").unwrap_or_default();
+        let by_reference = by_reference.split([':', ',']).skip(1).map(|flag| flag.contains("true"));
+        let reductions = reduced_variables(construct).into_iter().zip(construct.symbols("reduction_syms"));
+        let split = |(((variable, argument), name), is_by_reference): (((Value, Value), &str), bool)| {
+            let recipe = self.0[name];
+            let copy = if is_by_reference {
+                let storage = inline(recipe, ALLOCATE, &[variable], start).unwrap_or(variable);
+                inline(recipe, IDENTITY, &[variable, storage], start).unwrap_or(storage)
+            } else {
+                let ty = recipe.attribute("type").expect("a reduction has a type");
+                let slot = start.splice(&[], &format!("%slot = fir.alloca {ty}")).result();
+                let mold = start.splice(&[], &format!("%mold = fir.zero_bits {ty}")).result();
+                store(inline(recipe, IDENTITY, &[mold], start).expect("a reduction has an identity"), slot, start);
+                slot
+            };
+            construct.body().replace_argument(argument, mapping::convert(copy, &argument.ty(), start));
+            Partial { recipe, variable, copy, is_by_reference }
+        };
+        let partials = reductions.zip(by_reference.chain(std::iter::repeat(false))).map(split).collect();
+        remove_reductions(construct);
+        partials
     }
 }
 
-/// Inserts one region of a privatiser, if it has that region, and returns what it yields.
-fn inline(privatiser: Op, region: usize, arguments: &[Value], before: Op) -> Option<Value> {
-    let copy = before.insert_copy_of(privatiser);
-    let yielded =
-        copy.blocks(region).into_iter().at_most_one().ok().expect("privatisers have no branches").and_then(|block| {
-            block.arguments().into_iter().zip(arguments).for_each(|(parameter, value)| parameter.replace_with(*value));
-            block.statements().into_iter().for_each(|op| op.move_before(before));
-            block.terminator().operands().pop()
-        });
+/// Inserts one region of a recipe, if it has that region, and returns what it yields.
+fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<Value> {
+    let copy = before.insert_copy_of(recipe);
+    let block = copy.blocks(region).into_iter().at_most_one().ok().expect("recipes have no branches");
+    let yielded = block.and_then(|block| {
+        for (parameter, value) in block.arguments().into_iter().zip(arguments) {
+            parameter.replace_with(mapping::convert(*value, &parameter.ty(), before));
+        }
+        for op in block.statements() {
+            op.walk().into_iter().for_each(|op| op.take_location(before));
+            op.move_before(before);
+        }
+        block.terminator().operands().pop()
+    });
     copy.erase();
     yielded
 }
 
-/// Makes the region use a copy of the scalar at `address`.
-pub fn copy_scalar(address: Value, before: Op) {
-    let users = address.users().collect_vec();
-    let ty = address.ty();
-    let scalar = mapping::pointee(&ty).expect("a firstprivate scalar is passed by address");
-    let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
-    let copy = mapping::convert(slot, &ty, before);
-    let values = [("address", address), ("copy", copy)];
-    let fill = format!("%value = fir.load %address : {ty}\n fir.store %value to %copy : {ty}");
-    let replacement = if users.iter().any(|user| user.has_flag("fortran_attrs", "optional")) {
-        let text = format!(
-            "%present = fir.is_present %address : ({ty}) -> i1
-             fir.if %present {{ {fill} }}
-             %optional = arith.select %present, %copy, %address : {ty}"
-        );
-        before.splice(&values, &text).result()
-    } else {
-        before.splice(&values, &fill);
-        copy
-    };
-    redirect(&users, address, replacement);
+pub fn load(address: Value, before: Op) -> Value {
+    before.splice(&[("address", address)], &format!("%value = fir.load %address : {}", address.ty())).result()
 }
 
-pub fn redirect(users: &[Op], old: Value, new: Value) {
-    for user in users {
-        user.set_operands(
-            &user.operands().into_iter().map(|value| if value == old { new } else { value }).collect_vec(),
-        );
+pub fn store(value: Value, address: Value, before: Op) {
+    before
+        .splice(&[("value", value), ("address", address)], &format!("fir.store %value to %address : {}", address.ty()));
+}
+
+/// The address of a new copy of a declared scalar. An absent scalar stays absent.
+pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
+    let ty = address.ty();
+    let scalar = pointee(&ty).expect("a scalar is passed by address");
+    let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
+    let copy = mapping::convert(slot, &ty, before);
+    if !origin::has_attribute(declaration, "optional") {
+        store(load(address, before), copy, before);
+        return copy;
     }
+    let text = format!(
+        "%present = fir.is_present %address : ({ty}) -> i1
+         fir.if %present {{
+           %value = fir.load %address : {ty}
+           fir.store %value to %copy : {ty}
+         }}
+         %optional = arith.select %present, %copy, %address : {ty}"
+    );
+    before.splice(&[("address", address), ("copy", copy)], &text).result()
 }

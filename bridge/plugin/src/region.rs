@@ -1,12 +1,13 @@
-//! Finds the regions that directives mark, and takes the OpenMP constructs off array statements.
+//! Finds the regions that directives mark.
 
 use crate::diagnostics::Place;
-use crate::mlir::{Op, Value};
+use crate::mapping::body;
+use crate::mlir::Op;
+use crate::target::{self, Outlined};
 use crate::workshare;
 
-// Positions of the operand groups of `omp.teams`.
-const FEWEST_TEAMS: usize = 3;
-const MOST_TEAMS: usize = 4;
+/// The attribute of a `taskgroup` that stands in for a `workdistribute` construct.
+const WORKDISTRIBUTE: &str = "fxla.workdistribute";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -14,6 +15,8 @@ pub enum Kind {
     Workshare,
     /// An OpenMP loop in a `target` region, with the constructs around it.
     Loop,
+    /// The statements of a `target` region that are in neither. Its construct is the first of them.
+    Serial,
     /// A run of statements that `--fxla-auto` found. Its construct is its first operation.
     Automatic,
 }
@@ -24,6 +27,7 @@ impl Kind {
             Self::Workdistribute => "workdistribute",
             Self::Workshare => "workshare",
             Self::Loop => "loop",
+            Self::Serial => "target",
             Self::Automatic => "automatic",
         }
     }
@@ -39,6 +43,7 @@ pub struct Region {
     pub construct: Op,
     pub place: Place,
     pub procedure: String,
+    /// The function of the target region that holds it.
     pub target: Option<Op>,
     /// The parallel construct of a `parallel workshare`.
     pub team: Option<Op>,
@@ -50,35 +55,54 @@ pub fn find(module: Op) -> Vec<Region> {
         construct,
         place: construct.place(),
         procedure: procedure_name(construct),
-        target: construct.ancestors().find(|op| op.is("omp.target")),
+        target: construct.ancestors().find(|op| op.string("sym_name").is_some_and(|name| name.contains(target::INFIX))),
         team: construct.ancestors().next().filter(|op| workshare::is_parallel_workshare(*op)),
     };
     module.walk().into_iter().filter(|op| is_region(*op)).map(region).collect()
 }
 
-pub fn find_target_loops(targets: &[Op]) -> Vec<Region> {
+/// A target region's loop constructs, and the first of its other statements that touch mapped data.
+pub fn find_in_target(target: &Outlined) -> Vec<Region> {
+    let function = target.function;
     let is_loop = |op: &Op| {
         let inside = op.walk();
         op.name().starts_with("omp.")
             && inside.iter().any(|op| op.is("omp.loop_nest"))
             && !inside.into_iter().any(is_region)
     };
-    let of_target = |&target: &Op| {
-        let loops = target.blocks(0).into_iter().flat_map(|block| block.statements()).filter(is_loop);
-        loops.map(move |construct| Region {
-            kind: Kind::Loop,
-            construct,
-            place: construct.place(),
-            procedure: procedure_name(target),
-            target: Some(target),
-            team: None,
-        })
+    let statements = function.blocks(0).into_iter().flat_map(|block| block.statements());
+    let (loops, others): (Vec<_>, Vec<_>) = statements.partition(is_loop);
+    let mapped = target.mapped_arguments();
+    // What has the directive's own line sets up private variables.
+    let is_statement = |op: &Op| op.place().file != function.place().file || op.place().line > function.place().line;
+    let is_marked = |op: &Op| is_region(*op) || op.ancestors().any(is_region);
+    let does_work =
+        |op: &Op| op.walk().iter().any(|op| !body::is_harmless(*op, &mapped) && !is_marked(op) && is_statement(op));
+    let serial = others.into_iter().find(does_work);
+
+    let region = |kind, construct: Op| Region {
+        kind,
+        construct,
+        place: if kind == Kind::Loop { construct.place() } else { function.place() },
+        procedure: function_name(function),
+        target: Some(function),
+        team: None,
     };
-    targets.iter().flat_map(of_target).collect()
+    let loops = loops.into_iter().map(|construct| region(Kind::Loop, construct));
+    loops.chain(serial.map(|first| region(Kind::Serial, first))).collect()
+}
+
+pub fn mark_as_workdistribute(stand_in: Op) {
+    stand_in.set_attribute(WORKDISTRIBUTE, "unit");
+}
+
+/// flang's own operation comes from the MLIR that `fxla translate` reads, and from files for flang's offloading.
+pub fn is_workdistribute(op: Op) -> bool {
+    op.is("omp.taskgroup") && op.attribute(WORKDISTRIBUTE).is_some() || op.is("omp.workdistribute")
 }
 
 pub fn is_region(op: Op) -> bool {
-    op.is("omp.workdistribute") || op.is("omp.workshare")
+    is_workdistribute(op) || op.is("omp.workshare")
 }
 
 /// Leaves only the user's statements in a region, each apart from the others and at its own line.
@@ -105,7 +129,7 @@ fn open_blocks(construct: Op) {
         // The pair around a call has that call's place.
         if save.place() != restore.place() && save.ancestors().next() == Some(construct) {
             save.move_before(construct);
-            restore.move_before(construct.onwards().nth(1).expect("a terminator follows"));
+            restore.move_before(construct.next());
         }
     }
 }
@@ -119,7 +143,7 @@ pub fn function_name(function: Op) -> String {
     let symbol = function.string("fir.internal_name").or(function.string("sym_name")).unwrap_or_default();
     match symbol {
         "_QQmain" => function.string("fir.bindc_name").unwrap_or("main").to_lowercase(),
-        _ => unmangle(symbol).into(),
+        _ => symbol.split_once(target::INFIX).map_or(unmangle(symbol), |(procedure, _)| procedure).into(),
     }
 }
 
@@ -127,73 +151,4 @@ pub fn function_name(function: Op) -> String {
 pub fn unmangle(symbol: &str) -> &str {
     let last_part = symbol.rsplit(|letter: char| letter.is_ascii_uppercase()).next();
     last_part.filter(|_| symbol.starts_with("_Q")).unwrap_or(symbol)
-}
-
-/// Leaves a `workdistribute` region's plain statements, so that each runs once.
-pub fn unwrap(region: &Region) {
-    let teams = region.construct.ancestors().find(|op| op.is("omp.teams"));
-    dissolve(region.construct);
-    let Some(teams) = teams else { return };
-    let inside = &teams.walk()[1..];
-    if inside.iter().any(|op| op.is("omp.workdistribute")) {
-        // The last region of the construct deals with it.
-        return;
-    }
-    let has_other_constructs = inside.iter().any(|op| op.name().starts_with("omp.") && !op.is("omp.terminator"));
-    if has_other_constructs || !teams.body().arguments().is_empty() {
-        keep_one_team(teams);
-        return;
-    }
-    dissolve_with_stack(teams);
-}
-
-/// Dissolves a construct that has a stack frame: private arrays are in it, and the construct may be in a loop.
-pub fn dissolve_with_stack(construct: Op) {
-    if construct.find_all("fir.alloca").iter().any(|op| !op.operands().is_empty()) {
-        let top = construct.splice(&[], "%top = llvm.intr.stacksave : !llvm.ptr").result();
-        for exit in exits(construct) {
-            exit.splice(&[("top", top)], "llvm.intr.stackrestore %top : !llvm.ptr");
-        }
-    }
-    dissolve(construct);
-}
-
-fn keep_one_team(teams: Op) {
-    let one = teams.splice(&[], "%one = arith.constant 1 : i32").result();
-    set_operand_group(teams, FEWEST_TEAMS, &[]);
-    set_operand_group(teams, MOST_TEAMS, &[one]);
-}
-
-/// Replaces the operands of one clause.
-pub fn set_operand_group(construct: Op, group: usize, operands: &[Value]) {
-    let count = construct.attribute("operandSegmentSizes").unwrap_or_default().split(',').count();
-    let mut groups: Vec<_> = (0..count).map(|group| construct.operand_group(group)).collect();
-    groups[group] = operands.to_vec();
-    let sizes: Vec<_> = groups.iter().map(|group| group.len().to_string()).collect();
-    construct.set_operands(&groups.concat());
-    construct.set_attribute("operandSegmentSizes", &format!("array<i32: {}>", sizes.join(", ")));
-}
-
-/// Replaces a construct by its body, which must not use its arguments.
-pub fn dissolve(construct: Op) {
-    if let [body] = construct.blocks(0)[..] {
-        body.statements().into_iter().for_each(|op| op.move_before(construct));
-    } else {
-        // The body has branches, and what holds the construct may allow only one block.
-        construct.body().prune_arguments();
-        replace_terminators(construct, "scf.yield");
-        construct.splice(&[], "scf.execute_region { scf.yield }").take_body(construct);
-    }
-    construct.erase();
-}
-
-pub fn replace_terminators(construct: Op, name: &str) {
-    for exit in exits(construct) {
-        exit.insert(name, &[], &[]);
-        exit.erase();
-    }
-}
-
-pub fn exits(construct: Op) -> Vec<Op> {
-    construct.blocks(0).into_iter().map(|block| block.terminator()).filter(|op| op.is("omp.terminator")).collect()
 }

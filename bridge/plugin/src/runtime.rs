@@ -36,7 +36,9 @@ impl Runtime {
              func.func private @fxla_map_begin({POINTER}, i64, {POINTER}, i64) -> {POINTER} attributes {{fir.runtime}}
              func.func private @fxla_map_end({POINTER}) attributes {{fir.runtime}}
              func.func private @ompc_set_num_threads(i32) attributes {{fir.runtime}}
-             func.func private @fxla_not_lifted({POINTER}, {POINTER}, i32, {POINTER}) attributes {{fir.runtime}}"
+             func.func private @fxla_not_lifted({POINTER}, {POINTER}, i32, {POINTER}) attributes {{fir.runtime}}
+             func.func private @fxla_runs_natively({POINTER}, {POINTER}, i32, {POINTER}) attributes {{fir.runtime}}
+             func.func private @fxla_map_members({POINTER}, {POINTER}, i64) attributes {{fir.runtime}}"
         );
         let runtime = Self { module, constants: HashMap::new(), variables: 0, records: HashSet::new() };
         runtime.add_symbols(&declarations);
@@ -122,8 +124,9 @@ impl Runtime {
         before.splice(&named.chain([("list", list)]).collect::<Vec<_>>(), &text).result()
     }
 
-    /// Calls `fxla_not_lifted`, until the runtime has heard enough. Returns the test around the call.
-    pub fn not_lifted(&mut self, file: &str, line: u32, reason: &str, before: Op) -> Op {
+    /// Says that code runs natively, until the runtime has heard enough. Returns the test around the call.
+    pub fn not_lifted(&mut self, (file, line): (&str, u32), reason: &str, may_stop: bool, before: Op) -> Op {
+        let routine = if may_stop { "fxla_not_lifted" } else { "fxla_runs_natively" };
         let file = self.address_of_constant("file", format!("{file}\0").as_bytes());
         let reason = self.address_of_constant("reason", format!("{reason}\0").as_bytes());
         let seen = self.add_variable("i32", "%initial = arith.constant 0 : i32");
@@ -137,7 +140,7 @@ impl Runtime {
                {reason}
                %line = arith.constant {line} : i32
                %seen = fir.convert %flag : (!fir.ref<i32>) -> {POINTER}
-               fir.call @fxla_not_lifted(%seen, %file, %line, %reason) : ({POINTER}, {POINTER}, i32, {POINTER}) -> ()
+               fir.call @{routine}(%seen, %file, %line, %reason) : ({POINTER}, {POINTER}, i32, {POINTER}) -> ()
              }}"
         );
         before.splice(&[], &text)

@@ -2,17 +2,11 @@
 
 use itertools::Itertools;
 
+use crate::constructs::edit;
 use crate::mend::cshift;
 use crate::mlir::{Op, Value};
-use crate::region::{self, set_operand_group};
+use crate::native::{PARALLEL_IF, PARALLEL_THREADS, deactivate, is_worth_sharing};
 use crate::runtime::Runtime;
-
-// Positions of the operand groups of `omp.parallel`.
-const IF: usize = 2;
-const NUM_THREADS: usize = 3;
-
-/// With fewer points than this, starting a team costs more than it saves.
-const SMALLEST_SHARED_WORK: i64 = 2000;
 
 /// What flang writes at the top of a parallel region to name its variables.
 const SET_UP: &[&str] = &[
@@ -42,7 +36,7 @@ pub fn is_parallel_workshare(op: Op) -> bool {
 
 /// The `if` clause of a parallel construct.
 pub fn condition(parallel: Op) -> Option<Value> {
-    parallel.operand_group(IF).pop()
+    parallel.operand_group(PARALLEL_IF).pop()
 }
 
 /// flang makes a `parallel workshare`'s firstprivate copies at the top of the region, at their declarations' places.
@@ -59,15 +53,11 @@ pub fn serialise_nested(construct: Op) {
     construct.find_all("omp.parallel").into_iter().filter(|op| !is_parallel_workshare(*op)).for_each(deactivate);
 }
 
-fn deactivate(parallel: Op) {
-    set_operand_group(parallel, IF, &[parallel.splice(&[], "%false = arith.constant false").result()]);
-}
-
 /// Leaves the body of a `parallel workshare` to the thread that meets it, so that kernels can use all threads.
 pub fn remove_team(parallel: Op) {
-    let threads = parallel.operand_group(NUM_THREADS).pop();
+    let threads = parallel.operand_group(PARALLEL_THREADS).pop();
     if threads.is_none() && parallel.body().arguments().is_empty() {
-        region::dissolve_with_stack(parallel);
+        edit::dissolve_with_stack(parallel);
         return;
     }
     // An inactive region still privatises and reduces, and the limit on threads ends with it.
@@ -84,20 +74,15 @@ pub fn add_team(operations: &[Op], work: Option<Value>, condition: Option<Value>
     }
     let first = operations[0];
     let large = match work {
-        Some(work) => {
-            let text = format!(
-                "%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64"
-            );
-            first.splice(&[("work", work)], &text)
-        }
-        None => first.splice(&[], "%large = arith.constant true"),
+        Some(work) => is_worth_sharing(work, first),
+        None => first.splice(&[], "%large = arith.constant true").result(),
     };
-    let (shared, plain) = branch(crate::guard::both(large.result(), condition, first), first);
+    let (shared, plain) = branch(crate::guard::both(large, condition, first), first);
     let holder = wrap(operations, "omp.workshare nowait");
     let team = shared.splice(&[], "omp.parallel { omp.terminator }");
     share(team.body().terminator().insert_copy_of(holder));
     holder.move_before(plain);
-    region::dissolve(holder);
+    edit::dissolve(holder);
 }
 
 /// Makes one thread of the current team run a region.
@@ -139,7 +124,7 @@ fn share(construct: Op) {
         let clause = if index + 1 == runs.len() { nowait(construct) } else { "" };
         wrap(&run.concat(), &format!("{name} {clause}"));
     }
-    region::dissolve(construct);
+    edit::dissolve(construct);
 }
 
 /// `None` if values pass from one statement to another.

@@ -102,16 +102,31 @@ pub extern "C" fn fxla_team_runs_natively() -> i32 {
 /// `file` and `reason` are C strings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fxla_not_lifted(seen: &AtomicI32, file: *const c_char, line: i32, reason: *const c_char) {
+    // SAFETY: the caller's promise.
+    let [file, reason] = [file, reason].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    let place = Place { file: &file, line: line as u32 };
     guarded(|| {
-        // SAFETY: the caller's promise.
-        let [file, reason] = [file, reason].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
-        let place = Place { file: &file, line: line as u32 };
         if offload() == Offload::Mandatory {
             let message = format!("OMP_TARGET_OFFLOAD is mandatory, but this statement cannot be lifted: {reason}");
             stop(Some(place), message);
         }
-        profile::call(place, Ran::Native);
-        profile::note(place, &format!("was not lifted: {reason}"));
-        seen.store((!profile::is_on()).into(), Ordering::Relaxed);
+        record_native(seen, place, &reason);
     });
+}
+
+/// As [`fxla_not_lifted`], for a target region's loops and serial code. Mandatory placement lets those run natively.
+///
+/// # Safety
+/// `file` and `reason` are C strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_runs_natively(seen: &AtomicI32, file: *const c_char, line: i32, reason: *const c_char) {
+    // SAFETY: the caller's promise.
+    let [file, reason] = [file, reason].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    guarded(|| record_native(seen, Place { file: &file, line: line as u32 }, &reason));
+}
+
+fn record_native(seen: &AtomicI32, place: Place, reason: &str) {
+    profile::call(place, Ran::Native);
+    profile::note(place, &format!("was not lifted: {reason}"));
+    seen.store((!profile::is_on()).into(), Ordering::Relaxed);
 }

@@ -6,6 +6,7 @@ mod allocation;
 mod data;
 mod descriptor;
 mod engine;
+mod league;
 mod memory;
 mod messages;
 mod module;

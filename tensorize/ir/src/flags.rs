@@ -47,3 +47,15 @@ bitflags::bitflags! {
         const IS_AUTOMATIC = 1 << 2;
     }
 }
+
+bitflags::bitflags! {
+    /// Part of the ABI: how to read the count that a native `parallel` construct asks for.
+    #[derive(Clone, Copy)]
+    #[repr(transparent)]
+    pub struct ThreadFlags: i32 {
+        /// The program can tell how many threads there are. Otherwise the count is only an upper bound.
+        const IS_EXACT = 1;
+        /// Each thread stands for one team of a league.
+        const IS_LEAGUE = 1 << 1;
+    }
+}

@@ -28,7 +28,7 @@ mod view;
 pub use analysis::Footprint;
 pub use confine::Contract;
 pub use encoding::{DecodeError, FORMAT_VERSION};
-pub use flags::{MapFlags, SiteFlags};
+pub use flags::{MapFlags, SiteFlags, ThreadFlags};
 pub use graph::Graph;
 pub use interpret::{Fault, interpret};
 pub use kernel::{Action, Array, ArrayId, Kernel, Statement, Storage, Store};

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::{pointee, types};
-use crate::mlir::{Op, Value, is_intrinsic_scalar};
+use super::types;
+use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
 use crate::origin::{self, Base};
 
 /// These use addresses and descriptors, but not the data behind them.
-const INQUIRIES: &[&str] = &["fir.box_dims", "fir.box_elesize", "fir.is_present"];
+pub const INQUIRIES: &[&str] = &["fir.box_dims", "fir.box_elesize", "fir.is_present"];
 const BOOKKEEPING: &[&str] = &[
+    "cf.br",
     "fir.absent",
     "fir.address_of",
     "fir.alloca",
@@ -24,13 +25,17 @@ const BOOKKEEPING: &[&str] = &[
     "func.return",
     "llvm.intr.stackrestore",
     "llvm.intr.stacksave",
-    "omp.teams",
     "omp.terminator",
-    "omp.workdistribute",
 ];
 
 /// Whether code outside the `lifted` operations may touch the data of the `mapped` arguments, or of a global.
 pub fn has_native_code(function: Op, lifted: &HashSet<usize>, mapped: &[Value]) -> bool {
+    let is_lifted = |op: &Op| [*op].into_iter().chain(op.ancestors()).any(|op| lifted.contains(&op.id()));
+    !function.walk()[1..].iter().all(|op| is_lifted(op) || is_harmless(*op, mapped))
+}
+
+/// Whether an operation, apart from those inside it, touches no data but the region's own scalars.
+pub fn is_harmless(op: Op, mapped: &[Value]) -> bool {
     let is_own_scalar = |address: &Value| match origin::trace(*address).base {
         Base::Value(base) => {
             let is_scalar = |ty: &str| is_intrinsic_scalar(ty) || ty.starts_with("!fir.boxchar");
@@ -39,15 +44,23 @@ pub fn has_native_code(function: Op, lifted: &HashSet<usize>, mapped: &[Value]) 
         }
         Base::Global(_) => false,
     };
-    let is_harmless = |op: &Op| match op.name() {
-        "fir.load" if types::is_descriptor(&op.result().ty()) => true,
+    let is_reference =
+        |value: Value| ["!fir.box", "!fir.class", "!fir.ref", "tuple"].iter().any(|ty| value.ty().starts_with(ty));
+    let is_on_stack =
+        |address| matches!(origin::trace(address).base, Base::Value(base) if base.owner().is("fir.alloca"));
+    match op.name() {
+        "fir.load" if is_reference(op.result()) => true,
+        "fir.store" if is_reference(op.operand(0)) => is_on_stack(op.operand(1)),
         "fir.load" | "fir.store" | "hlfir.assign" => {
             op.operands().iter().all(|operand| is_intrinsic_scalar(&operand.ty()) || is_own_scalar(operand))
         }
-        name => name.starts_with("arith.") || origin::is_view(*op) || [INQUIRIES, BOOKKEEPING].concat().contains(&name),
-    };
-    let is_lifted = |op: &Op| [*op].into_iter().chain(op.ancestors()).any(|op| lifted.contains(&op.id()));
-    !function.walk()[1..].iter().all(|op| is_lifted(op) || is_harmless(op))
+        name => {
+            name.starts_with("arith.")
+                || origin::is_view(op)
+                || [INQUIRIES, BOOKKEEPING].concat().contains(&name)
+                || crate::region::is_workdistribute(op)
+        }
+    }
 }
 
 /// Whether every use of an argument certainly only reads it.

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use super::items::{Flags, Item, Items, Storage};
+use super::paths::Component;
 use super::types;
 use crate::mlir::{Op, Value};
 use crate::origin;
@@ -43,7 +44,7 @@ impl Kind {
 }
 
 #[derive(Default)]
-pub struct Directive {
+pub struct Call {
     pub items: Items,
     pub device: Option<Value>,
     pub condition: Option<Value>,
@@ -51,7 +52,7 @@ pub struct Directive {
     pub always_calls: bool,
 }
 
-impl Directive {
+impl Call {
     /// Carries out the directive, or starts the construct. Each of `passed` is an item's position and the value that
     /// the body would get on the host. Returns what [`end`] needs, and the values that the body must get.
     pub fn begin(
@@ -61,59 +62,30 @@ impl Directive {
         runtime: &mut Runtime,
         before: Op,
     ) -> (Value, Vec<Value>) {
-        let mut code =
-            Code { text: String::new(), values: Vec::new(), count: 0, frame: crate::guard::stack_frame(before) };
+        let mut code = Code::new(before);
         code.line(runtime.add_directive(kind.code(), &before.place()));
         let is_needed = self.is_needed(&mut code);
         let types = ["i64".into()].into_iter().chain(passed.iter().map(|(_, value)| value.ty())).join(", ");
         code.line(format_args!("%results:{} = fir.if {is_needed} -> ({types}) {{", passed.len() + 1));
 
-        let items = &self.items.0;
-        let ranks = items.iter().map(rank).collect_vec();
-        let length = (ENTRY * items.len() + BOUNDS * ranks.iter().sum::<usize>()).max(1);
-        let list = code.slot(&format!("!fir.array<{length}xi64>"));
-        let word = |code: &mut Code, position: usize| {
-            let position = code.constant(position as i64);
-            code.define(format_args!(
-                "fir.coordinate_of {list}, {position} : (!fir.ref<!fir.array<{length}xi64>>, i64) -> !fir.ref<i64>"
-            ))
-        };
-        let names: String = items.iter().map(|item| format!("{}\0", item.name)).collect();
-        code.line(runtime.address_of_constant("names", format!("{names}\0").as_bytes()));
-        let names = code.convert("%names", POINTER, "i64");
-        let (mut next_bounds, mut next_name) = (ENTRY * items.len(), 0);
-        for (position, (item, rank)) in items.iter().zip(ranks).enumerate() {
-            let first_bounds = word(&mut code, next_bounds.min(length - 1));
-            let (first_bounds, name) = (code.convert(&first_bounds, "!fir.ref<i64>", "i64"), code.constant(next_name));
-            let name = code.define(format_args!("arith.addi {names}, {name} : i64"));
-            let entry = code.entry(item, rank).into_iter().chain([first_bounds, name]);
-            for (position, value) in (ENTRY * position..).zip(entry).chain((next_bounds..).zip(code.bounds(item, rank)))
-            {
-                let word = word(&mut code, position);
-                code.line(format_args!("fir.store {value} to {word} : !fir.ref<i64>"));
-            }
-            (next_bounds, next_name) = (next_bounds + BOUNDS * rank, next_name + item.name.len() as i64 + 1);
-        }
-
-        let (device, count) = (self.device(&mut code), code.constant(items.len() as i64));
-        let entries = code.convert(&list, &format!("!fir.ref<!fir.array<{length}xi64>>"), POINTER);
+        let list = code.list(&self.items.0, runtime);
+        let (entries, count) = code.arguments(&list);
+        let device = self.device(&mut code);
         let construct = code.define(format_args!(
             "fir.call @fxla_map_begin(%directive, {device}, {entries}, {count}) : ({POINTER}, i64, {POINTER}, i64) -> {POINTER}"
         ));
         let mut results = vec![code.convert(&construct, POINTER, "i64")];
         for (position, original) in passed {
-            let word = word(&mut code, ENTRY * position);
+            let word = code.word_of(&list, ENTRY * position);
             let address = code.define(format_args!("fir.load {word} : !fir.ref<i64>"));
-            results.push(code.moved(&items[*position], *original, &address));
+            results.push(code.moved(&self.items.0[*position], *original, &address));
         }
         code.line(format_args!("fir.result {} : {types}\n}} else {{", results.join(", ")));
         let originals =
             [code.constant(0)].into_iter().chain(passed.iter().map(|(_, value)| code.name(*value))).join(", ");
         code.line(format_args!("fir.result {originals} : {types}\n}}"));
 
-        let names = (0..code.values.len()).map(|position| format!("given{position}")).collect_vec();
-        let values = names.iter().map(String::as_str).zip(code.values).collect_vec();
-        let mut results = before.splice(&values, &code.text).results();
+        let mut results = code.insert(before).results();
         (results.remove(0), results)
     }
 
@@ -149,6 +121,18 @@ impl Directive {
     }
 }
 
+/// Hands a mapper's items to the runtime, which gave the mapper `members`.
+pub fn list_members(items: &Items, members: Value, runtime: &mut Runtime, before: Op) {
+    let mut code = Code::new(before);
+    let list = code.list(&items.0, runtime);
+    let (entries, count) = code.arguments(&list);
+    let members = code.name(members);
+    code.line(format_args!(
+        "fir.call @fxla_map_members({members}, {entries}, {count}) : ({POINTER}, {POINTER}, i64) -> ()"
+    ));
+    code.insert(before);
+}
+
 /// Ends a construct after `last`.
 pub fn end(construct: Value, last: Op) {
     let text = format!(
@@ -159,7 +143,7 @@ pub fn end(construct: Value, last: Op) {
            fir.call @fxla_map_end(%pointer) : ({POINTER}) -> ()
          }}"
     );
-    last.onwards().nth(1).expect("a terminator follows").splice(&[("construct", construct)], &text);
+    last.next().splice(&[("construct", construct)], &text);
 }
 
 /// How many bounds an item has.
@@ -186,7 +170,62 @@ struct Code {
     frame: Op,
 }
 
+/// An array of words on the stack: the runtime's entries, and then their bounds.
+struct List {
+    slot: String,
+    words: usize,
+    entries: usize,
+}
+
 impl Code {
+    fn new(before: Op) -> Self {
+        Self { text: String::new(), values: Vec::new(), count: 0, frame: crate::guard::stack_frame(before) }
+    }
+
+    /// Returns the last operation.
+    fn insert(self, before: Op) -> Op {
+        let names = (0..self.values.len()).map(|position| format!("given{position}")).collect_vec();
+        before.splice(&names.iter().map(String::as_str).zip(self.values).collect_vec(), &self.text)
+    }
+
+    fn list(&mut self, items: &[Item], runtime: &mut Runtime) -> List {
+        let ranks = items.iter().map(rank).collect_vec();
+        let words = (ENTRY * items.len() + BOUNDS * ranks.iter().sum::<usize>()).max(1);
+        let list = List { slot: self.slot(&format!("!fir.array<{words}xi64>")), words, entries: items.len() };
+        let names: String = items.iter().map(|item| format!("{}\0", item.name)).collect();
+        self.line(runtime.address_of_constant("names", format!("{names}\0").as_bytes()));
+        let names = self.convert("%names", POINTER, "i64");
+        let mut next_bounds = ENTRY * items.len();
+        let mut next_name = 0;
+        for (position, (item, rank)) in items.iter().zip(ranks).enumerate() {
+            let first_bounds = self.word_of(&list, next_bounds.min(words - 1));
+            let first_bounds = self.convert(&first_bounds, "!fir.ref<i64>", "i64");
+            let name = self.constant(next_name);
+            let name = self.define(format_args!("arith.addi {names}, {name} : i64"));
+            let entry = self.entry(item, rank).into_iter().chain([first_bounds, name]);
+            for (position, value) in (ENTRY * position..).zip(entry).chain((next_bounds..).zip(self.bounds(item, rank)))
+            {
+                let word = self.word_of(&list, position);
+                self.line(format_args!("fir.store {value} to {word} : !fir.ref<i64>"));
+            }
+            next_bounds += BOUNDS * rank;
+            next_name += item.name.len() as i64 + 1;
+        }
+        list
+    }
+
+    fn word_of(&mut self, List { slot, words, .. }: &List, position: usize) -> String {
+        let position = self.constant(position as i64);
+        self.define(format_args!(
+            "fir.coordinate_of {slot}, {position} : (!fir.ref<!fir.array<{words}xi64>>, i64) -> !fir.ref<i64>"
+        ))
+    }
+
+    /// The address of a list's entries, and their number.
+    fn arguments(&mut self, List { slot, words, entries }: &List) -> (String, String) {
+        (self.convert(slot, &format!("!fir.ref<!fir.array<{words}xi64>>"), POINTER), self.constant(*entries as i64))
+    }
+
     fn line(&mut self, text: impl Display) {
         self.text += &format!("{text}\n");
     }
@@ -267,7 +306,12 @@ impl Code {
 
     fn address(&mut self, item: &Item) -> String {
         match &item.storage {
-            Storage::Component { of, field, ty } => self.offset(of, (field, ""), ty),
+            Storage::Component(Component { of, field, ty }) => self.offset(of, (field, ""), ty),
+            Storage::Mapper(function) => {
+                let ty = format!("({POINTER}, {POINTER}) -> ()");
+                let address = self.define(format_args!("fir.address_of({function}) : {ty}"));
+                self.convert(&address, &ty, "i64")
+            }
             Storage::Pointee(pointer) => {
                 let pointer = self.word(*pointer);
                 self.unless_null(&pointer, (&pointer, "i64"), |code| code.load(&pointer, "i64"))
@@ -313,7 +357,6 @@ impl Code {
         [self.address(item), flags_and_unit, element_bytes, parent, self.constant(rank as i64)]
     }
 
-    /// flang's extent is sometimes the section's, so the variable's type and declaration come first.
     fn bounds(&mut self, item: &Item, rank: usize) -> Vec<String> {
         let (ty, shape) = (item.ty(), declared(item, 1).pop().and_then(Value::definition));
         let declared = match shape {
@@ -323,12 +366,11 @@ impl Code {
         };
         let mut words = Vec::new();
         for (dim, constant) in types::contents(&ty).0.into_iter().take(rank).enumerate() {
-            let given = |group| item.bounds.get(dim).and_then(|bounds| bounds.operand_group(group).pop());
-            words.extend(match given(0).zip(given(1)) {
-                Some((first, last)) => [self.word(first), self.word(last), self.constant(1)],
+            words.extend(match item.bounds.get(dim) {
+                Some(bounds) => bounds.map(|bound| self.name(bound)),
                 None => [(); 3].map(|()| self.constant(0)),
             });
-            words.push(match (constant, declared.get(dim).copied().or(given(2))) {
+            words.push(match (constant, declared.get(dim).copied()) {
                 (None, Some(extent)) => self.word(extent),
                 _ => self.constant(constant.unwrap_or(0)),
             });

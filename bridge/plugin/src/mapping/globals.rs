@@ -1,8 +1,10 @@
 //! Tells the runtime of a file's `declare target` variables when the program starts.
 
+use std::collections::HashMap;
+
 use melior::ir::operation::OperationLike;
 
-use super::calls::{Directive, Kind};
+use super::calls::{Call, Kind};
 use super::items::{Flags, Item};
 use crate::mlir::Op;
 use crate::region::unmangle;
@@ -16,19 +18,30 @@ const CONSTRUCTOR: &str = r#"
     llvm.mlir.global_ctors ctors = [@fxla.start], priorities = [65535 : i32], data = [#llvm.zero]
     func.func private @fxla.declare() attributes {llvm.linkage = #llvm.linkage<internal>} { return }"#;
 
+fn is_declared(global: Op) -> bool {
+    global.attribute("omp.declare_target").is_some() && !global.has_flag("omp.declare_target", "host")
+}
+
+fn defined(module: Op) -> impl Iterator<Item = Op> {
+    let is_defined = |op: &Op| op.is("fir.global") && (!op.blocks(0).is_empty() || op.0.has_attribute("initVal"));
+    module.body().operations().into_iter().filter(is_defined)
+}
+
 /// Those that this file defines. Constants are the same everywhere.
 pub fn declared_globals(module: Op) -> Vec<Op> {
-    let is_declared =
-        |op: &Op| op.attribute("omp.declare_target").is_some() && !op.has_flag("omp.declare_target", "host");
-    let is_defined = |op: &Op| !op.blocks(0).is_empty() || op.0.has_attribute("initVal");
-    let globals = module.body().operations().into_iter().filter(|op| op.is("fir.global"));
-    globals.filter(is_declared).filter(is_defined).filter(|op| op.attribute("constant").is_none()).collect()
+    defined(module).filter(|op| is_declared(*op) && op.attribute("constant").is_none()).collect()
+}
+
+/// Whether each global is `declare target`, by symbol, where this file tells. Any file may declare a common block so.
+pub fn known(module: Op) -> HashMap<String, bool> {
+    let known = defined(module).filter(|op| is_declared(*op) || op.string("linkName") != Some("common"));
+    known.filter_map(|global| Some((global.attribute("symref")?, is_declared(global)))).collect()
 }
 
 pub fn declare(globals: &[Op], runtime: &mut Runtime) {
     let Some(first) = globals.first() else { return };
     let end = first.splice_symbols(CONSTRUCTOR, *first).body().terminator();
-    let mut directive = Directive::default();
+    let mut directive = Call::default();
     for global in globals {
         let [symbol, ty] = ["symref", "type"].map(|name| global.attribute(name).expect("a global has it"));
         let address = end.splice(&[], &format!("%address = fir.address_of({symbol}) : !fir.ref<{ty}>")).result();

@@ -1,16 +1,21 @@
-//! Reads flang's map entries as the items that the runtime knows.
+//! The items that the runtime gets for a directive: one for each that the user wrote, with the structures that hold it
+//! and the components that come with it.
 
 pub use fxla_ir::MapFlags as Flags;
 use itertools::Itertools;
 
-use super::{is_firstprivate, optional_pointer, pointee, spilled, types};
+use super::mappers::Mappers;
+use super::paths::{Bounds, Component, Path, Step};
+use super::types;
 use crate::mlir::{Op, Value};
-use crate::origin;
 
-// The operand groups of `omp.map.info`.
-const BASE_ADDRESS: usize = 1;
-const MEMBERS: usize = 2;
-const BOUNDS: usize = 3;
+/// An item of a `map`, `to` or `from` clause.
+pub struct Named {
+    pub path: Path,
+    pub flags: Flags,
+    /// The name in a `mapper` modifier.
+    pub mapper: Option<&'static str>,
+}
 
 #[derive(Clone)]
 pub enum Storage {
@@ -19,32 +24,77 @@ pub enum Storage {
     /// What the `c_ptr` at this address points to.
     Pointee(Value),
     /// A component of each of the parent's elements.
-    Component { of: String, field: String, ty: String },
+    Component(Component),
+    /// The function that lists what a `declare mapper` maps of each of the parent's elements.
+    Mapper(String),
 }
 
+#[derive(Clone)]
 pub struct Item {
     pub storage: Storage,
     pub name: String,
     pub flags: Flags,
     pub parent: Option<usize>,
-    /// An `omp.map.bounds` for each dimension, or none for the whole variable.
-    pub bounds: Vec<Op>,
-    /// The operand of the directive that it comes from.
-    pub entry: Option<Value>,
+    /// Empty for the whole variable.
+    pub bounds: Vec<Bounds>,
 }
 
 impl Item {
     pub fn whole(variable: Value, name: &str, flags: Flags) -> Self {
-        let (storage, name) = (Storage::Variable(variable), name.into());
-        Self { storage, name, flags, parent: None, bounds: Vec::new(), entry: Some(variable) }
+        Self { storage: Storage::Variable(variable), name: name.into(), flags, parent: None, bounds: Vec::new() }
     }
 
     pub fn ty(&self) -> String {
         match &self.storage {
             Storage::Variable(variable) => variable.ty(),
-            Storage::Pointee(_) => "!fir.ref<i8>".into(),
-            Storage::Component { ty, .. } => format!("!fir.ref<{ty}>"),
+            Storage::Pointee(_) | Storage::Mapper(_) => "!fir.ref<i8>".into(),
+            Storage::Component(component) => format!("!fir.ref<{}>", component.ty),
         }
+    }
+
+    fn variable(&self) -> Option<Value> {
+        match self.storage {
+            Storage::Variable(variable) | Storage::Pointee(variable) => Some(variable),
+            _ => None,
+        }
+    }
+
+    fn is_assumed_size(&self) -> bool {
+        let shape = self.variable().and_then(|variable| variable.definition()?.operand_group(1).pop()?.definition());
+        shape
+            .and_then(|shape| shape.operands().pop()?.definition())
+            .is_some_and(|last| last.is("fir.assumed_size_extent"))
+    }
+}
+
+/// What a list of items is built from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub named: &'a [Named],
+    pub mappers: &'a Mappers,
+    /// The directive, or the mapper, that has the items.
+    pub place: Op,
+}
+
+/// A variable and the names of components that lead on from it.
+#[derive(Clone)]
+pub struct Key {
+    pub variable: Value,
+    pub fields: Vec<String>,
+}
+
+impl Key {
+    pub fn then(&self, component: &Component) -> Self {
+        Self { variable: self.variable, fields: self.fields.iter().chain([&component.field]).cloned().collect() }
+    }
+
+    /// The items that name this, or a part of it, each with how many components further in it lies.
+    pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a Named, usize)> {
+        context.named.iter().filter(|named| named.path.variable == self.variable).filter_map(|named| {
+            let fields = named.path.fields();
+            let further = fields.len().checked_sub(self.fields.len())?;
+            fields.iter().zip(&self.fields).all(|(a, b)| a == b).then_some((named, further))
+        })
     }
 }
 
@@ -53,161 +103,125 @@ impl Item {
 pub struct Items(pub Vec<Item>);
 
 impl Items {
-    /// The position of the item for one of the directive's operands.
-    pub fn position(&self, entry: Value) -> Option<usize> {
-        self.0.iter().position(|item| item.entry == Some(entry))
+    pub fn push(&mut self, item: Item) -> usize {
+        self.0.push(item);
+        self.0.len() - 1
     }
 
-    /// Adds the operands of a `map`, `to` or `from` clause.
-    pub fn add_maps(&mut self, entries: &[Value], directive: Op) {
-        // Those without a name carry extents, lengths and the originals of private variables.
-        let is_variable = |map: &Op| map.string("name").is_some_and(|name| !name.is_empty());
-        for map in outermost(entries).filter(is_variable).filter(|map| !is_firstprivate(map.result())) {
-            self.add_family(map, None, &flags, directive);
-        }
+    /// The position of the item that gives a variable's address on the device.
+    pub fn position(&self, variable: Value) -> Option<usize> {
+        let gives_address =
+            |item: &Item| item.flags.intersects(Flags::WANTS_DEVICE_ADDRESS | Flags::HAS_DEVICE_ADDRESS);
+        let own = self.0.iter().positions(|item| item.variable() == Some(variable));
+        own.min_by_key(|position| !gives_address(&self.0[*position]))
     }
 
-    /// Adds the operands of a clause that asks for device addresses, or gives them.
-    pub fn add_addresses(&mut self, entries: &[Value], flags: Flags, are_pointers: bool) {
-        for map in outermost(entries) {
-            let variable = variable(map);
-            let mut item = Item::whole(variable, map.string("name").unwrap_or_default(), flags);
-            if types::is_c_pointer(&variable.ty()) && (are_pointers || map.has_flag("map_type", "is_device_ptr")) {
-                item.storage = Storage::Pointee(variable);
-            } else {
-                item.bounds = bounds(members(map).into_iter().find(|member| is_data(*member)).unwrap_or(map));
-            }
-            self.0.push(Item { entry: Some(map.result()), ..item });
-        }
-    }
-
-    /// Adds a variable and those of its members that are named.
-    fn add_family(&mut self, head: Op, mut parent: Option<usize>, flags: &dyn Fn(Op) -> Flags, directive: Op) {
-        let family = [(head, Vec::new())].into_iter().chain(members(head).into_iter().zip(paths(head))).collect_vec();
-        let data = family.iter().filter(|(map, _)| is_data(*map)).sorted_by_key(|(_, path)| path.len()).collect_vec();
-        for (map, path) in &data {
-            let same_variable = family.iter().filter(|(other, _)| other.operand(0) == map.operand(0));
-            let name =
-                same_variable.clone().find_map(|(other, _)| other.string("name").filter(|name| !name.is_empty()));
-            let has_members = data.iter().any(|(_, other)| other.len() > path.len() && other.starts_with(path));
-            let is_head = map.operand(0) == head.operand(0);
-            let is_partial = has_members && (!is_head || head.attribute("partial_map").is_some_and(|is| is == "true"));
-            let mut item = Item::whole(variable(*map), name.unwrap_or("a component"), flags(*map));
-            item.flags.set(Flags::PARTIAL, is_partial);
-            // For OpenMP 6.0, flang reads `map(delete: x)` as `map(delete, from: x)`.
-            if item.flags.contains(Flags::DELETE) && !crate::is_copied_back_and_deleted(&item.name) {
-                item.flags -= Flags::FROM;
-            }
-            let position = self.0.len();
-            self.0.push(Item { parent, bounds: bounds(*map), entry: is_head.then(|| head.result()), ..item });
-            if is_head {
-                parent = Some(position);
-            }
-            let mapper = same_variable.into_iter().find_map(|(other, _)| other.string("mapper_id"));
-            // flang does not say whether an allocatable structure was named beside its members.
-            let is_whole = !(is_partial || has_members && types::is_described(&map.operand(0).ty()));
-            if is_whole && !mapper.is_some_and(|mapper| self.apply_mapper(mapper, position, directive)) {
-                self.add_components(position);
+    /// Says that the region changes nothing of the variable whose item is at `position`.
+    pub fn mark_unchanged(&mut self, position: usize) {
+        let variable = self.0[position].variable();
+        let mut is_part = Vec::new();
+        for item in &mut self.0 {
+            is_part.push(item.parent.map_or(item.variable() == variable, |parent| is_part[parent]));
+            if is_part[is_part.len() - 1] && item.flags.contains(Flags::TO) {
+                item.flags |= Flags::UNCHANGED;
             }
         }
     }
 
-    /// A structure's allocatable components are mapped with it.
-    fn add_components(&mut self, parent: usize) {
-        let ty = self.0[parent].ty();
-        let of = types::contents(&ty).1;
-        for (field, ty) in types::owning_components(of) {
-            let Item { name, flags, .. } = &self.0[parent];
-            self.0.push(Item {
-                storage: Storage::Component { of: of.into(), field: field.into(), ty: ty.into() },
-                name: format!("{name}%{}", field.rsplit('.').next().unwrap_or(field)),
-                flags: (*flags - Flags::PRESENT) | Flags::IN_EACH_ELEMENT,
-                parent: Some(parent),
-                bounds: Vec::new(),
-                entry: None,
-            });
-            self.add_components(self.0.len() - 1);
+    /// An item for a component of each element of the item at `parent`.
+    pub fn component(&self, parent: usize, component: &Component, flags: Flags) -> Item {
+        // A private component's name starts with its type's.
+        let field = component.field.rsplit('.').next().unwrap_or_default();
+        Item {
+            storage: Storage::Component(component.clone()),
+            name: format!("{}%{field}", self.0[parent].name),
+            flags: flags | Flags::IN_EACH_ELEMENT,
+            parent: Some(parent),
+            bounds: Vec::new(),
         }
     }
 
-    /// Maps a scalar structure as the program's `declare mapper` says. False if that does not apply.
-    fn apply_mapper(&mut self, name: &str, position: usize, directive: Op) -> bool {
-        let Item { storage: Storage::Variable(variable), flags: outer, .. } = self.0[position] else { return false };
-        let module = directive.ancestors().last().expect("a directive is in a module");
-        let mapper = module.body().operations().into_iter().find(|op| op.string("sym_name") == Some(name));
-        let is_optional = variable.definition().is_some_and(|op| op.has_flag("fortran_attrs", "optional"));
-        // flang's own mappers say what `add_components` does.
-        let is_written = |mapper: &Op| !mapper.walk().iter().any(|op| op.has_flag("map_type", "implicit"));
-        let fits = |mapper: &Op| mapper.body().arguments()[0].ty() == variable.ty() && !is_optional;
-        let is_applying = |mapper: &Op| mapper.walk().iter().any(|op| op.string("mapper_id") == Some(name));
-        let Some(mapper) = mapper.filter(is_written).filter(fits).filter(|op| !is_applying(op)) else { return false };
+    pub fn add_all(&mut self, context: Context) -> Result<(), String> {
+        context.named.iter().try_for_each(|named| self.add_named(named, context))
+    }
 
-        let copy = directive.insert_copy_of(mapper);
-        copy.body().arguments()[0].replace_with(variable);
-        let (lists, code): (Vec<_>, Vec<_>) =
-            copy.body().operations().into_iter().partition(|op| op.is("omp.declare_mapper.info"));
-        let entries = lists.into_iter().flat_map(Op::operands).collect_vec();
-        code.into_iter().for_each(|op| op.move_before(directive));
-        copy.erase();
-        self.0[position].flags |= Flags::PARTIAL;
-        let decayed = |map: Op| (outer - (Flags::TO | Flags::FROM)) | (flags(map) & (outer | Flags::ALWAYS));
-        outermost(&entries).for_each(|map| self.add_family(map, Some(position), &decayed, directive));
-        true
+    fn add_named(&mut self, Named { path, flags, mapper }: &Named, context: Context) -> Result<(), String> {
+        let mut key = Key { variable: path.variable, fields: Vec::new() };
+        let mut position = None;
+        for (depth, Step { component, bounds }) in path.steps.iter().enumerate() {
+            let mut item = match component.as_ref().zip(position) {
+                Some((component, parent)) => {
+                    key = key.then(component);
+                    self.component(parent, component, Flags::PARTIAL)
+                }
+                None => Item::whole(path.variable, path.name, Flags::PARTIAL),
+            };
+            // All the parts of one array must lie in one copy of it.
+            let is_last = depth + 1 == path.steps.len();
+            if !bounds.is_empty() && (!is_last || key.named(context).count() > 1) && !item.is_assumed_size() {
+                self.push(item.clone());
+            }
+            if is_last {
+                item.flags = (item.flags - Flags::PARTIAL) | *flags;
+            }
+            position = Some(self.push(Item { bounds: bounds.clone(), ..item }));
+        }
+        let position = position.expect("a path has a step");
+        match mapper {
+            Some(name) => {
+                let function = context.mappers.find(&self.0[position].ty(), Some(name), context.place);
+                self.add_mapper(position, function.ok_or(format!("no mapper '{name}' applies to '{}'", path.name))?);
+            }
+            // A mapper's own variable stands for the structure's plain storage.
+            None if context.mappers.is_variable(path.variable) && path.steps.len() == 1 => {
+                self.add_components(position, &key, context);
+            }
+            None => self.add_contents(position, &key, context),
+        }
+        Ok(())
+    }
+
+    /// Adds what comes with a structure: what its type's mapper says, or else its allocatable components.
+    pub fn add_contents(&mut self, position: usize, key: &Key, context: Context) {
+        match context.mappers.find(&self.0[position].ty(), None, context.place) {
+            Some(function) => self.add_mapper(position, function),
+            None => self.add_components(position, key, context),
+        }
+    }
+
+    fn add_mapper(&mut self, parent: usize, function: &str) {
+        self.0[parent].flags |= Flags::PARTIAL;
+        let (storage, name) = (Storage::Mapper(function.into()), self.0[parent].name.clone());
+        self.push(Item { storage, name, flags: Flags::MAPPER, parent: Some(parent), bounds: Vec::new() });
+    }
+
+    fn add_components(&mut self, parent: usize, key: &Key, context: Context) {
+        let flags = self.0[parent].flags - Flags::PRESENT;
+        let enclosing = std::iter::successors(Some(&self.0[parent]), |item| Some(&self.0[item.parent?]));
+        let enclosing = enclosing.map(|item| types::type_name(&item.ty()).to_owned()).collect_vec();
+        // A type that holds itself is followed one level down.
+        if enclosing[1..].contains(&enclosing[0]) {
+            return;
+        }
+        for component in Component::all(&self.0[parent].ty(), context.place) {
+            let key = key.then(&component);
+            // A clause that names the component of every element says how it is mapped.
+            let is_everywhere =
+                |named: &Named| named.path.steps.iter().rev().skip(1).all(|step| step.bounds.is_empty());
+            let has_own_clause = key.named(context).any(|(named, further)| further == 0 && is_everywhere(named));
+            if !has_own_clause && has_contents(&component.ty, context) {
+                let position = self.push(self.component(parent, &component, flags));
+                self.add_contents(position, &key, context);
+            }
+        }
     }
 }
 
-/// flang lists members beside their parents.
-fn outermost(entries: &[Value]) -> impl Iterator<Item = Op> {
-    let maps = entries.iter().filter_map(|entry| entry.definition()).filter(|op| op.is("omp.map.info"));
-    maps.filter(|map| !map.result().users().any(|user| user.is("omp.map.info")))
-}
-
-fn members(map: Op) -> Vec<Op> {
-    map.operand_group(MEMBERS).into_iter().filter_map(Value::definition).collect()
-}
-
-/// For each member, the positions of the components that lead to it.
-fn paths(map: Op) -> Vec<Vec<String>> {
-    let text = map.attribute("members_index").unwrap_or_default();
-    let path = |text: &str| text.split(',').map(|step| step.trim().to_owned()).collect();
-    text.split('[').filter_map(|part| Some(path(part.split_once(']')?.0))).collect()
-}
-
-fn bounds(map: Op) -> Vec<Op> {
-    map.operand_group(BOUNDS).into_iter().filter_map(Value::definition).collect()
-}
-
-/// A described variable has one map for its descriptor and one for its data.
-fn is_data(map: Op) -> bool {
-    !map.operand_group(BASE_ADDRESS).is_empty() || !types::is_described(&map.operand(0).ty())
-}
-
-/// The variable as the program has it: flang may have taken a descriptor apart, or spilled it.
-fn variable(map: Op) -> Value {
-    let made_by = |value: Value, name| value.definition().filter(|op| op.is(name)).map(|op| op.operand(0));
-    let given = map.operand(0);
-    let descriptor = made_by(given, "fir.load").and_then(|field| made_by(field, "fir.box_offset"));
-    let address = descriptor.or_else(|| made_by(given, "fir.box_addr")).unwrap_or(given);
-    let is_slot = address.definition().is_some_and(|op| !origin::is_declaration(op))
-        && pointee(&address.ty()).is_some_and(types::is_descriptor);
-    let spilled = spilled(address, map).filter(|value| types::is_descriptor(&value.ty()));
-    optional_pointer(address, map).or(spilled).filter(|_| is_slot).unwrap_or(address)
-}
-
-fn flags(map: Op) -> Flags {
-    let has = |flag| map.has_flag("map_type", flag);
-    let names = [
-        ("to", Flags::TO),
-        ("from", Flags::FROM),
-        ("del", Flags::DELETE),
-        ("always", Flags::ALWAYS),
-        ("present", Flags::PRESENT),
-        ("implicit", Flags::IMPLICIT),
-    ];
-    let mut flags: Flags = names.into_iter().filter(|(name, _)| has(name)).map(|(_, flag)| flag).collect();
-    // flang gives no direction to characters and `declare target` variables.
-    if has("implicit") && !has("storage") && !flags.intersects(Flags::TO | Flags::FROM) {
-        flags |= Flags::TO | Flags::FROM;
+/// Whether a component of this type has storage outside its structure that is mapped with it.
+fn has_contents(ty: &str, context: Context) -> bool {
+    if types::is_descriptor(ty) {
+        return types::is_allocatable(ty);
     }
-    flags
+    context.mappers.find(ty, None, context.place).is_some()
+        || Component::all(ty, context.place).iter().any(|component| has_contents(&component.ty, context))
 }

@@ -1,6 +1,6 @@
 //! What a map needs to know about a FIR type, read from its text.
 
-use crate::mlir::unwrap_type;
+use crate::mlir::{pointee, unwrap_type};
 
 pub fn is_descriptor(ty: &str) -> bool {
     ty.starts_with("!fir.box<") || ty.starts_with("!fir.class<")
@@ -8,7 +8,7 @@ pub fn is_descriptor(ty: &str) -> bool {
 
 /// Whether a value of this type is a descriptor, or the address of one.
 pub fn is_described(ty: &str) -> bool {
-    is_descriptor(super::pointee(ty).unwrap_or(ty))
+    is_descriptor(pointee(ty).unwrap_or(ty))
 }
 
 pub fn is_c_pointer(ty: &str) -> bool {
@@ -50,8 +50,23 @@ pub fn has_variable_length(element: &str) -> bool {
     element.starts_with("!fir.char<") && element.ends_with(",?>")
 }
 
-/// The name and type of each component that is allocatable or holds one that is. A type within itself has none.
-pub fn owning_components(element: &str) -> Vec<(&str, &str)> {
+pub fn is_allocatable(ty: &str) -> bool {
+    is_descriptor(ty) && ty.split_once('<').is_some_and(|(_, inner)| inner.starts_with("!fir.heap<"))
+}
+
+/// False for a procedure pointer.
+pub fn is_data(ty: &str) -> bool {
+    !ty.starts_with("!fir.boxproc")
+}
+
+/// The mangled name of the derived type that a value leads to. Empty for an intrinsic type.
+pub fn type_name(ty: &str) -> &str {
+    let name = contents(ty).1.strip_prefix("!fir.type<").and_then(|text| text.split(['{', '>', '(', ',', '<']).next());
+    name.unwrap_or_default()
+}
+
+/// The name and type of each component of a derived type.
+pub fn components(element: &str) -> Vec<(&str, &str)> {
     let fields = unwrap_type(element, "!fir.type").and_then(|text| Some(text.split_once('{')?.1.rsplit_once('}')?.0));
     let (mut depth, mut previous) = (0, ' ');
     let is_separator = |letter: char| {
@@ -63,10 +78,5 @@ pub fn owning_components(element: &str) -> Vec<(&str, &str)> {
         previous = letter;
         letter == ',' && depth == 0
     };
-    let owns = |ty: &str| match is_descriptor(ty) {
-        true => ty.split_once('<').is_some_and(|(_, inner)| inner.starts_with("!fir.heap<")),
-        false => !owning_components(contents(ty).1).is_empty(),
-    };
-    let components = fields.unwrap_or_default().split(is_separator).filter_map(|field| field.split_once(':'));
-    components.filter(|(_, ty)| owns(ty)).collect()
+    fields.unwrap_or_default().split(is_separator).filter_map(|field| field.split_once(':')).collect()
 }

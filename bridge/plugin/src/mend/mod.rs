@@ -1,6 +1,4 @@
 //! Repairs for what flang 22 miscompiles or fails to lower, with or without fxla.
 
-pub mod captures;
 pub mod cshift;
-pub mod loop_variables;
 pub mod targets;

@@ -111,8 +111,12 @@ impl<'m> Evaluator<'_, 'm> {
             _ => None,
         };
         let named = |address: Ssa<'m>| {
-            let is_outside =
-                |whole: &Ssa<'m>| whole.owner().is_none_or(|owner| !node.holds(owner)) || whole.definition().is_none();
+            // An inner construct's copy of a reduced variable stands for the variable.
+            let is_reduced = |whole: &Ssa<'m>| wholes(*whole).nth(1).is_some();
+            let is_outside = |whole: &Ssa<'m>| {
+                whole.owner().is_none_or(|owner| !node.holds(owner))
+                    || whole.definition().is_none() && !is_reduced(whole)
+            };
             let own = local(&self.values.get(&wholes(address).find(is_outside)?)?.symbol)?;
             // A private array's descriptor is a local too.
             let described = self.locals.get(own)?.as_ref().and_then(|dated| local(&dated.symbol));

@@ -45,8 +45,7 @@ impl Nest<'_> {
 }
 
 fn is_construct(node: Node) -> bool {
-    ["omp.teams", "omp.parallel", "omp.distribute", "omp.wsloop", "omp.simd", "fir.do_concurrent"]
-        .contains(&node.name())
+    ["omp.parallel", "omp.wsloop", "omp.simd", "fir.do_concurrent"].contains(&node.name())
 }
 
 fn loaded(graph: &Graph, values: Vec<Value>) -> impl Iterator<Item = ArrayId> {
@@ -251,7 +250,7 @@ impl<'m> Evaluator<'_, 'm> {
                 let mut groups = operands.chunks(operands.len() / 3).map(<[Ssa]>::to_vec);
                 let levels = bounds(node, [(); 3].map(|()| groups.next().unwrap_or_default()));
                 let around = node.parent().into_iter().flat_map(|inner| [Some(inner), inner.parent()]).flatten();
-                let is_shared = around.map(Node::name).any(|name| name == "omp.wsloop" || name == "omp.distribute");
+                let is_shared = around.map(Node::name).any(|name| name == "omp.wsloop");
                 if is_shared { self.independent_loops(node, &levels) } else { self.ordered_loops(node, &levels) }
             }
             "fir.do_concurrent.loop" => {

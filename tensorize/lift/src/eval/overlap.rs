@@ -8,9 +8,8 @@ use crate::names::designator;
 /// The operands that a construct privatises and those that it reduces, each with its region's argument.
 pub fn clauses<'m>(node: Node<'m>) -> [Vec<(Ssa<'m>, Ssa<'m>)>; 2] {
     let (private, reduced) = match node.name() {
-        "omp.teams" | "omp.simd" => (node.group(5), node.group(6)),
+        "omp.simd" => (node.group(5), node.group(6)),
         "omp.parallel" | "omp.wsloop" => (node.group(4), node.group(5)),
-        "omp.distribute" => (node.group(3), Vec::new()),
         "fir.do_concurrent.loop" => (node.group(3), node.group(4)),
         _ => Default::default(),
     };

@@ -1,7 +1,7 @@
 // flang has no hook for MLIR passes. A plugin action replaces the action that the command line asked for, so this one
 // runs that action itself, and calls the Rust pass between lowering and code generation.
 
-#include "front_end.h"
+#include "analysis.h"
 
 #include "flang/Frontend/FrontendPluginRegistry.h"
 #include "flang/FrontendTool/Utils.h"
@@ -14,9 +14,6 @@
 using namespace Fortran;
 using namespace Fortran::frontend;
 
-// Without this, flang stops at a private or firstprivate clause on a target construct.
-extern llvm::cl::opt<bool> enableDelayedPrivatizationStaging;
-
 // src/lib.rs defines and describes these.
 extern "C" {
 struct FxlaOptions {
@@ -24,7 +21,7 @@ struct FxlaOptions {
 };
 struct FxlaScan {
   const char *firstRegion;
-  bool hasWorkshare, privatisesOnTarget;
+  bool hasDeviceDirective;
 };
 FxlaScan fxla_scan_source(const char *cooked, size_t length);
 bool fxla_warn_openmp_is_off(FxlaOptions, const char *file, unsigned line, unsigned column);
@@ -83,8 +80,18 @@ struct CodeGen : CodeGenAction {
   // Null when the input is LLVM IR.
   mlir::Operation *module() { return mlirModule ? mlirModule->getOperation() : nullptr; }
 
+  // flang goes on after some errors, and drops what it could not lower.
+  bool hasPrintedError = false;
+  void watchForErrors() {
+    if (mlirCtx)
+      mlirCtx->getDiagEngine().registerHandler([this](mlir::Diagnostic &diagnostic) {
+        hasPrintedError |= diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error;
+        return mlir::failure();
+      });
+  }
+
   // As `beginSourceFile`, but by way of `fxla::Analysis`.
-  bool beginWithRegions(CompilerInstance &compiler, const FrontendInputFile &input) {
+  bool beginWithOpenMP(CompilerInstance &compiler, const FrontendInputFile &input) {
     if (!fxla::Analysis().beginSourceFile(compiler, input))
       return false;
     // Reading an empty MLIR file makes flang set up its contexts.
@@ -97,8 +104,9 @@ struct CodeGen : CodeGenAction {
     if (!beginSourceFile(compiler, FrontendInputFile(empty, Language::MLIR)))
       return false;
     setCurrentInput(input);
+    watchForErrors();
     mlirModule = fxla::lowerTree(compiler, *mlirCtx);
-    return module();
+    return module() && !hasPrintedError;
   }
 };
 
@@ -119,7 +127,7 @@ class Action : public PluginParseTreeAction {
                invocation.getDisableWarnings(), invocation.getWarnAsErr(),
                invocation.getCodeGenOpts().OptimizationRemark.patternMatches("fxla"),
                invocation.getCodeGenOpts().OptimizationRemarkMissed.patternMatches("fxla")};
-    checksRegions = false;
+    ownsDirectives = false;
     bool ok = getCurrentInput().getKind().getLanguage() != Language::Fortran || scanDirectives();
     // The inner action defines the macros again, now for the right version of OpenMP.
     invocation.getFortranOpts().predefinitions.clear();
@@ -150,15 +158,11 @@ class Action : public PluginParseTreeAction {
       return true;
 
     parser::CharBlock cooked = parsing.cooked().AsCharBlock();
-    auto [directive, hasWorkshare, privatisesOnTarget] = fxla_scan_source(cooked.begin(), cooked.size());
-    if (privatisesOnTarget)
-      enableDelayedPrivatizationStaging = true;
-    if (hasOpenMP) {
-      common::LangOptions &language = invocation.getLangOpts();
-      if (directive && !request.namesOpenMPVersion)
-        language.OpenMPVersion = 60;
-      bool usesFlangsOffloading = !language.OMPTargetTriples.empty() || language.OpenMPIsTargetDevice;
-      checksRegions = (directive ? language.OpenMPVersion >= 60 : hasWorkshare) && !usesFlangsOffloading;
+    auto [directive, hasDeviceDirective] = fxla_scan_source(cooked.begin(), cooked.size());
+    if (common::LangOptions &language = invocation.getLangOpts(); hasOpenMP && !language.OpenMPSimd) {
+      if ((directive || hasDeviceDirective) && !request.namesOpenMPVersion)
+        language.OpenMPVersion = directive ? 60 : 52;
+      ownsDirectives = language.OMPTargetTriples.empty() && !language.OpenMPIsTargetDevice;
     }
     if (hasOpenMP || !directive)
       return true;
@@ -170,13 +174,16 @@ class Action : public PluginParseTreeAction {
 protected:
   Request request;
   FxlaOptions options;
-  // Whether the file has regions that are fxla's to check.
-  bool checksRegions;
+  // False without OpenMP, and under flang's own offloading.
+  bool ownsDirectives;
 
   bool begin(CodeGen &inner) {
-    if (!checksRegions)
-      return inner.beginSourceFile(getInstance(), getCurrentInput());
-    bool ok = inner.beginWithRegions(getInstance(), getCurrentInput());
+    if (!ownsDirectives) {
+      bool ok = inner.beginSourceFile(getInstance(), getCurrentInput());
+      inner.watchForErrors();
+      return ok;
+    }
+    bool ok = inner.beginWithOpenMP(getInstance(), getCurrentInput());
     return !getInstance().getDiagnostics().hasErrorOccurred() && check(ok);
   }
 
@@ -197,10 +204,12 @@ class Compile : public Action {
       CodeGen inner(*backend);
       if (!begin(inner))
         return;
-      if (!inner.module() || check(fxla_rewrite_module(options, inner.module())))
+      if (!inner.module() || check(fxla_rewrite_module(options, inner.module()))) {
         llvm::consumeError(inner.execute());
+        check(!inner.hasPrintedError || instance.getDiagnostics().hasErrorOccurred());
+      }
       inner.endSourceFile();
-    } else if (checksRegions && request.action == ParseSyntaxOnly) {
+    } else if (ownsDirectives && request.action == ParseSyntaxOnly) {
       fxla::Analysis().beginSourceFile(instance, getCurrentInput());
     } else if (FrontendOptions &frontend = instance.getFrontendOpts(); frontend.programAction == PluginAction) {
       // No code is generated, so flang starts again with its own action, for all inputs at once.

@@ -1,69 +1,27 @@
-// flang 22 refuses legal workdistribute regions, and its own action has no hook between parsing and checking. So a
-// file with regions goes through flang's stages one at a time, and workdistribute's statements are checked here.
+// flang's own action has no hook between parsing, checking and lowering. So a file with OpenMP goes through flang's
+// stages one at a time. The statements of workdistribute regions are checked here.
 
 #pragma once
+
+#include "directives.h"
 
 #include "flang/Frontend/CompilerInstance.h"
 #include "flang/Frontend/FrontendActions.h"
 #include "flang/Lower/Bridge.h"
+#include "flang/Lower/Mangler.h"
+#include "flang/Lower/Support/Verifier.h"
 #include "flang/Optimizer/Passes/Pipelines.h"
 #include "flang/Optimizer/Support/Utils.h"
 #include "flang/Parser/parse-tree-visitor.h"
 #include "flang/Parser/parsing.h"
 #include "flang/Semantics/tools.h"
 
-extern "C" void fxla_mend_lowering(void *module);
+extern "C" bool fxla_offload_concurrent_loops(void *module);
 
 namespace fxla {
 
 using namespace Fortran;
 using namespace parser::literals;
-using llvm::omp::Directive;
-
-inline void rename(parser::OmpBlockConstruct &construct, Directive name) {
-  std::get<parser::OmpDirectiveName>(std::get<parser::OmpBeginDirective>(construct.t).t).v = name;
-  if (auto &end = std::get<std::optional<parser::OmpEndDirective>>(construct.t))
-    std::get<parser::OmpDirectiveName>(end->t).v = name;
-}
-
-// Renames each region to a construct that has the same variables and may hold any statement, and then back.
-struct Disguise {
-  bool undo = false;
-  std::map<const char *, Directive> trueNames;
-  std::vector<Directive> enclosing{Directive::OMPD_unknown};
-  std::vector<parser::OmpBlockConstruct *> regions;
-
-  template <typename Node> bool Pre(Node &) { return true; }
-  template <typename Node> void Post(Node &) {}
-  bool Pre(parser::Expr &) { return false; }
-  void Post(parser::OmpBlockConstruct &) { enclosing.pop_back(); }
-
-  bool Pre(parser::OmpBlockConstruct &construct) {
-    const parser::OmpBeginDirective &begin = construct.BeginDir();
-    Directive name = begin.DirId();
-    if (auto found = trueNames.find(begin.source.begin()); undo && found != trueNames.end()) {
-      rename(construct, found->second);
-      regions.push_back(&construct);
-    } else if (auto other = standIn(begin); !undo && other) {
-      trueNames[begin.source.begin()] = name;
-      rename(construct, *other);
-    }
-    enclosing.push_back(name);
-    return true;
-  }
-
-  // A misplaced directive keeps its name, for flang to refuse.
-  std::optional<Directive> standIn(const parser::OmpBeginDirective &begin) const {
-    bool inTeams = enclosing.back() == Directive::OMPD_teams || enclosing.back() == Directive::OMPD_target_teams;
-    switch (begin.DirId()) {
-    case Directive::OMPD_target_teams_workdistribute: return Directive::OMPD_target_teams;
-    case Directive::OMPD_teams_workdistribute: return Directive::OMPD_teams;
-    case Directive::OMPD_workdistribute:
-      return inTeams && begin.Clauses().v.empty() ? std::optional(Directive::OMPD_parallel) : std::nullopt;
-    default: return std::nullopt;
-    }
-  }
-};
 
 // Finds what can never be right in a region.
 struct RegionRules {
@@ -150,20 +108,21 @@ class Analysis : public frontend::FrontendAction {
   void executeAction() override {}
 
   bool beginSourceFileAction() override {
-    if (!runPrescan() || !runParse(/*emitMessages=*/false))
-      return false;
     frontend::CompilerInstance &instance = getInstance();
-    Disguise disguise;
-    parser::Walk(*instance.getParsing().parseTree(), disguise);
+    if (!runPrescan())
+      return false;
+    if (HiddenParallelLoops hidden(instance.getParsing().cooked().AsCharBlock()); !runParse(/*emitMessages=*/false))
+      return false;
+    Respelt respelt = respellDirectives(*instance.getParsing().parseTree());
     if (!runSemanticChecks())
       return false;
-    disguise.undo = true;
-    parser::Walk(*instance.getParsing().parseTree(), disguise);
+    for (const Target &target : respelt.targets)
+      settleSharing(target, instance.getSemanticsContext());
     keepOptional(instance.getSemanticsContext().globalScope());
 
     RegionRules rules{instance.getSemanticsContext().foldingContext()};
-    for (const parser::OmpBlockConstruct *region : disguise.regions)
-      parser::Walk(std::get<parser::Block>(region->t), rules);
+    for (const parser::Block *region : respelt.regions)
+      parser::Walk(*region, rules);
     if (rules.errors.empty())
       return generateRtTypeTables();
     clang::DiagnosticsEngine &diagnostics = instance.getDiagnostics();
@@ -173,6 +132,26 @@ class Analysis : public frontend::FrontendAction {
     return false;
   }
 };
+
+// HLFIR has no intents for a subroutine that another file defines. This gives its declaration those that say a call
+// may assign an argument.
+inline void markOutputs(const semantics::Scope &scope, mlir::SymbolTable &functions) {
+  for (const auto &[name, symbol] : scope) {
+    const auto *details = symbol->detailsIf<semantics::SubprogramDetails>();
+    if (!details || details->isFunction() || semantics::IsDummy(*symbol) || symbol->attrs().test(semantics::Attr::ABSTRACT))
+      continue;
+    auto function = functions.lookup<mlir::func::FuncOp>(Fortran::lower::mangle::mangleName(*symbol));
+    for (auto [position, dummy] : llvm::enumerate(details->dummyArgs()))
+      if (function && dummy && position < function.getNumArguments() &&
+          (semantics::IsIntentOut(*dummy) || semantics::IsIntentInOut(*dummy)))
+        function.setArgAttr(position, semantics::IsIntentOut(*dummy) ? "fxla.out" : "fxla.inout",
+                            mlir::UnitAttr::get(function.getContext()));
+  }
+  for (const semantics::Scope &inner : scope.children())
+    if (inner.IsModule() || inner.kind() == semantics::Scope::Kind::Subprogram ||
+        inner.kind() == semantics::Scope::Kind::MainProgram)
+      markOutputs(inner, functions);
+}
 
 // The HLFIR for the tree that `Analysis` left. Null after an error, which MLIR has printed.
 inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &instance, mlir::MLIRContext &context) {
@@ -187,12 +166,21 @@ inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &i
       flags.getCodeGenOpts());
   setOffloadModuleInterfaceAttributes(bridge.getModule(), flags.getLangOpts());
   setOpenMPVersionAttribute(bridge.getModule(), flags.getLangOpts().OpenMPVersion);
+  if (flags.getLangOpts().FastRealMod)
+    bridge.getModule()->setAttr("fir.fast_real_mod", mlir::BoolAttr::get(&context, true));
   bridge.lower(*instance.getParsing().parseTree(), semantics);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = bridge.getModuleAndRelease();
-  fxla_mend_lowering(module->getOperation());
+  mlir::SymbolTable functions(*module);
+  markOutputs(semantics.globalScope(), functions);
+  using Mapping = frontend::CodeGenOptions::DoConcurrentMappingKind;
+  Mapping concurrent = flags.getCodeGenOpts().getDoConcurrentMapping();
+  if (concurrent == Mapping::DCMK_Device && !fxla_offload_concurrent_loops(module->getOperation()))
+    return nullptr;
   mlir::PassManager passes((*module)->getName(), mlir::OpPassManager::Nesting::Implicit);
-  fir::createOpenMPFIRPassPipeline(passes, {/*isTargetDevice=*/false, flags.getCodeGenOpts().getDoConcurrentMapping()});
+  if (concurrent != Mapping::DCMK_None)
+    passes.addPass(flangomp::createDoConcurrentConversionPass(/*mapToDevice=*/false));
+  passes.addPass(std::make_unique<Fortran::lower::VerifierPass>());
   return mlir::succeeded(passes.run(*module)) ? std::move(module) : nullptr;
 }
 

@@ -1,0 +1,563 @@
+#include "directives.h"
+
+#include "flang/Parser/characters.h"
+#include "flang/Parser/openmp-utils.h"
+#include "flang/Parser/parse-tree-visitor.h"
+#include "flang/Semantics/tools.h"
+
+#include <deque>
+
+namespace fxla {
+namespace {
+
+using namespace Fortran;
+using namespace Fortran::parser;
+using llvm::omp::Clause;
+using llvm::omp::Directive;
+using Clauses = std::list<OmpClause>;
+using Category = OmpVariableCategory::Value;
+
+constexpr unsigned latestVersion = 60;
+// Later versions spell `target data` and its likes with underscores.
+constexpr unsigned namingVersion = 52;
+
+template <typename Node> ExecutionPartConstruct executable(Node node) {
+  return ExecutionPartConstruct(ExecutableConstruct(common::Indirection<Node>(std::move(node))));
+}
+
+Expr falseLiteral(CharBlock at) {
+  Expr literal(LiteralConstant(LogicalLiteralConstant(false, std::optional<KindParam>())));
+  literal.source = at;
+  return literal;
+}
+
+Expr expression(Designator designator) {
+  CharBlock source = designator.source;
+  Expr expr(std::move(designator));
+  expr.source = source;
+  return expr;
+}
+
+Expr variable(const Name &name) {
+  Designator designator{DataRef(Name(name))};
+  designator.source = name.source;
+  return expression(std::move(designator));
+}
+
+ExecutionPartConstruct note(const std::string &words, Expr item, CharBlock at) {
+  // Names refer to their text until the compile ends.
+  static std::deque<std::string> texts;
+  const std::string &text = texts.emplace_back("fxla." + words);
+  std::list<Association> associations;
+  associations.emplace_back(Name{CharBlock(text)}, Selector(std::move(item)));
+  Statement<AssociateStmt> begin(std::nullopt, AssociateStmt(std::optional<Name>(), std::move(associations)));
+  Statement<EndAssociateStmt> end(std::nullopt, EndAssociateStmt(std::optional<Name>()));
+  begin.source = end.source = at;
+  return executable(AssociateConstruct(std::move(begin), Block(), std::move(end)));
+}
+
+template <typename Part> Part directive(Directive id, Clauses clauses, CharBlock at) {
+  OmpDirectiveName name(id);
+  OmpClauseList list(std::move(clauses));
+  name.source = list.source = at;
+  Part part(OmpDirectiveSpecification(std::move(name), std::optional<OmpArgumentList>(),
+                                      std::optional(std::move(list)), OmpDirectiveSpecification::Flags()));
+  part.source = at;
+  return part;
+}
+
+ExecutionPartConstruct blockConstruct(Directive id, Clauses clauses, Block body, CharBlock at) {
+  // flang finds a construct's scope by the place of its first clause.
+  for (OmpClause &clause : clauses)
+    if (!at.Contains(clause.source))
+      clause.source = at;
+  OmpBlockConstruct construct(directive<OmpBeginDirective>(id, std::move(clauses), at), std::move(body),
+                              std::optional(directive<OmpEndDirective>(id, {}, at)));
+  construct.source = at;
+  return executable(OpenMPConstruct(std::move(construct)));
+}
+
+ExecutionPartConstruct loopConstruct(Directive id, Clauses clauses, Block body, CharBlock at) {
+  OpenMPLoopConstruct construct(directive<OmpBeginLoopDirective>(id, std::move(clauses), at));
+  std::get<Block>(construct.t) = std::move(body);
+  construct.source = at;
+  return executable(OpenMPConstruct(std::move(construct)));
+}
+
+std::string word(llvm::StringRef name) {
+  std::string text = ToLowerCaseLetters(name.str());
+  std::replace(text.begin(), text.end(), ' ', '.');
+  return text;
+}
+
+struct ModifierWord {
+  std::string operator()(const OmpMapper &mapper) const { return "mapper." + mapper.v.ToString(); }
+  std::string operator()(const OmpIterator &) const { return "iterator"; }
+  template <typename Modifier> std::string operator()(const Modifier &modifier) const {
+    return word(Modifier::EnumToString(modifier.v));
+  }
+};
+
+template <typename Modifiers> std::string modifierWords(const std::optional<Modifiers> &modifiers) {
+  std::string words;
+  if (modifiers)
+    for (const auto &modifier : *modifiers)
+      words += "." + std::visit(ModifierWord(), modifier.u);
+  return words;
+}
+
+// The members of each common block that the enclosing procedures declare.
+using CommonBlocks = std::map<std::string, std::vector<Name>>;
+
+// Takes one directive apart, and builds the statements that replace it.
+class Respelling {
+public:
+  Respelling(OmpDirectiveSpecification &begin, Directive enclosing, const CommonBlocks &commons, Respelt &results)
+      : id(begin.DirId()), enclosing(enclosing), commons(commons), results(results),
+        source(begin.DirName().source.begin(), begin.source.end()), notePlace(nextPlace()) {}
+
+  // Whether fxla takes over this directive. flang is left to refuse one that is malformed.
+  bool applies(const OmpDirectiveSpecification &begin) const {
+    auto isDependence = [](const OmpClause &clause) { return clause.Id() == Clause::OMPC_depend; };
+    if (id == Directive::OMPD_taskwait)
+      return llvm::any_of(begin.Clauses().v, isDependence);
+    bool isOurs = isData() || has(Directive::OMPD_target) || has(Directive::OMPD_teams) ||
+                  has(Directive::OMPD_distribute) || has(Directive::OMPD_loop) ||
+                  (id == Directive::OMPD_workdistribute && isIn(Directive::OMPD_teams));
+    return isOurs && llvm::all_of(begin.Clauses().v, [&](const OmpClause &clause) {
+      auto allows = [&](Directive part) {
+        return llvm::omp::isAllowedClauseForDirective(part, clause.Id(), latestVersion);
+      };
+      return allows(id) || llvm::any_of(llvm::omp::getLeafConstructs(id), allows);
+    });
+  }
+
+  void takeClauses(OmpDirectiveSpecification &part) {
+    if (auto &list = std::get<std::optional<OmpClauseList>>(part.t))
+      clauses.splice(clauses.end(), list->v);
+  }
+
+  Block build(Block body) {
+    if (id == Directive::OMPD_taskwait)
+      return waitForDependences();
+    if (isData())
+      return data(std::move(body));
+    return has(Directive::OMPD_target) ? target(std::move(body)) : work(std::move(body));
+  }
+
+private:
+  Directive id, enclosing;
+  const CommonBlocks &commons;
+  Respelt &results;
+  Clauses clauses;
+  // What is left of the directive's text.
+  CharBlock source;
+  CharBlock notePlace;
+  Block notes;
+  std::set<std::string> named;
+
+  // flang tells scopes apart by their text, so each construct that is built gets a letter of the directive's own.
+  CharBlock nextPlace() {
+    CharBlock place(source.begin(), 1);
+    source = CharBlock(source.begin() + 1, source.end());
+    return place;
+  }
+
+  bool has(Directive leaf) const { return llvm::is_contained(llvm::omp::getLeafConstructsOrSelf(id), leaf); }
+  bool isIn(Directive leaf) const {
+    return enclosing != Directive::OMPD_unknown && llvm::omp::getLeafConstructsOrSelf(enclosing).back() == leaf;
+  }
+  bool isData() const {
+    return llvm::is_contained({Directive::OMPD_target_data, Directive::OMPD_target_enter_data,
+                               Directive::OMPD_target_exit_data, Directive::OMPD_target_update},
+                              id);
+  }
+
+  Clauses take(std::initializer_list<Clause> kinds) {
+    Clauses taken;
+    for (auto next = clauses.begin(); next != clauses.end();)
+      if (auto clause = next++; llvm::is_contained(kinds, clause->Id()))
+        taken.splice(taken.end(), clauses, clause);
+    return taken;
+  }
+
+  void addNote(const std::string &words, Expr item) { notes.push_back(note(words, std::move(item), notePlace)); }
+  void addNote(const std::string &words) { addNote(words, falseLiteral(notePlace)); }
+  void addNote(const std::string &words, ScalarIntExpr &number) { addNote(words, std::move(number.thing.thing.value())); }
+
+  // The notes so far, closed by the one that names their directive.
+  Block endNotes(const std::string &name) {
+    addNote("directive." + name);
+    return std::exchange(notes, Block());
+  }
+
+  // With `keeps`, the clause stays whole, and sections in it get no note.
+  void noteItems(const std::string &words, const OmpClause &clause, bool keeps) {
+    auto add = [&](const Name &name) {
+      named.insert(name.ToString());
+      addNote(words, variable(name));
+    };
+    for (OmpObject &object : const_cast<OmpObjectList *>(omp::GetOmpObjectList(clause))->v) {
+      if (auto *designator = std::get_if<Designator>(&object.u)) {
+        auto *reference = std::get_if<DataRef>(&designator->u);
+        if (auto *name = reference ? std::get_if<Name>(&reference->u) : nullptr) {
+          add(*name);
+        } else if (!keeps) {
+          named.insert(GetFirstName(*designator).ToString());
+          addNote(words, expression(std::move(*designator)));
+        }
+      } else if (auto *block = std::get_if<Name>(&object.u); block && commons.count(block->ToString())) {
+        llvm::for_each(commons.at(block->ToString()), add);
+      } else {
+        addNote("undeclared_common_block");
+      }
+    }
+  }
+
+  // Notes the clauses that say where a directive runs and what it maps. Returns what waits for its dependences.
+  Block noteDeviceClauses() {
+    for (OmpClause &clause : take({Clause::OMPC_map, Clause::OMPC_to, Clause::OMPC_from, Clause::OMPC_is_device_ptr,
+                                   Clause::OMPC_has_device_addr, Clause::OMPC_use_device_ptr,
+                                   Clause::OMPC_use_device_addr, Clause::OMPC_in_reduction})) {
+      std::string words = word(llvm::omp::getOpenMPClauseName(clause.Id()));
+      if (auto *map = std::get_if<OmpClause::Map>(&clause.u))
+        words += modifierWords(std::get<0>(map->v.t));
+      else if (auto *to = std::get_if<OmpClause::To>(&clause.u))
+        words += modifierWords(std::get<0>(to->v.t));
+      else if (auto *from = std::get_if<OmpClause::From>(&clause.u))
+        words += modifierWords(std::get<0>(from->v.t));
+      noteItems(words, clause, /*keeps=*/false);
+    }
+    for (OmpClause &clause : take({Clause::OMPC_device})) {
+      auto &[modifiers, number] = std::get<OmpClause::Device>(clause.u).v.t;
+      addNote("device" + modifierWords(modifiers), number);
+    }
+    for (OmpClause &clause : take({Clause::OMPC_if})) {
+      auto &[modifiers, condition] = std::get<OmpClause::If>(clause.u).v.t;
+      Directive part = modifiers ? std::get<0>(modifiers->front().u).v : Directive::OMPD_unknown;
+      if (modifiers && part != id && part != Directive::OMPD_target)
+        clauses.push_back(std::move(clause));
+      else
+        addNote(!modifiers && has(Directive::OMPD_parallel) ? "if.parallel" : "if",
+                std::move(condition.thing.thing.value()));
+    }
+    return waitForDependences();
+  }
+
+  // Directives run undeferred, even with `nowait`. So no later task has to wait for them, and they only have to wait
+  // for earlier ones, as an empty undeferred task does.
+  Block waitForDependences() {
+    take({Clause::OMPC_nowait});
+    Block wait;
+    if (Clauses dependences = take({Clause::OMPC_depend}); !dependences.empty()) {
+      CharBlock place = nextPlace();
+      ScalarLogicalExpr never(Logical(common::Indirection<Expr>(falseLiteral(place))));
+      dependences.emplace_back(
+          OmpClause::If(OmpIfClause(std::optional<std::list<OmpIfClause::Modifier>>(), std::move(never))));
+      wait.push_back(blockConstruct(Directive::OMPD_task, std::move(dependences), Block(), place));
+    }
+    return wait;
+  }
+
+  void noteThreadCounts() {
+    for (OmpClause &clause : take({Clause::OMPC_num_teams}))
+      addNote("num_teams", std::get<1>(std::get<OmpClause::NumTeams>(clause.u).v.t).front());
+    for (OmpClause &clause : take({Clause::OMPC_thread_limit}))
+      addNote("thread_limit", std::get<1>(std::get<OmpClause::ThreadLimit>(clause.u).v.t).front());
+  }
+
+  void noteTheRest() {
+    for (const OmpClause &clause : std::exchange(clauses, Clauses()))
+      addNote(word(llvm::omp::getOpenMPClauseName(clause.Id())));
+  }
+
+  Block data(Block body) {
+    Block statements = noteDeviceClauses();
+    noteTheRest();
+    statements.splice(statements.end(), endNotes(word(llvm::omp::getOpenMPDirectiveName(id, namingVersion))));
+    if (id == Directive::OMPD_target_data)
+      statements.push_back(blockConstruct(Directive::OMPD_taskgroup, {}, std::move(body), source));
+    return statements;
+  }
+
+  Block target(Block body) {
+    Block statements = noteDeviceClauses();
+    Target found;
+    for (OmpClause &clause : take({Clause::OMPC_defaultmap})) {
+      auto &[behaviour, categories] = std::get<OmpClause::Defaultmap>(clause.u).v.t;
+      addNote("defaultmap." + word(OmpDefaultmapClause::EnumToString(behaviour)) + modifierWords(categories));
+      if (behaviour == OmpDefaultmapClause::ImplicitBehavior::Firstprivate)
+        found.copied.insert(categories ? std::get<0>(categories->front().u).v : Category::All);
+    }
+    take({Clause::OMPC_allocate, Clause::OMPC_uses_allocators});
+    bool isAlone = id == Directive::OMPD_target;
+    for (const OmpClause &clause : clauses) {
+      if (llvm::is_contained({Clause::OMPC_private, Clause::OMPC_firstprivate}, clause.Id()))
+        noteItems("private", clause, /*keeps=*/true);
+      else if (llvm::is_contained({Clause::OMPC_reduction, Clause::OMPC_lastprivate, Clause::OMPC_linear}, clause.Id()))
+        noteItems("result", clause, /*keeps=*/true);
+    }
+    Clauses own = isAlone                               ? take({Clause::OMPC_private, Clause::OMPC_firstprivate})
+                  : id == Directive::OMPD_target_simd ? take({Clause::OMPC_firstprivate})
+                                                        : Clauses();
+    if (!has(Directive::OMPD_teams))
+      noteThreadCounts();
+    if (isAlone)
+      noteTheRest();
+    statements.splice(statements.end(), endNotes("target"));
+
+    found.directive = isAlone ? source : nextPlace();
+    found.named = named;
+    if (!isAlone) {
+      notePlace = nextPlace();
+      body = work(std::move(body));
+    }
+    statements.push_back(blockConstruct(Directive::OMPD_parallel, std::move(own), std::move(body), found.directive));
+    results.targets.push_back(std::move(found));
+    return statements;
+  }
+
+  // Everything but `target`. Teams are threads: `teams` becomes `parallel`, and `distribute` becomes `parallel do`.
+  Block work(Block body) {
+    using Binding = OmpBindClause::Binding;
+    std::optional<Binding> binding;
+    for (OmpClause &clause : take({Clause::OMPC_bind}))
+      binding = std::get<OmpClause::Bind>(clause.u).v.v;
+    noteThreadCounts();
+    bool isSimd = id == Directive::OMPD_target_simd;
+    keepHostClauses(isSimd);
+
+    std::string name;
+    for (Directive leaf : llvm::omp::getLeafConstructsOrSelf(id))
+      if (leaf != Directive::OMPD_target && leaf != Directive::OMPD_workdistribute)
+        name += word(llvm::omp::getOpenMPDirectiveName(leaf, namingVersion)) + ".";
+    Directive host = isSimd ? Directive::OMPD_simd : Directive::OMPD_parallel_do;
+    if (has(Directive::OMPD_loop) && !has(Directive::OMPD_parallel)) {
+      bool isOrphan = enclosing == Directive::OMPD_unknown;
+      if (has(Directive::OMPD_teams))
+        name += "distribute.";
+      else if (has(Directive::OMPD_target) || isIn(Directive::OMPD_target))
+        name += "teams.distribute.";
+      else if (binding == Binding::Thread)
+        name += "serial.";
+      else if (isIn(Directive::OMPD_teams) || (isOrphan && binding == Binding::Teams))
+        name += "distribute.";
+      else if (isIn(Directive::OMPD_parallel) || (isOrphan && binding == Binding::Parallel))
+        host = Directive::OMPD_do;
+      else if (!isOrphan && llvm::omp::getDirectiveAssociation(enclosing) == llvm::omp::Association::LoopNest)
+        name += "parallel.";
+      else
+        name += "serial.";
+    }
+
+    Block statements;
+    if (id == Directive::OMPD_workdistribute)
+      return region(std::move(body));
+    statements = endNotes(name.substr(0, name.size() - 1));
+    if (llvm::omp::getDirectiveAssociation(id) == llvm::omp::Association::LoopNest) {
+      statements.push_back(loopConstruct(host, std::move(clauses), std::move(body), source));
+      return statements;
+    }
+    CharBlock place = source;
+    if (has(Directive::OMPD_workdistribute)) {
+      place = nextPlace();
+      notePlace = nextPlace();
+      body = region(std::move(body));
+    }
+    statements.push_back(blockConstruct(Directive::OMPD_parallel, std::move(clauses), std::move(body), place));
+    return statements;
+  }
+
+  Block region(Block body) {
+    Block statements = endNotes("workdistribute");
+    statements.push_back(blockConstruct(Directive::OMPD_taskgroup, {}, std::move(body), source));
+    auto &construct = std::get<common::Indirection<OpenMPConstruct>>(std::get<ExecutableConstruct>(statements.back().u).u);
+    results.regions.push_back(&std::get<Block>(std::get<OmpBlockConstruct>(construct.value().u).t));
+    return statements;
+  }
+
+  // Leaves the clauses that `parallel do`, or else `simd`, takes. The others are hints.
+  void keepHostClauses(bool isSimd) {
+    take({Clause::OMPC_allocate, Clause::OMPC_nontemporal, Clause::OMPC_aligned});
+    if (!isSimd)
+      take({Clause::OMPC_safelen, Clause::OMPC_simdlen});
+    // Here it can name only the loop's own variable.
+    if (has(Directive::OMPD_distribute))
+      take({Clause::OMPC_linear});
+    bool hasSchedule = llvm::any_of(clauses, [](const OmpClause &clause) { return clause.Id() == Clause::OMPC_schedule; });
+    for (OmpClause &clause : take({Clause::OMPC_dist_schedule})) {
+      clause.u = OmpClause::Schedule(OmpScheduleClause(std::optional<std::list<OmpScheduleClause::Modifier>>(),
+                                                       OmpScheduleClause::Kind::Static,
+                                                       std::move(std::get<OmpClause::DistSchedule>(clause.u).v)));
+      if (!hasSchedule)
+        clauses.push_back(std::move(clause));
+    }
+    for (OmpClause &clause : take({Clause::OMPC_if})) {
+      auto modifiers = std::exchange(std::get<0>(std::get<OmpClause::If>(clause.u).v.t), std::nullopt);
+      if (!modifiers || std::get<0>(modifiers->front().u).v != Directive::OMPD_simd)
+        clauses.push_back(std::move(clause));
+    }
+    // A shared scalar that iterations assign keeps its last value anyway.
+    clauses.remove_if([](const OmpClause &clause) {
+      auto *last = std::get_if<OmpClause::Lastprivate>(&clause.u);
+      return last && std::get<0>(last->v.t);
+    });
+  }
+};
+
+struct Visitor {
+  Respelt results;
+  std::vector<Directive> enclosing{Directive::OMPD_unknown};
+  CommonBlocks commons;
+
+  template <typename Node> bool Pre(Node &) { return true; }
+  template <typename Node> void Post(Node &) {}
+  bool Pre(Expr &) { return false; }
+  bool Pre(ActionStmt &) { return false; }
+
+  bool Pre(SpecificationPart &) {
+    declaredHere.clear();
+    return true;
+  }
+
+  void Post(CommonStmt::Block &block) {
+    if (auto &[name, objects] = block.t; name) {
+      if (declaredHere.insert(name->ToString()).second)
+        commons.erase(name->ToString());
+      for (const CommonBlockObject &object : objects)
+        commons[name->ToString()].push_back(std::get<Name>(object.t));
+    }
+  }
+
+  // OpenMP defines a `-` reduction to add its parts.
+  void Post(OmpReductionIdentifier &identifier) {
+    using Operator = DefinedOperator::IntrinsicOperator;
+    auto *defined = std::get_if<DefinedOperator>(&identifier.u);
+    if (auto *intrinsic = defined ? std::get_if<Operator>(&defined->u) : nullptr; intrinsic && *intrinsic == Operator::Subtract)
+      *intrinsic = Operator::Add;
+  }
+
+  // `order` only grants a freedom.
+  void Post(OmpClauseList &list) {
+    list.v.remove_if([](const OmpClause &clause) { return clause.Id() == Clause::OMPC_order; });
+  }
+
+  bool Pre(OmpBlockConstruct &construct) { return enter(construct.BeginDir()); }
+  bool Pre(OpenMPLoopConstruct &construct) {
+    // `HiddenParallelLoops` had it parsed as another directive.
+    auto &name = std::get<OmpDirectiveName>(std::get<OmpBeginLoopDirective>(construct.t).t);
+    if (name.v == Directive::OMPD_teams_loop && name.source.front() == 'p')
+      name.v = Directive::OMPD_parallel_loop;
+    return enter(construct.BeginDir());
+  }
+  void Post(OmpBlockConstruct &) { enclosing.pop_back(); }
+  void Post(OpenMPLoopConstruct &) { enclosing.pop_back(); }
+
+  void Post(Block &block) {
+    for (auto next = block.begin(); next != block.end();) {
+      auto statement = next++;
+      auto *executable = std::get_if<ExecutableConstruct>(&statement->u);
+      auto *construct = executable ? std::get_if<common::Indirection<OpenMPConstruct>>(&executable->u) : nullptr;
+      if (auto replacement = construct ? respell(construct->value()) : std::nullopt) {
+        block.splice(statement, *replacement);
+        block.erase(statement);
+      }
+    }
+  }
+
+private:
+  std::set<std::string> declaredHere;
+
+  bool enter(const OmpDirectiveSpecification &begin) {
+    // A `loop` construct binds through these.
+    bool isTransparent = begin.DirId() == Directive::OMPD_target_data || begin.DirId() == Directive::OMPD_taskgroup;
+    enclosing.push_back(isTransparent ? enclosing.back() : begin.DirId());
+    return true;
+  }
+
+  std::optional<Block> respell(OpenMPConstruct &construct) {
+    if (auto *loop = std::get_if<OpenMPLoopConstruct>(&construct.u)) {
+      auto &[begin, body, end] = loop->t;
+      return body.empty() ? std::nullopt : respell(begin, body, end ? &*end : nullptr);
+    }
+    if (auto *block = std::get_if<OmpBlockConstruct>(&construct.u)) {
+      auto &[begin, body, end] = block->t;
+      auto *only = body.size() == 1 ? std::get_if<ExecutableConstruct>(&body.front().u) : nullptr;
+      bool isClosed = end || (only && std::holds_alternative<common::Indirection<BlockConstruct>>(only->u));
+      return isClosed ? respell(begin, body, end ? &*end : nullptr) : std::nullopt;
+    }
+    auto *standalone = std::get_if<OpenMPStandaloneConstruct>(&construct.u);
+    auto *simple = standalone ? std::get_if<OpenMPSimpleStandaloneConstruct>(&standalone->u) : nullptr;
+    Block nothing;
+    return simple ? respell(simple->v, nothing, nullptr) : std::nullopt;
+  }
+
+  std::optional<Block> respell(OmpDirectiveSpecification &begin, Block &body, OmpDirectiveSpecification *end) {
+    Respelling respelling(begin, enclosing.back(), commons, results);
+    if (!respelling.applies(begin))
+      return std::nullopt;
+    respelling.takeClauses(begin);
+    if (end)
+      respelling.takeClauses(*end);
+    return respelling.build(std::move(body));
+  }
+};
+
+Category categoryOf(const semantics::Symbol &variable) {
+  if (semantics::IsAllocatable(variable))
+    return Category::Allocatable;
+  if (semantics::IsPointer(variable))
+    return Category::Pointer;
+  const semantics::DeclTypeSpec *type = variable.GetType();
+  bool isNumber = type && type->AsIntrinsic() && type->category() != semantics::DeclTypeSpec::Character;
+  return isNumber && variable.Rank() == 0 ? Category::Scalar : Category::Aggregate;
+}
+
+} // namespace
+
+HiddenParallelLoops::HiddenParallelLoops(CharBlock cooked) {
+  llvm::StringRef rest(cooked.begin(), cooked.size());
+  while (!rest.empty()) {
+    llvm::StringRef line;
+    std::tie(line, rest) = rest.split('\n');
+    if (line = line.ltrim(); !line.consume_front("!$omp"))
+      continue;
+    line = line.ltrim();
+    line.consume_front("end");
+    line = line.ltrim();
+    if (llvm::StringRef after = line; after.consume_front("parallel") && after.ltrim().starts_with("loop"))
+      places.push_back(const_cast<char *>(line.data()));
+  }
+  for (char *place : places)
+    llvm::copy(llvm::StringRef("teams   "), place);
+}
+
+HiddenParallelLoops::~HiddenParallelLoops() {
+  for (char *place : places)
+    llvm::copy(llvm::StringRef("parallel"), place);
+}
+
+Respelt respellDirectives(Program &program) {
+  Visitor visitor;
+  Walk(program, visitor);
+  return std::move(visitor.results);
+}
+
+void settleSharing(const Target &target, semantics::SemanticsContext &context) {
+  using Flag = semantics::Symbol::Flag;
+  for (auto &[name, symbol] : context.FindScope(target.directive)) {
+    // `parallel` privatises the variables of `do` loops, and `target` may map them.
+    if (symbol->test(Flag::OmpPreDetermined))
+      symbol->flags() = (symbol->flags() & ~semantics::Symbol::Flags{Flag::OmpPrivate, Flag::OmpPreDetermined}) |
+                        semantics::Symbol::Flags{Flag::OmpShared};
+    const semantics::Symbol &variable = symbol->GetUltimate();
+    Category category = categoryOf(variable);
+    // The plugin copies scalars itself.
+    bool isCopied = category != Category::Scalar && (target.copied.count(category) || target.copied.count(Category::All));
+    if (isCopied && symbol->test(Flag::OmpShared) && !target.named.count(name.ToString()) &&
+        !variable.test(Flag::OmpDeclareTarget) && !semantics::IsAssumedSizeArray(variable))
+      symbol->flags().reset(Flag::OmpShared).set(Flag::OmpFirstPrivate).set(Flag::OmpImplicit);
+  }
+}
+
+} // namespace fxla

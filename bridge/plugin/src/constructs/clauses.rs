@@ -1,0 +1,157 @@
+//! What a device directive's clauses say about its data and where it runs.
+
+use super::notes::{Directive, Note};
+use crate::mapping::items::{Flags, Named};
+use crate::mapping::paths::Path;
+use crate::mapping::types;
+use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
+use crate::origin;
+
+#[derive(Default)]
+pub struct Clauses {
+    pub maps: Vec<Named>,
+    /// The items of clauses that give or ask for device addresses, each with whether it is a `c_ptr` that holds one.
+    pub addresses: Vec<(Named, bool)>,
+    /// Variables that are private or firstprivate in some part of the directive.
+    private: Vec<Value>,
+    /// Variables that a part of the directive reduces or leaves a last value in.
+    results: Vec<Value>,
+    /// Each `defaultmap` clause's behaviour and category.
+    defaults: Vec<(&'static str, &'static str)>,
+    pub device: Option<Value>,
+    pub condition: Option<Value>,
+    /// Whether the condition is also that of the directive's `parallel` part.
+    pub condition_limits_threads: bool,
+    pub num_teams: Option<Value>,
+    pub thread_limit: Option<Value>,
+}
+
+/// How a variable gets into a target region.
+#[derive(Clone, Copy)]
+pub enum Sharing {
+    /// A clause maps it or a part of it. The other parts that the region uses are mapped with these flags.
+    Named(Flags),
+    Implicit(Flags),
+    /// A scalar that no clause names.
+    ImplicitFirstprivate,
+    /// The region makes its own copy, from the host's if any.
+    Private,
+    /// `defaultmap(none)` wants it in a clause.
+    Missing,
+}
+
+impl Clauses {
+    /// Erases the directive's notes.
+    pub fn read(directive: &Directive) -> Result<Self, String> {
+        let mut clauses = Self::default();
+        for note in &directive.clauses {
+            match note.words[..] {
+                ["map" | "to" | "from", ..] => {
+                    let (flags, mapper) = motion(directive, note)?;
+                    clauses.maps.extend(take_path(directive, note)?.map(|path| Named { path, flags, mapper }));
+                }
+                [clause @ ("use_device_addr" | "use_device_ptr" | "has_device_addr" | "is_device_ptr")] => {
+                    let Some(path) = take_path(directive, note)? else { continue };
+                    if path.steps.len() > 1 {
+                        return Err(directive.error(format_args!("`{clause}` cannot name a component")));
+                    }
+                    let is_wanted = clause.starts_with("use");
+                    let flags = if is_wanted { Flags::WANTS_DEVICE_ADDRESS } else { Flags::HAS_DEVICE_ADDRESS };
+                    let is_pointer = clause.ends_with("ptr") && types::is_c_pointer(&path.variable.ty());
+                    clauses.addresses.push((Named { path, flags, mapper: None }, is_pointer));
+                }
+                ["private"] => clauses.private.extend(take_path(directive, note)?.map(|path| path.variable)),
+                ["result"] => clauses.results.extend(take_path(directive, note)?.map(|path| path.variable)),
+                ["defaultmap", behaviour, ref category @ ..] => {
+                    clauses.defaults.push((behaviour, category.first().unwrap_or(&"all")));
+                    note.erase();
+                }
+                ["device"] | ["device", "device_num"] => clauses.device = Some(directive.take_value(note, "i64")?),
+                ["if", ref parts @ ..] => {
+                    clauses.condition = Some(directive.take_value(note, "i1")?);
+                    clauses.condition_limits_threads = !parts.is_empty();
+                }
+                ["num_teams"] => clauses.num_teams = Some(directive.take_value(note, "i32")?),
+                ["thread_limit"] => clauses.thread_limit = Some(directive.take_value(note, "i32")?),
+                _ => return Err(directive.unsupported(note)),
+            }
+        }
+        Ok(clauses)
+    }
+
+    /// Leaves a result in a variable, as if a `reduction` clause named it.
+    pub fn add_result(&mut self, variable: Value) {
+        self.results.push(variable);
+    }
+
+    pub fn sharing(&self, declaration: Op) -> Sharing {
+        let variable = origin::variable(declaration);
+        let both_ways = Flags::TO | Flags::FROM | Flags::IMPLICIT;
+        let mut named = self.maps.iter().chain(self.addresses.iter().map(|(named, _)| named));
+        if named.any(|named| named.path.variable == variable) {
+            return Sharing::Named(both_ways);
+        } else if self.results.contains(&variable) {
+            return Sharing::Implicit(both_ways);
+        } else if self.private.contains(&variable) {
+            return Sharing::Private;
+        }
+        let category = category(declaration);
+        let default = self.defaults.iter().find(|(_, named)| [category, "all"].contains(named));
+        match default.map_or("default", |(behaviour, _)| behaviour) {
+            "default" if category == "scalar" => Sharing::ImplicitFirstprivate,
+            "firstprivate" if category == "scalar" => Sharing::ImplicitFirstprivate,
+            "firstprivate" => Sharing::Private,
+            "none" => Sharing::Missing,
+            "alloc" => Sharing::Implicit(Flags::IMPLICIT),
+            "to" => Sharing::Implicit(Flags::IMPLICIT | Flags::TO),
+            "from" => Sharing::Implicit(Flags::IMPLICIT | Flags::FROM),
+            "present" => Sharing::Implicit(Flags::IMPLICIT | Flags::PRESENT),
+            _ => Sharing::Implicit(both_ways),
+        }
+    }
+}
+
+/// A variable's category in a `defaultmap` clause.
+pub fn category(declaration: Op) -> &'static str {
+    let attribute = ["allocatable", "pointer"].into_iter().find(|name| origin::has_attribute(declaration, name));
+    let is_scalar = || pointee(&origin::variable(declaration).ty()).is_some_and(is_intrinsic_scalar);
+    attribute.unwrap_or_else(|| if is_scalar() { "scalar" } else { "aggregate" })
+}
+
+/// `None` for a named constant, which is the same on every device.
+fn take_path(directive: &Directive, note: &Note) -> Result<Option<Path>, String> {
+    Path::take(note).map_err(|cause| directive.error(format_args!("an item of `{}` {cause}", note.words[0])))
+}
+
+/// The flags and the mapper of a `map`, `to` or `from` clause.
+fn motion(directive: &Directive, note: &Note) -> Result<(Flags, Option<&'static str>), String> {
+    let (is_enter, is_exit) = (directive.has("enter"), directive.has("exit"));
+    let mut flags = Flags::empty();
+    let mut direction = None;
+    let mut mapper = None;
+    let mut words = note.words.iter().copied();
+    while let Some(word) = words.next() {
+        match word {
+            "map" | "close" | "ompx_hold" => {}
+            "always" => flags |= Flags::ALWAYS,
+            "present" => flags |= Flags::PRESENT,
+            "mapper" => mapper = words.next().filter(|name| *name != "default"),
+            "to" if !is_exit => direction = Some(Flags::TO),
+            "from" if !is_enter => direction = Some(Flags::FROM),
+            "tofrom" => direction = Some(Flags::TO | Flags::FROM),
+            "alloc" | "storage" | "release" => direction = Some(Flags::empty()),
+            "delete" if !is_enter => flags |= Flags::DELETE,
+            "to" | "from" | "delete" => {
+                return Err(
+                    directive.error(format_args!("`{}` cannot have a map of type `{word}`", directive.words.join(" ")))
+                );
+            }
+            _ => return Err(directive.unsupported(note)),
+        }
+    }
+    let default = if flags.contains(Flags::DELETE) { Flags::empty() } else { Flags::TO | Flags::FROM };
+    let mut direction = direction.unwrap_or(default);
+    direction
+        .remove(if is_enter { Flags::FROM } else { Flags::empty() } | if is_exit { Flags::TO } else { Flags::empty() });
+    Ok((flags | direction, mapper))
+}

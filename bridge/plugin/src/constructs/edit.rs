@@ -1,0 +1,86 @@
+//! Takes OpenMP's constructs off their bodies.
+
+use itertools::Itertools;
+
+use crate::mlir::Op;
+use crate::private::{self, Privatisers};
+
+/// Replaces a construct by its body, which must have no arguments.
+pub fn dissolve(construct: Op) {
+    if let [body] = construct.blocks(0)[..] {
+        body.statements().into_iter().for_each(|op| op.move_before(construct));
+    } else {
+        // The body has branches, and what holds the construct may allow only one block.
+        replace_terminators(construct, "scf.yield");
+        construct.splice(&[], "scf.execute_region { scf.yield }").take_body(construct);
+    }
+    construct.erase();
+}
+
+/// Dissolves a construct that has a stack frame: private arrays are in it, and the construct may be in a loop.
+pub fn dissolve_with_stack(construct: Op) {
+    if construct.find_all("fir.alloca").iter().any(|op| !op.operands().is_empty()) {
+        let top = construct.splice(&[], "%top = llvm.intr.stacksave : !llvm.ptr").result();
+        for exit in exits(construct) {
+            exit.splice(&[("top", top)], "llvm.intr.stackrestore %top : !llvm.ptr");
+        }
+    }
+    dissolve(construct);
+}
+
+/// Leaves the body of a `parallel` construct to the thread that meets it.
+pub fn inline(parallel: Op, privatisers: &Privatisers) {
+    private::reduce_in_place(parallel);
+    privatisers.apply(parallel, parallel.body().first(), &exits(parallel));
+    dissolve_with_stack(parallel);
+}
+
+/// Makes a worksharing loop a plain one.
+pub fn serialise_loop(worksharing: Op, privatisers: &Privatisers) {
+    let nest = loop_nest(worksharing);
+    let after = worksharing.next();
+    let mut wrappers = nest.ancestors().take_while_inclusive(|op| *op != worksharing).collect_vec();
+    wrappers.reverse();
+    for wrapper in wrappers {
+        private::reduce_in_place(wrapper);
+        privatisers.apply(wrapper, worksharing, &[after]);
+    }
+
+    let (bounds, variables) = (nest.operands(), nest.body().arguments());
+    let mut before = worksharing;
+    for (level, variable) in variables.iter().enumerate() {
+        let [first, last, step] =
+            [0, 1, 2].map(|group| bounds[group * variables.len() + level].converted("index", worksharing));
+        let text = "fir.do_loop %index = %first to %last step %step { }";
+        let body = before.splice(&[("first", first), ("last", last), ("step", step)], text).body();
+        before = body.terminator();
+        nest.body().replace_argument(*variable, body.arguments()[0].converted(&variable.ty(), before));
+    }
+    nest.move_before(before);
+    dissolve(nest);
+    worksharing.erase();
+}
+
+/// The loops that a `do` or `simd` construct applies to.
+pub fn loop_nest(wrapper: Op) -> Op {
+    let mut inside = std::iter::successors(Some(wrapper), |op| Some(op.body().first()));
+    inside.find(|op| op.is("omp.loop_nest")).expect("a loop construct holds a loop")
+}
+
+/// The worksharing loops that the threads of a `parallel` construct share.
+pub fn shared_loops(parallel: Op) -> Vec<Op> {
+    let binds_here = |op: &Op| op.ancestors().find(|outer| outer.is("omp.parallel")) == Some(parallel);
+    parallel.find_all("omp.wsloop").into_iter().filter(binds_here).collect()
+}
+
+pub fn replace_terminators(construct: Op, name: &str) {
+    for exit in exits(construct) {
+        exit.insert(name, &[], &[]);
+        exit.erase();
+    }
+}
+
+pub fn exits(construct: Op) -> Vec<Op> {
+    let ends = construct.blocks(0).into_iter().map(|block| block.terminator());
+    ends.filter(|op| op.is("omp.terminator") || op.is("omp.yield")).collect()
+}

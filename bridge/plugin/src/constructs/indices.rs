@@ -1,0 +1,48 @@
+//! After a `loop` or `simd` construct its variable has the value that a plain `do` loop leaves. `parallel do`, which
+//! stands in for them, leaves the variable as it was.
+
+use super::edit;
+use crate::mlir::{Op, Value};
+use crate::{origin, private};
+
+/// Assigns each variable of a worksharing loop that may be read later.
+pub fn leave_last_values(worksharing: Op) {
+    let nest = edit::loop_nest(worksharing);
+    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    for (level, index) in indices.iter().enumerate() {
+        let Some(variable) = original(worksharing, *index).filter(|variable| is_read(*variable)) else { continue };
+        let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level]);
+        let (ty, address) = (index.ty(), variable.ty());
+        let text = format!(
+            "%zero = arith.constant 0 : {ty}
+             %span = arith.subi %last, %first : {ty}
+             %reach = arith.addi %span, %step : {ty}
+             %count = arith.divsi %reach, %step : {ty}
+             %trips = arith.maxsi %count, %zero : {ty}
+             %distance = arith.muli %trips, %step : {ty}
+             %after = arith.addi %first, %distance : {ty}
+             hlfir.assign %after to %variable : {ty}, {address}"
+        );
+        if address == format!("!fir.ref<{ty}>") {
+            let values = [("first", first), ("last", last), ("step", step), ("variable", variable)];
+            worksharing.next().splice(&values, &text);
+        }
+    }
+}
+
+/// The variable whose private copy is given `index`.
+fn original(worksharing: Op, index: Value) -> Option<Value> {
+    let assignment = index.users().find(|op| op.is("hlfir.assign") || op.is("fir.store"))?;
+    let copy = assignment.operand(1).definition()?.operand(0);
+    private::private_variables(worksharing).into_iter().find(|(_, own)| *own == copy).map(|(variable, _)| variable)
+}
+
+/// A `do` loop that has the same variable reads only what it assigned itself.
+fn is_read(variable: Value) -> bool {
+    let is_own_loop = |outer: Op| outer.is("fir.do_loop") && origin::assigns(outer.body().first(), variable);
+    let reads = |(op, address): (Op, Value)| {
+        !origin::assigns(op, address) && !op.name().starts_with("omp.") && !op.ancestors().any(is_own_loop)
+    };
+    let is_local = matches!(origin::trace(variable).base, origin::Base::Value(base) if base.owner().is("fir.alloca"));
+    !is_local || origin::accesses(variable.owner().results()).into_iter().any(reads)
+}

@@ -1,0 +1,142 @@
+//! Reads the notes that stand for device directives: see `front_end/directives.h`. A note is the declaration of a name
+//! such as `fxla.map.always.to` over one item or expression of a clause.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use crate::diagnostics::Place;
+use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
+use crate::origin;
+
+/// What the front end builds for a directive that has a body.
+const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];
+
+pub struct Note {
+    /// The clause's name, and then its modifiers.
+    pub words: Vec<&'static str>,
+    pub declaration: Op,
+}
+
+pub struct Directive {
+    /// The parts of its name. A `loop` construct also has those of the construct that it acts as.
+    pub words: Vec<&'static str>,
+    pub clauses: Vec<Note>,
+    pub place: Place,
+    /// The construct that holds its body. A directive that stands alone has an operation that marks its place.
+    pub construct: Op,
+}
+
+impl Directive {
+    pub fn has(&self, word: &str) -> bool {
+        self.words.contains(&word)
+    }
+
+    pub fn error(&self, cause: impl Display) -> String {
+        format!("{}:{}: {cause}", self.place.file, self.place.line)
+    }
+
+    pub fn unsupported(&self, note: &Note) -> String {
+        let (clause, directive) = (note.words.join(" "), self.words.join(" "));
+        match &*clause {
+            "undeclared_common_block" => self.error("a clause names a common block that this scope does not declare"),
+            _ => self.error(format_args!("fxla does not support `{clause}` on `{directive}`")),
+        }
+    }
+
+    /// Takes the expression of a note, which must be one number or logical, and converts it to `ty`.
+    pub fn take_value(&self, note: &Note, ty: &str) -> Result<Value, String> {
+        let address = note.item();
+        let given = address.ty();
+        let scalar = pointee(&given).or_else(|| crate::mlir::unwrap_type(&given, "!fir.heap"));
+        let wanted = if ty == "i1" { "!fir.logical" } else { "i" };
+        if !scalar.is_some_and(|scalar| is_intrinsic_scalar(scalar) && scalar.starts_with(wanted)) {
+            let kind = if ty == "i1" { "logical" } else { "integer" };
+            return Err(self.error(format_args!("`{}` needs a scalar {kind} expression", note.words[0])));
+        }
+        let value = match address.definition().filter(|op| op.is("hlfir.associate")) {
+            Some(temporary) => temporary.operand(0),
+            None => note.declaration.splice(&[("at", address)], &format!("%value = fir.load %at : {given}")).result(),
+        };
+        let value = value.converted(ty, note.declaration);
+        note.erase();
+        Ok(value)
+    }
+}
+
+impl Note {
+    pub fn item(&self) -> Value {
+        self.declaration.operand(0)
+    }
+
+    /// Also erases the code that only the note needed, which may read an absent or unallocated variable.
+    pub fn erase(&self) {
+        let is_pure = |op: Op| {
+            let others = ["fir.shape", "fir.shape_shift", "fir.shift", "fir.box_dims", "fir.box_elesize"];
+            op.name().starts_with("arith.") || others.contains(&op.name()) || origin::is_view(op)
+        };
+        let mut erased = HashSet::new();
+        let mut pending = vec![self.declaration];
+        while let Some(op) = pending.pop() {
+            if erased.contains(&op.id()) {
+                continue;
+            }
+            let users: Vec<Op> = op.results().into_iter().flat_map(Value::users).collect();
+            let is_dead = match op.name() {
+                "hlfir.associate" => matches!(users[..], [end, same] if end == same && end.is("hlfir.end_associate")),
+                _ => users.is_empty() && (op == self.declaration || is_pure(op) && !origin::is_declaration(op)),
+            };
+            if is_dead {
+                pending.extend(op.operands().into_iter().filter_map(Value::definition));
+                users.into_iter().take(1).for_each(Op::erase);
+                erased.insert(op.id());
+                op.erase();
+            }
+        }
+    }
+}
+
+pub fn is_note(op: Op) -> bool {
+    words(op).is_some()
+}
+
+fn words(op: Op) -> Option<Vec<&'static str>> {
+    let name = op.string("uniq_name").filter(|_| op.is("hlfir.declare"))?;
+    Some(name.split_once("Efxla.")?.1.split('.').collect())
+}
+
+/// A module's directives, outermost first. The notes of their clauses stay until they are read.
+pub fn read(module: Op) -> Vec<Directive> {
+    let mut directives = Vec::new();
+    let mut clauses = Vec::new();
+    let mut heads = Vec::new();
+    let mut waiting: Option<Directive> = None;
+    for op in module.walk() {
+        if let Some(directive) = waiting.take_if(|_| STAND_INS.contains(&op.name())) {
+            op.take_location(directive.construct);
+            directives.push(Directive { construct: op, ..directive });
+        }
+        let Some(words) = words(op) else { continue };
+        let note = Note { words, declaration: op };
+        let Some(name) = note.words.strip_prefix(&["directive"]) else {
+            clauses.push(note);
+            continue;
+        };
+        // The note's own name is not in the source, so only its expression has a place.
+        let placed = note.item().owner();
+        let mut directive = Directive {
+            words: name.to_vec(),
+            clauses: std::mem::take(&mut clauses),
+            place: placed.place(),
+            construct: placed,
+        };
+        if ["enter", "exit", "update"].iter().any(|word| directive.has(word)) {
+            directive.construct = placed.splice(&[], "%place = arith.constant false");
+            directives.push(directive);
+        } else {
+            waiting = Some(directive);
+        }
+        heads.push(note);
+    }
+    heads.iter().for_each(Note::erase);
+    directives
+}

@@ -1,0 +1,192 @@
+//! Decides which of a region's `parallel` constructs have threads. The front end made one of each `teams`, `distribute`
+//! and `parallel` part, and one level of them is enough: a league is either one team with all the threads, or as many
+//! teams as threads. The lifter and the native copy both start from the result.
+
+use itertools::Itertools;
+
+use super::{edit, indices};
+use crate::calls::Functions;
+use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
+use crate::native::PARALLEL_THREADS;
+use crate::origin::{self, Base};
+use crate::private::{self, Privatisers};
+use crate::region;
+use crate::target::Outlined;
+
+/// A directive, or what follows `target` in one, and the host construct that stands in for it.
+pub struct Part {
+    pub words: Vec<&'static str>,
+    pub construct: Op,
+    pub num_teams: Option<Value>,
+    pub thread_limit: Option<Value>,
+}
+
+impl Part {
+    fn has(&self, word: &str) -> bool {
+        self.words.contains(&word)
+    }
+
+    /// Whether a team's one thread runs its share of the loop, so that only more teams make it faster.
+    fn wants_teams(&self) -> bool {
+        self.has("distribute") && !self.has("parallel")
+    }
+}
+
+/// A `parallel` construct that has threads.
+#[derive(Clone)]
+pub struct Team {
+    pub parallel: Op,
+    /// Each thread stands for one team of a league.
+    pub is_league: bool,
+    /// How many threads or teams a clause asks for.
+    pub wanted: Option<Value>,
+    pub thread_limit: Option<Value>,
+    /// The program can tell how many there are, so it gets what it wants. Otherwise that is only an upper bound.
+    pub is_exact: bool,
+    /// It has one thread unless this holds.
+    pub condition: Option<Value>,
+    /// It has one thread.
+    pub is_serial: bool,
+}
+
+struct Settler<'a> {
+    parts: &'a [Part],
+    functions: &'a Functions,
+    teams: Vec<Team>,
+}
+
+pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, privatisers: &Privatisers) -> Vec<Team> {
+    let mut settler = Settler { parts, functions, teams: Vec::new() };
+    let loop_of = |part: &Part| part.construct.find_all("omp.wsloop").first().copied();
+    let leaves_index = |part: &&Part| part.has("loop") || part.has("simd") && part.has("distribute");
+    let indexed = parts.iter().filter(leaves_index).filter_map(loop_of).collect_vec();
+
+    let is_in_league =
+        |part: &Part| parts.iter().any(|league| league.has("teams") && part.construct.is_inside(league.construct));
+    let orphans = parts.iter().filter(|part| part.has("distribute") && !part.has("teams") && !is_in_league(part));
+    let orphans = orphans.map(|part| part.construct).collect_vec();
+    let leagues = parts.iter().filter(|part| part.has("teams") && !is_in_league(part)).collect_vec();
+    let serial =
+        parts.iter().filter(|part| part.has("serial")).filter_map(|part| Some((part.construct, loop_of(part)?)));
+    let serial = serial.collect_vec();
+
+    let mut idle = leagues.into_iter().flat_map(|league| settler.league(league)).collect_vec();
+    // The threads of the caller's league share such a loop.
+    idle.extend(orphans);
+    idle.extend(serial.iter().map(|(parallel, _)| parallel));
+    for target in targets {
+        for parallel in settler.outermost(target.function, &idle) {
+            settler.add(parallel, None);
+        }
+        for team in settler.teams.iter_mut().filter(|team| team.parallel.is_inside(target.function)) {
+            team.thread_limit = team.thread_limit.or(target.thread_limit);
+            team.condition = target.thread_condition.filter(|_| !team.is_league);
+        }
+    }
+
+    indexed.into_iter().for_each(indices::leave_last_values);
+    serial.iter().for_each(|(_, worksharing)| edit::serialise_loop(*worksharing, privatisers));
+    idle.into_iter().for_each(|parallel| edit::inline(parallel, privatisers));
+    settler.teams
+}
+
+impl Settler<'_> {
+    fn part(&self, parallel: Op) -> Option<&Part> {
+        self.parts.iter().find(|part| part.construct == parallel)
+    }
+
+    /// Gives threads to a league or to the constructs in it, and returns the `parallel` constructs that get none.
+    fn league(&mut self, league: &Part) -> Vec<Op> {
+        let parallel = league.construct;
+        let is_inner = |part: &&Part| part.has("distribute") && part.construct.is_inside(parallel);
+        let inner = self.parts.iter().filter(is_inner).collect_vec();
+        let loops = inner.iter().map(|part| part.construct).collect_vec();
+        let is_combined = league.has("distribute");
+        let has_region = parallel.walk().into_iter().any(region::is_workdistribute);
+        let is_counted = self.functions.may_count_threads(parallel);
+        // With more teams than one, they all run what is outside the loops.
+        let has_only_loops = is_combined || self.does_nothing_but(parallel, &loops);
+        let is_exact = league.num_teams.is_some() && (is_counted || !has_only_loops) && !has_region;
+        let wants_teams = league.wants_teams() || inner.iter().any(|part| part.wants_teams());
+
+        if is_exact || has_only_loops && wants_teams {
+            let (wanted, thread_limit) = (league.num_teams, league.thread_limit);
+            let team =
+                Team { parallel, is_league: true, wanted, thread_limit, is_exact, condition: None, is_serial: false };
+            self.teams.push(team);
+            return loops;
+        } else if is_combined {
+            self.add(parallel, league.thread_limit);
+            return Vec::new();
+        }
+        let is_scalar = |(_, copy): &(Value, Value)| pointee(&copy.ty()).is_some_and(is_intrinsic_scalar);
+        let has_private_array = !private::private_variables(parallel).iter().all(is_scalar);
+        for inner in self.outermost(parallel, &[]) {
+            let wants_teams = self.part(inner).is_some_and(Part::wants_teams);
+            let team = self.add(inner, league.thread_limit);
+            // The one team has one copy of its private arrays, and one number.
+            team.is_serial = wants_teams && (has_private_array || is_counted);
+            team.is_league = wants_teams;
+        }
+        vec![parallel]
+    }
+
+    fn add(&mut self, parallel: Op, thread_limit: Option<Value>) -> &mut Team {
+        let wanted = parallel.operand_group(PARALLEL_THREADS).pop();
+        let is_exact = wanted.is_some() && can_tell_threads(parallel, self.functions);
+        self.teams.push_mut(Team {
+            parallel,
+            is_league: false,
+            wanted,
+            thread_limit,
+            is_exact,
+            condition: None,
+            is_serial: false,
+        })
+    }
+
+    /// The `parallel` constructs in `root` that are in no other, have no threads yet, and are not to be `idle`.
+    fn outermost(&self, root: Op, idle: &[Op]) -> Vec<Op> {
+        let is_serial = |op: &Op| self.part(*op).is_some_and(|part| part.has("serial"));
+        let is_active = |op: &Op| op.is("omp.parallel") && !idle.contains(op) && !is_serial(op);
+        let is_new = |op: &Op| self.teams.iter().all(|team| team.parallel != *op);
+        let is_outermost = |op: &Op| !op.ancestors().take_while(|outer| *outer != root).any(|outer| is_active(&outer));
+        // A `parallel workshare` has a way of its own to get threads.
+        let is_candidate = |op: &Op| is_active(op) && !crate::workshare::is_parallel_workshare(*op);
+        root.walk().into_iter().skip(1).filter(is_candidate).filter(is_outermost).filter(is_new).collect()
+    }
+
+    fn does_nothing_but(&self, parallel: Op, loops: &[Op]) -> bool {
+        does_nothing_but(parallel, loops, self.functions)
+    }
+}
+
+/// Whether the result of a `parallel` construct may depend on how many threads it has.
+pub fn can_tell_threads(parallel: Op, functions: &Functions) -> bool {
+    functions.may_count_threads(parallel) || !does_nothing_but(parallel, &edit::shared_loops(parallel), functions)
+}
+
+/// Whether all that a thread does outside `loops` is to set up its own variables.
+fn does_nothing_but(parallel: Op, loops: &[Op], functions: &Functions) -> bool {
+    let reduced = private::reduced_variables(parallel);
+    let is_own = |address: Value| match origin::trace(address).base {
+        Base::Value(base) => {
+            (base.owner() == parallel || base.owner().is_inside(parallel))
+                && reduced.iter().all(|(_, own)| *own != base)
+        }
+        Base::Global(_) => false,
+    };
+    let has_effect = |op: Op| match op.name() {
+        "fir.store" | "hlfir.assign" => !is_own(op.operand(1)),
+        "omp.terminator" | "omp.barrier" => false,
+        "hlfir.region_assign" => true,
+        "fir.call"
+            if op.results().is_empty() || op.string("callee").is_some_and(|name| name.starts_with("_FortranAio")) =>
+        {
+            true
+        }
+        name => name.starts_with("omp.") || functions.is_impure_call(op),
+    };
+    let is_in_loop = |op: Op| loops.contains(&op) || op.ancestors().any(|outer| loops.contains(&outer));
+    parallel.walk().into_iter().skip(1).all(|op| !has_effect(op) || is_in_loop(op))
+}

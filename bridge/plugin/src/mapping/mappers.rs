@@ -1,0 +1,149 @@
+//! Turns each `declare mapper` into a function that lists what it maps of one element. The runtime calls that.
+
+use itertools::Itertools;
+
+use super::items::{Context, Flags, Items, Named};
+use super::paths::{Component, Path, Step};
+use super::{calls, types};
+use crate::mlir::{Op, Value};
+use crate::region::unmangle;
+use crate::runtime::{POINTER, Runtime};
+
+// The operand groups of `omp.map.info`.
+const MEMBERS: usize = 2;
+const BOUNDS: usize = 3;
+
+/// How flang ends the name of a mapper that has none.
+const DEFAULT: &str = "default_mapper";
+
+struct Mapper {
+    /// The mangled name of the module or procedure that declares it, and then its own.
+    symbol: &'static str,
+    /// The mangled name of its derived type.
+    ty: String,
+    function: String,
+    /// The element, inside that function.
+    variable: Value,
+}
+
+impl Mapper {
+    fn name(&self) -> Option<&'static str> {
+        Some(unmangle(self.symbol)).filter(|name| !name.replace('.', "_").ends_with(DEFAULT))
+    }
+
+    /// Whether its scope holds `place`, and how deep that scope is.
+    fn nearness(&self, place: Op) -> Option<usize> {
+        let scope = self.symbol.strip_suffix(unmangle(self.symbol))?.strip_prefix("_QQ")?;
+        let function = place.ancestors().find(|op| op.is("func.func")).and_then(|op| op.string("sym_name"));
+        let function = function.unwrap_or_default().replace("_QQmain", "_QF").replace('P', "F");
+        let is_enclosing = function.strip_prefix("_Q").is_some_and(|scopes| scopes.starts_with(scope));
+        // A module's mappers come with its use.
+        if is_enclosing {
+            Some(scope.len() + 1)
+        } else {
+            (!scope.contains('F') || function.contains("mapper")).then_some(0)
+        }
+    }
+}
+
+pub struct Mappers(Vec<Mapper>);
+
+impl Mappers {
+    pub fn lower_all(module: Op, runtime: &mut Runtime) -> Result<Self, String> {
+        let declarations = module.body().operations().into_iter().filter(|op| op.is("omp.declare_mapper"));
+        // flang's own mappers say only that allocatable components come with their structure.
+        let is_written = |mapper: &Op| !mapper.walk().iter().any(|op| op.has_flag("map_type", "implicit"));
+        let (written, implied): (Vec<_>, Vec<_>) = declarations.partition(is_written);
+        implied.into_iter().for_each(Op::erase);
+
+        let functions = written.into_iter().enumerate().map(|(number, declaration)| outline(declaration, number));
+        let (mappers, lists): (Vec<_>, Vec<_>) = functions.unzip();
+        let mappers = Self(mappers);
+        for (mapper, list) in mappers.0.iter().zip(lists) {
+            let named =
+                list.operands().into_iter().filter_map(Value::definition).flat_map(|map| mappers.read(map, mapper));
+            let named = named.collect_vec();
+            let mut items = Items::default();
+            items.add_all(Context { named: &named, mappers: &mappers, place: list })?;
+            let function = mapper.variable.owner().ancestors().next().expect("the element is in the function");
+            calls::list_members(&items, function.body().arguments()[1], runtime, list);
+            list.erase();
+            let maps = function.walk().into_iter().filter(|op| op.is("omp.map.info") || op.is("omp.map.bounds"));
+            maps.collect_vec().into_iter().rev().for_each(Op::erase);
+        }
+        Ok(mappers)
+    }
+
+    /// The function of the mapper with this name, or of the default one, for the data that a value of type `ty` has.
+    pub fn find(&self, ty: &str, name: Option<&str>, place: Op) -> Option<&str> {
+        let fitting = self.0.iter().filter(|mapper| mapper.ty == types::type_name(ty) && mapper.name() == name);
+        let visible = fitting.filter_map(|mapper| Some((mapper.nearness(place)?, mapper)));
+        visible.max_by_key(|(nearness, _)| *nearness).map(|(_, mapper)| mapper.function.as_str())
+    }
+
+    pub fn is_variable(&self, variable: Value) -> bool {
+        self.0.iter().any(|mapper| mapper.variable == variable)
+    }
+
+    /// The items that one of a mapper's map entries stands for. flang lists members both beside and inside their parent.
+    fn read(&self, map: Op, mapper: &Mapper) -> Vec<Named> {
+        if map.result().users().any(|user| user.is("omp.map.info")) {
+            return Vec::new();
+        }
+        let positions = map.attribute("members_index").unwrap_or_default();
+        let positions = positions.split('[').filter_map(|part| Some(part.split_once(']')?.0));
+        let position = |text: &str| text.split_whitespace().next()?.parse().ok();
+        let positions = positions.map(|list| list.split(',').filter_map(position).collect::<Vec<usize>>());
+        let members = map.operand_group(MEMBERS).into_iter().filter_map(Value::definition).zip(positions);
+        let is_named = map.attribute("partial_map").is_none_or(|is_partial| is_partial != "true");
+        let all = is_named.then(|| (map, Vec::new())).into_iter().chain(members).collect_vec();
+
+        let leads_on =
+            |path: &[usize]| all.iter().any(|(_, other)| other.len() > path.len() && other.starts_with(path));
+        let named = |(map, positions): &(Op, Vec<usize>)| {
+            let names =
+                [("to", Flags::TO), ("from", Flags::FROM), ("always", Flags::ALWAYS), ("present", Flags::PRESENT)];
+            let flags: Flags =
+                names.into_iter().filter(|(name, _)| map.has_flag("map_type", name)).map(|(_, flag)| flag).collect();
+            // flang adds entries for the structures on the way to a member.
+            if flags.is_empty() && leads_on(positions) {
+                return None;
+            }
+            let mut steps = vec![Step::default()];
+            let mut ty = mapper.variable.ty();
+            for position in positions {
+                let component = Component::all(&ty, *map).into_iter().nth(*position)?;
+                ty.clone_from(&component.ty);
+                steps.push(Step { component: Some(component), bounds: Vec::new() });
+            }
+            let bounds = map.operand_group(BOUNDS).into_iter().filter_map(Value::definition).map(|bounds| {
+                let [first, last] = [0, 1].map(|group| bounds.operand_group(group)[0].converted("i64", *map));
+                [first, last, map.splice(&[], "%one = arith.constant 1 : i64").result()]
+            });
+            steps.last_mut()?.bounds = bounds.collect();
+            let other = self.0.iter().find(|other| map.string("mapper_id") == Some(other.symbol));
+            let path = Path { variable: mapper.variable, name: unmangle(&mapper.ty).to_owned().leak(), steps };
+            Some(Named { path, flags, mapper: other.and_then(Mapper::name) })
+        };
+        all.iter().filter_map(named).collect()
+    }
+}
+
+/// Moves a mapper's code into a function. Also returns the operation that lists its map entries.
+fn outline(declaration: Op, number: usize) -> (Mapper, Op) {
+    let function = format!("@fxla.mapper.{number}");
+    let text = format!(
+        "func.func private {function}(%element: {POINTER}, %members: {POINTER})
+             attributes {{llvm.linkage = #llvm.linkage<internal>}} {{ return }}"
+    );
+    let body = declaration.splice_symbols(&text, declaration).body();
+    let element = declaration.body().arguments()[0];
+    let variable = body.arguments()[0].converted(&element.ty(), body.terminator());
+    element.replace_with(variable);
+    let code = declaration.body().operations();
+    code.iter().for_each(|op| op.move_before(body.terminator()));
+    let symbol = declaration.string("sym_name").unwrap_or_default();
+    let mapper = Mapper { symbol, ty: types::type_name(&variable.ty()).into(), function, variable };
+    declaration.erase();
+    (mapper, *code.last().expect("a mapper lists its map entries"))
+}

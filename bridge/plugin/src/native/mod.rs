@@ -1,0 +1,128 @@
+//! Finishes the native copy of each `parallel` construct that has threads. Kernels have been lifted by now, so nothing
+//! here changes what runs on XLA.
+
+mod accesses;
+mod counts;
+mod nested;
+mod results;
+
+use std::collections::HashMap;
+
+use crate::calls::Functions;
+use crate::constructs::edit;
+use crate::constructs::teams::Team;
+use crate::diagnostics::Diagnostics;
+use crate::mlir::{Op, Value};
+use crate::private::Privatisers;
+use crate::runtime::Runtime;
+use crate::target::Outlined;
+
+// Positions of the operand groups of `omp.parallel`.
+pub const PARALLEL_IF: usize = 2;
+pub const PARALLEL_THREADS: usize = 3;
+
+/// With fewer points than this, starting a team costs more than it saves.
+const SMALLEST_SHARED_WORK: i64 = 2000;
+
+const DECLARATIONS: &str = "
+    func.func private @fxla_thread_count(i32, i32, i32) -> i32 attributes {fir.runtime}
+    func.func private @fxla_threads_begin(i32, i32) attributes {fir.runtime}
+    func.func private @fxla_threads_end() attributes {fir.runtime}
+    func.func private @fxla_team_of_thread() -> i64 attributes {fir.runtime}
+    func.func private @fxla_current_team() -> i64 attributes {fir.runtime}
+    func.func private @fxla_set_team(i64) -> i64 attributes {fir.runtime}
+    func.func private @fxla_in_team() -> i32 attributes {fir.runtime}
+    func.func private @fxla_wait_for_turn(!fir.ref<i32>) attributes {fir.runtime}
+    func.func private @fxla_end_turn(!fir.ref<i32>) attributes {fir.runtime}";
+
+pub struct Finisher<'a> {
+    pub functions: &'a Functions,
+    pub privatisers: &'a Privatisers,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+impl Finisher<'_> {
+    /// `work` has the estimated points of each `parallel` construct that a kernel can replace.
+    pub fn finish(&mut self, teams: Vec<Team>, targets: &[Outlined], work: &HashMap<usize, Value>, runtime: &Runtime) {
+        if teams.is_empty() && targets.is_empty() {
+            return;
+        }
+        runtime.add_symbols(DECLARATIONS);
+        for target in targets {
+            self.start_afresh(target);
+        }
+        for team in teams {
+            let work = work.get(&team.parallel.id()).copied();
+            self.finish_team(team, work);
+        }
+    }
+
+    fn finish_team(&mut self, mut team: Team, work: Option<Value>) {
+        let parallel = team.parallel;
+        let is_counted = self.functions.may_count_threads(parallel);
+        let has_impure_call = self.functions.has_impure_call(parallel);
+        self.settle_nested(&team);
+
+        let loops = edit::shared_loops(parallel);
+        for worksharing in &loops {
+            if let Some(name) =
+                results::keep_apart(*worksharing, parallel, is_counted, self.functions, self.privatisers)
+            {
+                team.is_serial |= !team.is_exact;
+                if work.is_none() && team.is_serial {
+                    let reason =
+                        format!("the loop runs on one thread: its iterations depend on each other through `{name}`");
+                    self.diagnostics.remark_missed(&parallel.place(), &reason);
+                }
+            }
+        }
+        results::reduce_in_order(parallel, self.privatisers);
+        if team.is_league && has_impure_call {
+            let with_calls = loops.into_iter().filter(|worksharing| self.functions.has_impure_call(*worksharing));
+            with_calls.for_each(|worksharing| nested::run_body_alone(edit::loop_nest(worksharing)));
+            counts::join_team(
+                parallel,
+                parallel.body().first().splice(&[], "%team = fir.call @fxla_team_of_thread() : () -> i64").result(),
+            );
+        }
+        let is_large = work.filter(|_| !team.is_exact).map(|work| is_worth_sharing(work, parallel));
+        counts::set(&team, is_large, has_impure_call);
+    }
+
+    /// A target region starts on a thread of its own. If the host's thread is in a team, the region's constructs and
+    /// callees must not bind to that team.
+    fn start_afresh(&self, Outlined { function, call, thread_limit, .. }: &Outlined) {
+        let may_bind = |op: Op| {
+            let is_construct = op.name().starts_with("omp.")
+                && !["omp.parallel", "omp.simd", "omp.loop_nest", "omp.yield"].contains(&op.name());
+            (is_construct || self.functions.is_impure_call(op)) && !op.ancestors().any(|outer| outer.is("omp.parallel"))
+        };
+        if !function.walk().into_iter().any(may_bind) {
+            return;
+        }
+        if let Some(limit) = thread_limit {
+            let exits = function.find_all("func.return");
+            counts::scope_settings(Some(*limit), false, limit.owner().next(), &exits);
+        }
+        let text = "%answer = fir.call @fxla_in_team() : () -> i32
+                    %zero = arith.constant 0 : i32
+                    %false = arith.constant false
+                    %in_team = arith.cmpi ne, %answer, %zero : i32
+                    fir.if %in_team { omp.parallel if(%false) { omp.terminator } } else { fir.result }";
+        let branch = call.splice(&[], text);
+        branch.body().first().body().terminator().insert_copy_of(*call);
+        call.move_before(branch.blocks(1)[0].terminator());
+    }
+}
+
+/// Whether work of this many points pays for a team.
+pub fn is_worth_sharing(work: Value, before: Op) -> Value {
+    let text =
+        format!("%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64");
+    before.splice(&[("work", work)], &text).result()
+}
+
+/// Gives a `parallel` construct one thread.
+pub fn deactivate(parallel: Op) {
+    parallel.set_operand_group(PARALLEL_IF, &[parallel.splice(&[], "%false = arith.constant false").result()]);
+}

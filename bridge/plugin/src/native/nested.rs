@@ -1,0 +1,69 @@
+//! The `parallel` constructs inside one that has threads. The outer one already uses the whole machine.
+
+use itertools::Itertools;
+
+use super::{Finisher, PARALLEL_THREADS, counts, deactivate};
+use crate::constructs::edit;
+use crate::constructs::teams::{Team, can_tell_threads};
+use crate::mlir::Op;
+
+/// With one thread, these need no team around them.
+const INDEPENDENT: &[&str] = &["omp.simd", "omp.loop_nest", "omp.yield", "omp.terminator", "omp.critical", "omp.flush"];
+
+impl Finisher<'_> {
+    pub(super) fn settle_nested(&mut self, outer: &Team) {
+        for parallel in outer.parallel.find_all("omp.parallel").into_iter().skip(1).rev().collect_vec() {
+            let wanted = parallel.operand_group(PARALLEL_THREADS).pop();
+            let is_in_team =
+                parallel.ancestors().find(|op| op.is("omp.parallel")) == Some(outer.parallel) && outer.is_league;
+            if is_in_team && wanted.is_some() && can_tell_threads(parallel, self.functions) {
+                let thread_limit = outer.thread_limit;
+                let team = Team {
+                    parallel,
+                    is_league: false,
+                    wanted,
+                    thread_limit,
+                    is_exact: true,
+                    condition: None,
+                    is_serial: false,
+                };
+                self.finish_team(team, None);
+                counts::join_team(
+                    parallel,
+                    parallel.splice(&[], "%team = fir.call @fxla_current_team() : () -> i64").result(),
+                );
+            } else if self.needs_team(parallel) {
+                deactivate(parallel);
+            } else {
+                edit::shared_loops(parallel)
+                    .into_iter()
+                    .for_each(|inner| edit::serialise_loop(inner, self.privatisers));
+                edit::inline(parallel, self.privatisers);
+            }
+        }
+    }
+
+    /// Whether something in a `parallel` construct would bind to the enclosing team without it.
+    fn needs_team(&self, parallel: Op) -> bool {
+        let binds = |op: &Op| {
+            let name = op.name();
+            name.starts_with("omp.")
+                && name != "omp.wsloop"
+                && !name.starts_with("omp.atomic")
+                && !INDEPENDENT.contains(&name)
+        };
+        self.functions.has_impure_call(parallel) || parallel.walk().iter().skip(1).any(binds)
+    }
+}
+
+/// Runs each iteration of a `distribute` loop as the only thread of its team, which is what its callees must find.
+pub fn run_body_alone(nest: Op) {
+    let alone = nest.splice(&[], "%false = arith.constant false\n omp.parallel if(%false) { omp.terminator }");
+    alone.take_body(nest);
+    edit::replace_terminators(alone, "omp.terminator");
+    let body = nest.add_body("omp.yield");
+    for (position, index) in alone.body().arguments().into_iter().enumerate() {
+        alone.body().replace_argument(index, body.insert_argument_like(position, index));
+    }
+    [alone.operand(0).owner(), alone].into_iter().for_each(|op| op.move_before(body.terminator()));
+}

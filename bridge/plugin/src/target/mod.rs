@@ -1,0 +1,195 @@
+//! Turns each `target` construct into a call of an internal function that takes the region's variables as arguments.
+
+pub mod captures;
+pub mod hosted;
+mod overlap;
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use self::captures::Capture;
+use crate::calls::Functions;
+use crate::constructs::clauses::{self, Clauses, Sharing};
+use crate::constructs::edit;
+use crate::constructs::notes::Directive;
+use crate::mapping::calls::{self, Call, Kind};
+use crate::mapping::items::{Context, Flags, Item};
+use crate::mapping::mappers::Mappers;
+use crate::mapping::{self, body, globals};
+use crate::mlir::{Op, Value};
+use crate::origin::{self, Base};
+use crate::private::{self, Privatisers};
+use crate::region;
+use crate::runtime::Runtime;
+
+/// What comes between a procedure's name and a number, in the names of its target regions' functions.
+pub const INFIX: &str = ".target.";
+
+pub struct Target {
+    pub directive: Directive,
+    pub clauses: Clauses,
+}
+
+/// A target construct that has become a call, and has yet to map its data.
+pub struct Outlined {
+    pub function: Op,
+    /// The value of the `if` clause. Like the next two, it is defined inside the function.
+    pub condition: Option<Value>,
+    /// The same, if it also applies to the directive's `parallel` part.
+    pub thread_condition: Option<Value>,
+    pub thread_limit: Option<Value>,
+    pub call: Op,
+    mapping: Call,
+    /// The position of each mapped argument, and of its item.
+    mapped: Vec<(usize, usize)>,
+    uses_globals: bool,
+}
+
+impl Outlined {
+    /// The arguments that lead to mapped data.
+    pub fn mapped_arguments(&self) -> Vec<Value> {
+        let arguments = self.function.body().arguments();
+        let is_copied =
+            |item: &Item| item.flags.contains(Flags::FIRSTPRIVATE) && !item.flags.contains(Flags::SHARED_IF_DECLARED);
+        let mapped = self.mapped.iter().filter(|(_, item)| !is_copied(&self.mapping.items.0[*item]));
+        mapped.map(|(argument, _)| arguments[*argument]).collect()
+    }
+
+    /// Puts the call between the start and the end of the construct. `lifted` has the operations that kernels replace.
+    pub fn map_data(&mut self, lifted: &HashSet<usize>, runtime: &mut Runtime) {
+        let has_native_code = body::has_native_code(self.function, lifted, &self.mapped_arguments());
+        let arguments = self.function.body().arguments();
+        for (argument, item) in self.mapped.iter().filter(|_| !self.uses_globals) {
+            if body::is_only_read(arguments[*argument]) {
+                self.mapping.items.mark_unchanged(*item);
+            }
+        }
+
+        let mut actuals = self.call.operands();
+        let passed = self.mapped.iter().map(|(argument, item)| (*item, actuals[*argument])).collect_vec();
+        let kind = Kind::Target { has_native_code, uses_globals: self.uses_globals };
+        let (construct, values) = self.mapping.begin(kind, &passed, runtime, self.call);
+        self.mapped.iter().zip(values).for_each(|((argument, _), value)| actuals[*argument] = value);
+        self.call.set_operands(&actuals);
+        calls::end(construct, self.call);
+    }
+}
+
+pub struct Outliner<'a> {
+    functions: &'a Functions,
+    privatisers: &'a Privatisers,
+    mappers: &'a Mappers,
+    /// Whether each global that the file defines is `declare target`.
+    is_declared: HashMap<String, bool>,
+    count: usize,
+}
+
+impl<'a> Outliner<'a> {
+    pub fn new(module: Op, functions: &'a Functions, privatisers: &'a Privatisers, mappers: &'a Mappers) -> Self {
+        Self { functions, privatisers, mappers, is_declared: globals::known(module), count: 0 }
+    }
+
+    pub fn outline(&mut self, Target { directive, clauses }: Target) -> Result<Outlined, String> {
+        let target = directive.construct;
+        self.privatisers.apply(target, target.body().first(), &edit::exits(target));
+        hosted::rebuild_tuple(target, self.functions);
+        let [condition, thread_limit] = [clauses.condition, clauses.thread_limit]
+            .map(|value| value.map(|value| value.converted(&value.ty(), target.body().first())));
+        let inside = target.walk();
+        let calls_user_code = inside.iter().any(|op| self.functions.is_user_call(*op));
+        let names_global =
+            inside.iter().any(|op| op.is("fir.address_of") && !op.string("symbol").is_some_and(captures::is_constant));
+
+        let captures = captures::isolate(target);
+        let may_overlap = overlap::mark(&inside, &captures);
+        let mut mapping = mapping::call(&directive, &clauses, self.mappers)?;
+        // Any procedure may ask which device it is on.
+        mapping.always_calls = inside.iter().any(|op| self.functions.is_impure_call(*op));
+        let mut actuals = captures.iter().map(|capture| capture.actual).collect_vec();
+        let mut mapped = Vec::new();
+        for (position, capture) in captures.iter().enumerate() {
+            let item =
+                self.share(capture, &directive, &clauses, &mut mapping, &mut actuals[position], calls_user_code)?;
+            mapped.extend(item.map(|item| (position, item)));
+        }
+
+        self.count += 1;
+        let procedure = region::procedure_name(target).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let symbol = format!("@\"{procedure}{INFIX}{}\"", self.count);
+        let parameter = |(actual, overlaps): (&Value, bool)| {
+            actual.ty() + if overlaps || calls_user_code { " {fir.target}" } else { "" }
+        };
+        let parameters = actuals.iter().zip(may_overlap).map(parameter).join(", ");
+        let declaration =
+            format!("func.func private {symbol}({parameters}) attributes {{llvm.linkage = #llvm.linkage<internal>}}");
+        let host = target.ancestors().find(|op| op.is("func.func")).expect("a target region is in a function");
+        let function = host.splice_symbols(&declaration, target);
+        edit::replace_terminators(target, "func.return");
+        function.take_body(target);
+        let call = target.insert("fir.call", &actuals, &[("callee", &symbol)]);
+        target.erase();
+
+        let thread_condition = condition.filter(|_| clauses.condition_limits_threads);
+        let uses_globals = calls_user_code || names_global;
+        Ok(Outlined { function, condition, thread_condition, thread_limit, call, mapping, mapped, uses_globals })
+    }
+
+    /// Maps or copies a variable, and returns the position of the item that gives its address in the region.
+    fn share(
+        &self,
+        capture: &Capture,
+        directive: &Directive,
+        clauses: &Clauses,
+        mapping: &mut Call,
+        actual: &mut Value,
+        calls_user_code: bool,
+    ) -> Result<Option<usize>, String> {
+        let Some((outer, inner)) = capture.declarations else { return Ok(None) };
+        let (variable, name) = (capture.actual, origin::name(outer));
+        let is_declared = match origin::trace(variable).base {
+            Base::Global(symbol) => self.is_declared.get(&symbol).copied(),
+            Base::Value(_) => Some(false),
+        };
+        let copy_inside = || inner.set_operand_group(0, &[private::copy_scalar(inner, capture.argument, inner)]);
+        let flags = match clauses.sharing(outer) {
+            Sharing::Named(flags) | Sharing::Implicit(flags) => flags,
+            Sharing::Private => {
+                if clauses::category(outer) == "scalar" {
+                    copy_inside();
+                }
+                return Ok(None);
+            }
+            Sharing::Missing if is_declared == Some(false) => {
+                return Err(directive.error(format_args!("`defaultmap(none)` requires a clause to name '{name}'")));
+            }
+            Sharing::Missing => Flags::TO | Flags::FROM | Flags::IMPLICIT,
+            Sharing::ImplicitFirstprivate if is_declared == Some(false) => {
+                copy_inside();
+                return Ok(None);
+            }
+            // A `declare target` scalar is the device's own. Module files do not say which scalars those are, so for
+            // another file's the runtime decides.
+            Sharing::ImplicitFirstprivate => {
+                let mut flags = Flags::FIRSTPRIVATE;
+                if body::is_only_read(capture.argument) && !calls_user_code {
+                    copy_inside();
+                } else if is_declared == Some(true) {
+                    flags = Flags::TO | Flags::FROM | Flags::IMPLICIT;
+                } else {
+                    flags |= Flags::SHARED_IF_DECLARED;
+                    *actual = private::copy_scalar(outer, variable, directive.construct);
+                    mapping.always_calls = true;
+                }
+                return Ok(Some(mapping.items.push(Item::whole(variable, name, flags))));
+            }
+        };
+        if mapping.items.position(variable).is_none()
+            || clauses.maps.iter().any(|named| named.path.variable == variable)
+        {
+            let context = Context { named: &clauses.maps, mappers: self.mappers, place: directive.construct };
+            mapping::implicit::add(&mut mapping.items, (outer, inner), flags, context);
+        }
+        Ok(mapping.items.position(variable))
+    }
+}
