@@ -1,6 +1,6 @@
 //! A seeded batch of random regions against a serial build. docs/testing.md says how to run more.
 
-use fxla_tests::random::{Batch, FIRST_LOOP_SEED, Failure};
+use fxla_tests::random::{Batch, FIRST_DIRECTIVE_SEED, FIRST_LOOP_SEED, Failure};
 use fxla_tests::staged;
 use itertools::Itertools;
 
@@ -19,4 +19,12 @@ fn random_loops_and_unannotated_statements_give_the_serial_answer() {
     let tally = Batch { compiler: staged("bin/fxla-flang"), flags, device: None }.run((FIRST_LOOP_SEED..).take(40));
     assert!(tally.failures.is_empty(), "{}", tally.failures.iter().map(Failure::program).join("\n"));
     assert!(tally.regions >= 38 && tally.on_xla >= 25, "{tally:#?}");
+}
+
+#[test]
+fn random_directives_give_the_serial_answer_under_every_placement() {
+    let batch = Batch { compiler: staged("bin/fxla-flang"), flags: vec!["-fopenmp".into()], device: None };
+    let tally = batch.run((FIRST_DIRECTIVE_SEED..).take(60));
+    assert!(tally.failures.is_empty(), "{}", tally.failures.iter().map(Failure::program).join("\n"));
+    assert!(tally.regions == 60 && tally.on_xla >= 10, "{tally:#?}");
 }

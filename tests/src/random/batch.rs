@@ -1,26 +1,24 @@
 //! Builds many regions as one program, with fxla and without, and compares them region by region.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::{Deserialize, Serialize};
 
-use super::FIRST_LOOP_SEED;
 use super::source::{Region, program};
+use super::{FIRST_DIRECTIVE_SEED, FIRST_LOOP_SEED};
 use crate::program::{DUMP_FLAGS, take_compiled_lines};
 use crate::{FLANG, Outcome, Sandbox, finish};
-
-/// A process that takes longer has hung.
-const TIME_LIMIT: &str = "600s";
 
 pub struct Batch {
     /// An install's `fxla-flang`.
     pub compiler: PathBuf,
     pub flags: Vec<String>,
-    /// `FXLA_DEVICE`, if not the sandbox's.
+    /// `FXLA_DEVICE`, if not the sandbox's. Programs of directives run on `cpu` and `cpu-discrete` as well.
     pub device: Option<String>,
 }
 
@@ -73,10 +71,44 @@ impl Failure {
 /// What a region printed, or why it did not finish.
 type Output = Result<String, String>;
 
+/// The environment of one run.
+struct Setting {
+    placement: &'static str,
+    device: Option<String>,
+    threads: Option<usize>,
+}
+
+impl Setting {
+    fn variables(&self) -> impl Iterator<Item = (&str, String)> {
+        chain!(
+            [("OMP_TARGET_OFFLOAD", self.placement.into())],
+            self.device.clone().map(|device| ("FXLA_DEVICE", device)),
+            self.threads.map(|threads| ("OMP_NUM_THREADS", threads.to_string())),
+        )
+    }
+
+    fn command(&self, sandbox: &Sandbox) -> Command {
+        let mut command = sandbox.command(sandbox.path("fxla"));
+        // Idle threads that spin would take the cores from the next compile.
+        command.envs(self.variables()).env("KMP_BLOCKTIME", "0").env("XLA_FLAGS", DUMP_FLAGS);
+        command
+    }
+}
+
+impl Display for Setting {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "{}", self.variables().map(|(name, value)| format!("{name}={value}")).join(" "))
+    }
+}
+
 impl Batch {
     pub fn run(&self, seeds: impl IntoIterator<Item = u64>) -> Tally {
-        let (regions, mut tally) = (seeds.into_iter().map(Region::new).collect_vec(), Tally::default());
-        self.check(&regions.iter().collect_vec(), &mut tally);
+        let regions = seeds.into_iter().map(Region::new).collect_vec();
+        let (statements, directives): (Vec<_>, Vec<_>) =
+            regions.iter().partition(|region| region.seed < FIRST_DIRECTIVE_SEED);
+        let mut tally = Tally::default();
+        self.check(&statements, &mut tally);
+        self.check(&directives, &mut tally);
         tally
     }
 
@@ -97,7 +129,7 @@ impl Batch {
         }
 
         let seeds = regions.iter().map(|region| region.seed).collect_vec();
-        let expected = outputs(&seeds, || limited(&sandbox, "./serial"));
+        let expected = outputs(&seeds, || sandbox.command(sandbox.path("serial")));
         // With `--fxla-auto` the statements that fill and show the variables get reasons too.
         let source = std::fs::read_to_string(sandbox.path("random.f90")).unwrap();
         let source = source.lines().map(str::trim).collect_vec();
@@ -112,19 +144,26 @@ impl Batch {
         let has_reference = |position: &usize| expected[&seeds[*position]].is_ok();
         let (partly, wholly): (Vec<_>, Vec<_>) =
             (0..seeds.len()).filter(has_reference).partition(|position| reasons.contains_key(position));
-        let mut actual = BTreeMap::new();
-        for (positions, placement) in
-            [(&wholly, "mandatory"), (&partly, if seeds[0] < FIRST_LOOP_SEED { "default" } else { "mandatory" })]
-        {
-            actual.extend(outputs(&positions.iter().map(|position| seeds[*position]).collect_vec(), || {
-                let mut command = limited(&sandbox, "./fxla");
-                command.env("OMP_TARGET_OFFLOAD", placement).env("XLA_FLAGS", DUMP_FLAGS);
-                command.envs(self.device.iter().map(|device| ("FXLA_DEVICE", device)));
-                command
-            }));
+        let seeds_at = |positions: &[usize]| positions.iter().map(|position| seeds[*position]).collect_vec();
+        let mut wrong = BTreeMap::new();
+        for (setting, seeds) in self.settings(seeds_at(&wholly), seeds_at(&partly)) {
+            // A region that has failed once is not run again, since each hang takes the whole time limit.
+            let seeds = seeds.into_iter().filter(|seed| !wrong.contains_key(seed)).collect_vec();
+            for (seed, actual) in outputs(&seeds, || setting.command(&sandbox)) {
+                let expected = expected[&seed].as_ref().unwrap();
+                let Some(cause) = actual.as_ref().map_or_else(|e| Some(e.clone()), |got| difference(got, expected))
+                else {
+                    continue;
+                };
+                if seed < FIRST_DIRECTIVE_SEED && self.agrees_once_mended(&Region::new(seed), &actual) {
+                    tally.mended.push(seed);
+                } else {
+                    wrong.insert(seed, format!("{cause}\nwith {setting}"));
+                }
+            }
         }
         let compiled = take_compiled_lines(&sandbox);
-        tally.regions += actual.len();
+        tally.regions += wholly.len() + partly.len();
         tally.lifted += wholly.len();
         tally.on_xla += wholly.iter().filter(|at| compiled.range(lines[**at].clone()).next().is_some()).count();
         for reason in reasons.values().flatten() {
@@ -133,17 +172,32 @@ impl Batch {
         for (position, &seed) in seeds.iter().enumerate() {
             match &expected[&seed] {
                 Err(cause) => tally.without_reference.push(Failure { seed, cause: cause.clone() }),
-                Ok(expected) => {
+                Ok(_) => {
                     let bug = bugs.get(&position).map(|bugs| format!("the compiler reported a bug{}", bugs[0]));
-                    let mut wrong =
-                        actual[&seed].as_ref().map_or_else(|e| Some(e.clone()), |got| difference(got, expected));
-                    if wrong.is_some() && self.agrees_once_mended(regions[position], &actual[&seed]) {
-                        tally.mended.push(seed);
-                        wrong = None;
-                    }
-                    tally.failures.extend(wrong.or(bug).map(|cause| Failure { seed, cause }));
+                    tally.failures.extend(wrong.remove(&seed).or(bug).map(|cause| Failure { seed, cause }));
                 }
             }
+        }
+    }
+
+    /// The runs to make, each with its seeds, for regions that are lifted wholly or partly.
+    fn settings(&self, wholly: Vec<u64>, partly: Vec<u64>) -> Vec<(Setting, Vec<u64>)> {
+        let all = chain(&wholly, &partly).copied().sorted().collect_vec();
+        let single = |placement| Setting { placement, device: self.device.clone(), threads: None };
+        match all.first() {
+            Some(&(FIRST_DIRECTIVE_SEED..)) => {
+                let devices = chain(["cpu", "cpu-discrete"], self.device.as_deref()).unique();
+                let runs =
+                    devices.cartesian_product(["disabled", "default", "mandatory"]).zip([2, 3].into_iter().cycle());
+                let setting = |device: &str, placement, threads| Setting {
+                    placement,
+                    device: Some(device.into()),
+                    threads: Some(threads),
+                };
+                runs.map(|((device, placement), threads)| (setting(device, placement, threads), all.clone())).collect()
+            }
+            Some(&(FIRST_LOOP_SEED..)) => vec![(single("mandatory"), all)],
+            _ => vec![(single("mandatory"), wholly), (single("default"), partly)],
         }
     }
 
@@ -151,7 +205,7 @@ impl Batch {
     fn agrees_once_mended(&self, region: &Region, actual: &Output) -> bool {
         let (sandbox, _) = write_program(&[region]);
         finish(sandbox.command(&self.compiler).args(["-w", "random.f90", "-o", "mended"]));
-        let expected = outputs(&[region.seed], || limited(&sandbox, "./mended"));
+        let expected = outputs(&[region.seed], || sandbox.command(sandbox.path("mended")));
         matches!((actual, &expected[&region.seed]), (Ok(actual), Ok(expected)) if difference(actual, expected).is_none())
     }
 
@@ -189,12 +243,6 @@ fn anonymous(text: &str) -> &str {
     if text.as_bytes().get(1).is_some_and(u8::is_ascii_digit) { "name" } else { text }
 }
 
-fn limited(sandbox: &Sandbox, program: &str) -> Command {
-    let mut command = sandbox.command("timeout");
-    command.args([TIME_LIMIT, program]);
-    command
-}
-
 fn line_of(message: &str) -> Option<usize> {
     message.split_once("random.f90")?.1.split(':').nth(1)?.parse().ok()
 }
@@ -221,7 +269,8 @@ fn outputs(mut seeds: &[u64], command: impl Fn() -> Command) -> BTreeMap<u64, Ou
         printed.pop();
         if code != Some(0) {
             printed.truncate(seeds.len() - 1);
-            printed.push(Err(format!("it stopped with status {code:?}: {}", stderr.lines().take(8).join("\n"))));
+            let ending = code.map_or("it crashed or hung".into(), |code| format!("it stopped with status {code}"));
+            printed.push(Err(format!("{ending}: {}", stderr.lines().take(8).join("\n"))));
         }
         assert!(!printed.is_empty(), "the program ran no region: {stderr}");
         let (finished, rest) = seeds.split_at(printed.len());

@@ -1,12 +1,9 @@
 //! A region under construction, and the choices that all its parts make.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-use std::rc::Rc;
+use std::ops::{Deref, RangeInclusive};
 
-use fastrand::Rng;
-
+use super::dice::Dice;
 use super::references::Axis;
 use super::values::{CALLS, Class, Expression, Magnitude, Number, Type, points};
 use super::variables::Variable;
@@ -35,8 +32,7 @@ pub struct Scope {
 
 #[derive(Clone, Default)]
 pub struct Builder {
-    /// Shared between clones, so that an attempt which is undone is not made again.
-    rng: Rc<RefCell<Rng>>,
+    dice: Dice,
     pub construct: Construct,
     pub calls: usize,
     max_points: i64,
@@ -64,10 +60,18 @@ pub struct Builder {
     pub types: BTreeSet<Type>,
 }
 
+impl Deref for Builder {
+    type Target = Dice;
+
+    fn deref(&self) -> &Dice {
+        &self.dice
+    }
+}
+
 impl Builder {
     pub fn new(seed: u64) -> Self {
         use {Class::*, Construct::*};
-        let mut new = Self { rng: Rc::new(Rng::with_seed(seed).into()), ..Self::default() };
+        let mut new = Self { dice: Dice::new(seed), ..Self::default() };
         new.construct = new.pick(if seed < FIRST_LOOP_SEED {
             &[Teams, Teams, Target, Workshare]
         } else {
@@ -91,28 +95,6 @@ impl Builder {
             new.extents.push(extent);
         }
         new
-    }
-
-    pub fn between(&self, range: RangeInclusive<i64>) -> i64 {
-        self.rng.borrow_mut().i64(range)
-    }
-
-    pub fn below(&self, count: usize) -> usize {
-        self.between(0..=count as i64 - 1) as usize
-    }
-
-    pub fn chance(&self, percent: i64) -> bool {
-        self.between(1..=100) <= percent
-    }
-
-    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
-
-    pub fn shuffled<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
-        let mut items: Vec<_> = items.into_iter().collect();
-        self.rng.borrow_mut().shuffle(&mut items);
-        items
     }
 
     pub fn name(&mut self, stem: &str) -> String {

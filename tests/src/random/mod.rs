@@ -6,6 +6,8 @@
 mod arrays;
 mod batch;
 mod builder;
+mod dice;
+mod directives;
 mod elementals;
 mod loops;
 mod references;
@@ -16,4 +18,5 @@ mod variables;
 
 pub use batch::{Batch, Failure, Tally};
 pub use builder::FIRST_LOOP_SEED;
+pub use directives::FIRST_DIRECTIVE_SEED;
 pub use source::{Region, program};

@@ -6,6 +6,7 @@ use std::ops::Range;
 use itertools::{Itertools, chain};
 
 use super::builder::{Builder, Construct, Scope};
+use super::directives::{self, FIRST_DIRECTIVE_SEED};
 use super::values::{Class, Type};
 
 /// A module whose one public procedure sets up, runs and shows a region.
@@ -18,6 +19,10 @@ pub struct Region {
 
 impl Region {
     pub fn new(seed: u64) -> Self {
+        if seed < FIRST_DIRECTIVE_SEED { Self::of_statements(seed) } else { directives::region(seed) }
+    }
+
+    fn of_statements(seed: u64) -> Self {
         let mut builder = Builder::new(seed);
         let statements = builder.statements().join("\n");
         let scalars = builder.variables.iter().filter(|variable| variable.shape.is_empty());
@@ -33,22 +38,34 @@ impl Region {
         let numbers = builder.arguments.iter().map(ToString::to_string).collect_vec();
         let (dummies, actuals): (Vec<_>, Vec<_>) = builder.dummies.iter().cloned().unzip();
         let call = format!("call region({})", chain(&numbers, &actuals).join(", "));
-        let module = chain!(
-            [format!("module seed{seed}\nuse support\nimplicit none\nprivate\npublic :: run{seed}")],
-            builder.module_declarations,
-            ["contains".into()],
+        let procedures = chain!(
             builder.functions,
             [subroutine("region", &numbers, &dummies, &builder.callee, region)],
             [subroutine(&format!("run{seed}"), &numbers, &[], &builder.caller, call)],
-            ["end module\n\n".into()],
         );
         let values = |call: usize| builder.arguments.iter().map(|number| number.values[call]).join(", ");
-        let calls = (0..builder.calls).map(|call| format!("    call run{seed}({})\n", values(call))).collect();
-        Self { seed, module: module.collect_vec().join("\n"), calls, types: builder.types }
+        Self::assemble(seed, builder.module_declarations, procedures, (0..builder.calls).map(values), builder.types)
+    }
+
+    /// `procedures` include `run<seed>`, which is called once with each of `arguments`.
+    pub(super) fn assemble(
+        seed: u64,
+        declarations: Vec<String>,
+        procedures: impl Iterator<Item = String>,
+        arguments: impl IntoIterator<Item = String>,
+        types: BTreeSet<Type>,
+    ) -> Self {
+        let body = chain!(declarations, ["contains".into()], procedures).join("\n");
+        let library = if body.contains("omp_get_") { "!$ use omp_lib\n" } else { "" };
+        let module = format!(
+            "module seed{seed}\nuse support\n{library}implicit none\nprivate\npublic :: run{seed}\n{body}\nend module\n\n"
+        );
+        let calls = arguments.into_iter().map(|arguments| format!("    call run{seed}({arguments})\n")).collect();
+        Self { seed, module, calls, types }
     }
 }
 
-fn subroutine(name: &str, numbers: &[String], arrays: &[String], scope: &Scope, job: String) -> String {
+pub(super) fn subroutine(name: &str, numbers: &[String], arrays: &[String], scope: &Scope, job: String) -> String {
     let integers = (!numbers.is_empty()).then(|| format!("integer, intent(in) :: {}", numbers.join(", ")));
     let lines = chain!(integers, scope.declarations.clone(), scope.before.clone(), [job], scope.after.clone());
     let body = lines.collect_vec().join("\n").replace('\n', "\n  ");
@@ -97,7 +114,7 @@ fn fill_and_show(ty: Type) -> String {
 }
 
 /// A program that runs the seeds on its command line, or else its first region; and each region's lines in it.
-/// The line `done` ends a region's output.
+/// The line `done` ends a region's output. An alarm kills a region that hangs.
 pub fn program(regions: &[&Region]) -> (String, Vec<Range<usize>>) {
     let types: BTreeSet<_> = regions.iter().flat_map(|region| region.types.iter().copied()).collect();
     let mut text = format!(
@@ -114,10 +131,17 @@ pub fn program(regions: &[&Region]) -> (String, Vec<Range<usize>>) {
     }
     let uses = regions.iter().map(|region| format!("use seed{}\n", region.seed)).join("");
     let cases = regions.iter().map(|region| format!("  case ('{}')\n{}", region.seed, region.calls.concat())).join("");
+    let seconds = if regions[0].seed < FIRST_DIRECTIVE_SEED { 300 } else { 15 };
     text += &format!(
-        "{uses}character(20) :: seed = '{}'
+        "{uses}interface
+  integer function alarm(seconds) bind(c)
+    integer, value :: seconds
+  end function
+end interface
+character(20) :: seed = '{}'
 do i = 1, max(1, command_argument_count())
   if (command_argument_count() > 0) call get_command_argument(i, seed)
+  left = alarm({seconds})
   select case (seed)
 {cases}  end select
   print '(a)', 'done'
