@@ -7,6 +7,7 @@ mod constructs;
 mod diagnostics;
 mod directives;
 mod guard;
+mod host_loops;
 mod lifting;
 mod lost_results;
 mod mapping;

@@ -16,7 +16,7 @@ use crate::native::Finisher;
 use crate::private::Privatisers;
 use crate::region::{self, Kind, Region};
 use crate::runtime::Runtime;
-use crate::{Options, automatic, mapping, mend, module_calls, procedures, remarks, workshare};
+use crate::{Options, automatic, host_loops, mapping, mend, module_calls, procedures, remarks, workshare};
 
 /// Also describes the regions, if there is a `report`.
 pub fn rewrite(
@@ -29,6 +29,8 @@ pub fn rewrite(
     if !uses_flangs_offloading(module) {
         refuse_flangs_constructs(module)?;
         has_regions = run_on_host(module, options, diagnostics, report)?;
+        mapping::globals::announce_requirements(module);
+        host_loops::watch_all(module);
     } else if let Some(first) = region::find(module).first() {
         let message = "this file is compiled for flang's own offloading, so its regions will not run on XLA; \
                        remove --offload-arch and -fopenmp-targets";

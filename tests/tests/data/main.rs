@@ -1,5 +1,6 @@
 //! OpenMP's data environment and tasks, on a device with memory of its own.
 
+mod host_loops;
 mod model;
 
 use std::fs;
@@ -71,6 +72,50 @@ fn the_device_routines_work() {
     let run = fixture("routines").run(&[DISCRETE]);
     assert_eq!(run.stdout, "done\n");
     assert_eq!(run.stderr, "fxla: omp_target_memcpy: warning: the range is not in memory of the device\n");
+}
+
+#[test]
+fn the_device_routines_agree_however_they_are_declared() {
+    let sandbox = Sandbox::default();
+    let [asks, main] = ["asks", "main"].map(|name| checkout(&format!("fixtures/data/devices/{name}.f90")));
+    finish(sandbox.fxla_flang().args(["-fopenmp", "-shared", "-fPIC", "-o", "libasks.so"]).arg(asks)).success();
+    finish(sandbox.fxla_flang().arg("-fopenmp").arg(main).arg(sandbox.path("libasks.so"))).success();
+    let expected = " 1 1 1 0 1 1 1 1 0 1\n 1 1 0 0 0 1 1 0 0 0 1 1\n 1 1 0 0 0 1 1 0 0 0 2 2\n 1 1 1 1 1 T\n";
+    for device in [CPU, DISCRETE] {
+        assert_eq!(finish(sandbox.command(sandbox.path("a.out")).envs([device])).success().stdout, expected);
+    }
+}
+
+#[test]
+fn an_array_of_structures_may_be_long() {
+    assert_eq!(fixture("many_structures").run(&[DISCRETE, DEFAULT]).stdout, "done\n");
+}
+
+#[test]
+fn a_variable_may_be_mapped_in_parts_or_not_at_all() {
+    let program = fixture("unmapped");
+    for variables in [&[DISCRETE][..], &[DISCRETE, DEFAULT]] {
+        assert_eq!(program.run(variables).stdout, "done\n");
+    }
+    finish(program.command(&[DISCRETE, DEFAULT]).arg("whole")).failure("a(1:2) and a(7:8) were mapped apart");
+}
+
+#[test]
+fn unified_shared_memory_is_one_copy_in_every_file() {
+    let sandbox = Sandbox::default();
+    let library = "module table\ninteger :: t(4) = 1\n!$omp declare target(t)\ncontains\nsubroutine scale(a)\n\
+                   integer :: a(4)\n!$omp target teams workdistribute map(to: a)\na = a*t\n\
+                   !$omp end target teams workdistribute\nend subroutine\nend module";
+    let main = "program main\nuse table\n!$omp requires unified_shared_memory\ninteger :: a(4) = 1\n\
+                !$omp target enter data map(to: a)\na = 2\nt = 3\n!$omp target map(to: a)\na(1) = 5\n\
+                !$omp end target\ncall scale(a)\nprint *, a\nend";
+    let [library, main] = [("table.f90", library), ("main.f90", main)].map(|(name, text)| sandbox.write(name, text));
+    finish(sandbox.fxla_flang().args(["-fopenmp", "-shared", "-fPIC", "-o", "libtable.so"]).arg(library)).success();
+    finish(sandbox.fxla_flang().arg("-fopenmp").arg(main).arg(sandbox.path("libtable.so"))).success();
+    let run =
+        finish(sandbox.command(sandbox.path("a.out")).envs([DISCRETE, PROFILE, ("OMP_TARGET_OFFLOAD", "mandatory")]));
+    assert_eq!(row(&run.stderr, "table.f90:8")[..2], ["1", "1"]);
+    assert_eq!(run.success().stdout, " 15 6 6 6\n");
 }
 
 #[test]

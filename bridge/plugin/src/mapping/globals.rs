@@ -1,4 +1,4 @@
-//! Tells the runtime of a file's `declare target` variables when the program starts.
+//! Tells the runtime of a file's `declare target` variables, and of what it `requires`, when the program starts.
 
 use std::collections::HashMap;
 
@@ -36,6 +36,22 @@ pub fn declared_globals(module: Op) -> Vec<Op> {
 pub fn known(module: Op) -> HashMap<String, bool> {
     let known = defined(module).filter(|op| is_declared(*op) || op.string("linkName") != Some("common"));
     known.filter_map(|global| Some((global.attribute("symref")?, is_declared(global)))).collect()
+}
+
+/// The runtime drops the device's copies of any variables that were declared first.
+pub fn announce_requirements(module: Op) {
+    const CONSTRUCTOR: &str = "
+        llvm.func @fxla_require_unified_memory()
+        llvm.mlir.global_ctors ctors = [@fxla.require], priorities = [101 : i32], data = [#llvm.zero]
+        llvm.func internal @fxla.require() {
+          llvm.call @fxla_require_unified_memory() : () -> ()
+          llvm.return
+        }";
+    if module.has_flag("omp.requires", "unified_shared_memory")
+        && let Some(first) = module.body().operations().first()
+    {
+        first.splice_symbols(CONSTRUCTOR, *first);
+    }
 }
 
 pub fn declare(globals: &[Op], runtime: &mut Runtime) {

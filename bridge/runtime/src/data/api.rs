@@ -7,6 +7,7 @@ use fxla_ir::{Footprint, Type};
 use fxla_pjrt::DefaultArithmetic;
 
 use super::icv::Icv;
+use super::table::{FOREVER, Table};
 use super::{Mapping, OUR_DEVICE, declared, table};
 use crate::abi::guarded;
 use crate::engine::Failure;
@@ -16,6 +17,10 @@ use crate::placement::{Offload, offload};
 
 const INITIAL_DEVICE: i64 = -1;
 const FAILED: c_int = -1;
+
+/// What messages and the profile call the mappings that these routines make.
+const ALLOCATED: &str = "memory from omp_target_alloc";
+const ASSOCIATED: &str = "memory from omp_target_associate_ptr";
 
 unsafe extern "C" {
     safe fn GOMP_taskwait();
@@ -114,8 +119,7 @@ pub extern "C" fn omp_target_alloc(size: usize, device: c_int) -> *mut c_void {
         // SAFETY: `malloc` takes any size.
         Some(false) => unsafe { libc::malloc(size) },
         Some(true) => pointer(attempt("omp_target_alloc", |place| {
-            let mapping =
-                Mapping::without_host("memory from omp_target_alloc", size.next_multiple_of(8) as i64, Type::F64);
+            let mapping = Mapping::without_host(ALLOCATED, size.next_multiple_of(8) as i64, Type::F64);
             let (mapping, mut table) = (Arc::new(mapping.map_err(Failure::before_storing)?), table());
             let address = table.expose(&mapping, place)?;
             table.insert(mapping);
@@ -328,15 +332,63 @@ pub unsafe extern "C" fn omp_target_memcpy_rect_async(
     }
 }
 
-/// A buffer cannot be made from memory that the program gives it.
-macro_rules! unsupported {
-    ($($routine:ident),*) => {$(
-        #[unsafe(no_mangle)]
-        pub extern "C" fn $routine() -> c_int {
-            warn(Some(Place { file: stringify!($routine), line: 0 }), "fxla does not support this routine");
-            FAILED
+/// Makes host memory present for good, with an allocation as its device copy. A mapping has a whole buffer to itself,
+/// so a part of an allocation will not do.
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_associate_ptr(
+    host: *const c_void,
+    memory: *const c_void,
+    size: usize,
+    offset: usize,
+    device: c_int,
+) -> c_int {
+    let (section, memory) = (Footprint::new(address(host), size as i64, []), address(memory) + offset as i64);
+    let run = |place: Place| {
+        let Some((old, shadow)) = on_device(memory, size as i64, device)? else {
+            return Err(Failure::before_storing("the device has no memory of its own"));
+        };
+        let mut table = table();
+        if old.name == ASSOCIATED && old.host == section {
+            return Ok(0);
+        } else if old.name != ALLOCATED || old.shadow() != (shadow..shadow + size as i64) || address(host) % 8 != 0 {
+            let cause = "this takes the whole of what omp_target_alloc gave, and an address and size in multiples of 8";
+            return Err(Failure::before_storing(cause));
+        } else if table.holding(&section).is_some() {
+            return Err(Failure::before_storing("the host memory is already mapped"));
         }
-    )*};
+        let new = Mapping::new(ASSOCIATED, section.clone(), section.span(), Some(Type::F64), false);
+        hand_over(&mut table, &old, new, place)?;
+        let storage = table.holding(&section).expect("it was just mapped");
+        table.add_item(storage, &section);
+        table.items.keys_meeting(&section).into_iter().for_each(|item| table.items[item].count = FOREVER);
+        Ok(0)
+    };
+    attempt("omp_target_associate_ptr", run).unwrap_or(FAILED)
 }
 
-unsupported!(omp_target_associate_ptr, omp_target_disassociate_ptr);
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_disassociate_ptr(host: *const c_void, device: c_int) -> c_int {
+    let run = |place: Place| {
+        let mut table = table();
+        let old = table.present(&Footprint::new(address(host), 1, []));
+        let old = old.filter(|old| old.name == ASSOCIATED && is_separate(device) == Some(true));
+        let old = old.ok_or_else(|| Failure::before_storing("the address is not associated"))?;
+        hand_over(&mut table, &old, Mapping::without_host(ALLOCATED, old.len(), Type::F64), place).map(|()| 0)
+    };
+    attempt("omp_target_disassociate_ptr", run).unwrap_or(FAILED)
+}
+
+/// Replaces a mapping with one that has its buffer, at the same address on the device.
+fn hand_over(table: &mut Table, old: &Arc<Mapping>, new: Result<Mapping, String>, place: Place) -> Result<(), Failure> {
+    let new = Arc::new(new.map_err(Failure::before_storing)?);
+    let mut locked = old.lock();
+    if locked.is_pinned() {
+        return Err(Failure::before_storing("a running region is using the memory"));
+    }
+    new.lock().take_buffer(&mut locked);
+    drop(locked);
+    table.remove(old);
+    table.expose(&new, place)?;
+    table.insert(new);
+    Ok(())
+}

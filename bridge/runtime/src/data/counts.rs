@@ -20,13 +20,17 @@ use crate::messages::Place;
 struct Counted(FxHashSet<Key>);
 
 impl Counted {
-    fn change(&mut self, table: &mut Table, section: &Footprint, change: impl Fn(u64) -> u64) {
+    /// Returns whether a count is now zero.
+    fn change(&mut self, table: &mut Table, section: &Footprint, change: impl Fn(u64) -> u64) -> bool {
+        let mut has_zero = false;
         for key in table.items.keys_meeting(section) {
             let count = &mut table.items[key].count;
             if *count != FOREVER && self.0.insert(key) {
                 *count = change(*count);
             }
+            has_zero |= *count == 0;
         }
+        has_zero
     }
 }
 
@@ -45,11 +49,13 @@ pub(super) fn map(
     kind: Kind,
     place: Place,
 ) -> Result<Vec<Option<Arc<Mapping>>>, Failure> {
-    // A structure may have outlived its members, and then its variable.
-    table.remove_idle(named(entries).map(|(_, section)| section));
     // Whether an item was there before goes by the table as the directive found it.
     let is_new = |entry: &Entry| entry.mapped_section().is_some_and(|section| table.present(section).is_none());
     let is_new: Vec<bool> = entries.iter().map(is_new).collect();
+    let new =
+        entries.iter().zip(&is_new).filter(|(_, is_new)| **is_new).filter_map(|(entry, _)| entry.mapped_section());
+    // A structure may have outlived its members, and then its variable.
+    table.remove_idle(new);
     let hulls = hulls(entries);
     let mut mappings = Vec::new();
     let mut counted = Counted::default();
@@ -59,7 +65,7 @@ pub(super) fn map(
             if is_new && entry.is(Flags::PRESENT) && !entry.is(Flags::PARTIAL) {
                 return Err(absent(entry));
             }
-            if table.holding(section).is_none() {
+            if is_new && table.holding(section).is_none() {
                 let hull = entry.whole.as_ref().and_then(|whole| hulls.get(&whole.span()));
                 let storage = hull.filter(|hull| table.holding(hull).is_none()).unwrap_or(section);
                 insert(table, entry, storage, kind, place)?;
@@ -150,18 +156,26 @@ fn holder(table: &Table, entry: &Entry, section: &Footprint, kind: Kind) -> Resu
 
 pub(super) fn unmap(table: &mut Table, entries: &[Entry], kind: Kind, place: Place) -> Result<(), Failure> {
     let mut counted = Counted::default();
+    // Most regions find their data present and leave it so.
+    let mut has_more_to_do = kind == Kind::Exit;
     for (entry, section) in named(entries) {
-        let is_required = kind == Kind::Exit && entry.is(Flags::PRESENT) && !entry.is(Flags::PARTIAL);
-        match table.holding(section) {
-            None if is_required => return Err(absent(entry)),
-            None => {}
-            Some(holder) if entry.is(Flags::PARTIAL) => {
-                let holds = &mut table.storage[holder].holds;
-                *holds = holds.saturating_sub((kind != Kind::Exit).into());
+        if entry.is(Flags::PARTIAL) {
+            if let Some(holder) = table.holding(section) {
+                let storage = &mut table.storage[holder];
+                storage.holds = storage.holds.saturating_sub((kind != Kind::Exit).into());
+                has_more_to_do |= storage.is_idle();
             }
-            Some(_) if entry.is(Flags::DELETE) => Counted::default().change(table, section, |_| 0),
-            Some(_) => counted.change(table, section, |count| count.saturating_sub(1)),
+        } else if kind == Kind::Exit && entry.is(Flags::PRESENT) && table.holding(section).is_none() {
+            return Err(absent(entry));
+        } else if entry.is(Flags::DELETE) {
+            has_more_to_do |= Counted::default().change(table, section, |_| 0);
+        } else {
+            has_more_to_do |=
+                counted.change(table, section, |count| count.saturating_sub(1)) || entry.is(Flags::ALWAYS);
         }
+    }
+    if !has_more_to_do {
+        return Ok(());
     }
     for (entry, section) in named(entries).filter(|(entry, _)| entry.is(Flags::FROM) && !entry.is(Flags::PARTIAL)) {
         for part in table.parts(section).iter().filter(|part| part.count == 0 || entry.is(Flags::ALWAYS)) {

@@ -332,6 +332,12 @@ impl Locked<'_> {
         transfer.device.address(&buffer).map_err(|error| transfer.failure(error))
     }
 
+    /// Takes over the exposed buffer of a mapping of the same length, neither of which is pinned.
+    pub fn take_buffer(&mut self, other: &mut Locked) {
+        let State { buffer, unit, .. } = std::mem::take(&mut *other.state);
+        *self.state = State { buffer, unit, in_buffer: true, ..State::default() };
+    }
+
     /// With `swap`, the data also goes to the host's address, for native code that names a global directly.
     pub fn pin(&mut self, swap: bool, place: Place) -> Result<(), Failure> {
         self.send_host_results(place)?;

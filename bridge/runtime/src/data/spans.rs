@@ -16,8 +16,8 @@ pub(super) struct Key {
 
 pub(super) struct Spans<T> {
     values: BTreeMap<Key, (Footprint, T)>,
-    /// A bit for each class that may have values.
-    classes: u64,
+    /// Each class that may have values, with a range that holds all their spans.
+    classes: Vec<(u32, Range<i64>)>,
     inserted: u64,
 }
 
@@ -29,7 +29,7 @@ impl<T> Default for Spans<T> {
 
 impl<T> Spans<T> {
     pub const fn new() -> Self {
-        Self { values: BTreeMap::new(), classes: 0, inserted: 0 }
+        Self { values: BTreeMap::new(), classes: Vec::new(), inserted: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -40,7 +40,10 @@ impl<T> Spans<T> {
         let Range { start, end } = footprint.span();
         let key = Key { class: i64::BITS - (end - start).leading_zeros(), start, serial: self.inserted };
         self.inserted += 1;
-        self.classes |= 1 << key.class;
+        match self.classes.iter_mut().find(|(class, _)| *class == key.class) {
+            Some((_, all)) => *all = all.start.min(start)..all.end.max(end),
+            None => self.classes.push((key.class, start..end)),
+        }
         self.values.insert(key, (footprint, value));
         key
     }
@@ -48,7 +51,7 @@ impl<T> Spans<T> {
     pub fn remove(&mut self, key: Key) -> Option<T> {
         let (_, value) = self.values.remove(&key)?;
         if self.is_empty() {
-            self.classes = 0;
+            self.classes.clear();
         }
         Some(value)
     }
@@ -63,12 +66,12 @@ impl<T> Spans<T> {
 
     /// Those that may share a byte with `section`.
     pub fn meeting(&self, section: &Footprint) -> impl Iterator<Item = (Key, &Footprint, &T)> {
-        let span = section.span();
-        let rest = |classes: &u64| Some(classes & classes.wrapping_sub(1));
-        let classes = std::iter::successors(Some(self.classes), rest).take_while(|classes| *classes != 0);
-        let near = classes.map(u64::trailing_zeros).flat_map(move |class| {
-            let key = |start| Key { class, start, serial: 0 };
-            self.values.range(key(span.start.saturating_sub_unsigned(1 << class))..key(span.end))
+        let Range { start, end } = section.span();
+        let classes = self.classes.iter().filter(move |(_, all)| all.start < end && start < all.end);
+        let near = classes.flat_map(move |&(class, _)| {
+            // One descent of the tree is enough, since few values are near.
+            let first = Key { class, start: start.saturating_sub_unsigned(1 << class), serial: 0 };
+            self.values.range(first..).take_while(move |(key, _)| key.class == class && key.start < end)
         });
         near.map(|(key, (footprint, value))| (*key, footprint, value)).filter(|(_, other, _)| other.may_meet(section))
     }

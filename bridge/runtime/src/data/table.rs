@@ -72,7 +72,7 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.items == 0 && self.holds == 0
     }
 }

@@ -1,0 +1,185 @@
+//! Finds the array elements that a loop reads and writes, in terms that can be evaluated ahead of it.
+
+use itertools::Itertools;
+
+use super::Nest;
+use super::subscripts::{self, Subscript};
+use crate::mlir::{Op, Value, unwrap_type};
+use crate::origin::{self, Base};
+use crate::region::unmangle;
+
+// Operand groups of `hlfir.designate`.
+const COMPONENT_SHAPE: usize = 1;
+const INDICES: usize = 2;
+
+#[derive(PartialEq)]
+pub struct Access {
+    pub array: Path,
+    /// `None`, or missing, for a dimension of which any element may be used.
+    pub subscripts: Vec<Option<Subscript>>,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// The way from a variable that is known before the loop to one of its parts.
+#[derive(PartialEq)]
+pub struct Path {
+    pub root: Value,
+    pub steps: Vec<Step>,
+}
+
+/// `ty` is the type of the address that the step gives.
+#[derive(PartialEq)]
+pub enum Step {
+    /// From the address of an allocatable's or a pointer's descriptor to the descriptor.
+    Load,
+    Component {
+        name: &'static str,
+        ty: String,
+    },
+    Element {
+        subscripts: Vec<Subscript>,
+        ty: String,
+    },
+}
+
+impl Path {
+    fn then(mut self, step: Step) -> Self {
+        self.steps.push(step);
+        self
+    }
+
+    pub fn name(&self) -> String {
+        let definitions = std::iter::successors(self.root.definition(), |op| op.operands().first()?.definition());
+        let variable = definitions.filter_map(|op| op.string("uniq_name")).next().map_or("an array", unmangle);
+        let component = |step: &Step| if let Step::Component { name, .. } = step { Some(*name) } else { None };
+        [variable].into_iter().chain(self.steps.iter().filter_map(component)).join("%")
+    }
+}
+
+/// In the order of the text, each once.
+pub fn find(nest: &Nest) -> Vec<Access> {
+    let is_inquiry = |op: &Op| op.name().starts_with("fir.box_") || op.is("fir.is_present");
+    let uses_data = |op: &Op| match op.is("fir.load") {
+        true => !is_descriptor(&op.result().ty()),
+        false => !origin::is_view(*op) && !is_inquiry(op) && op.blocks(0).is_empty(),
+    };
+    let mut found = Vec::new();
+    for op in nest.op.walk().into_iter().filter(uses_data) {
+        let is_store = op.is("hlfir.assign") || op.is("fir.store");
+        // A pure function changes no argument. `where` and `forall` yield both sides of their assignments.
+        let may_write = op.is("fir.call") && op.results().is_empty() || op.is("hlfir.yield");
+        for (position, operand) in op.operands().into_iter().enumerate() {
+            let Some((array, subscripts)) = elements(nest, operand) else { continue };
+            let is_target = is_store && position == 1;
+            let access = Access { array, subscripts, reads: !is_target, writes: is_target || may_write };
+            if !found.contains(&access) && may_be_mapped(access.array.root) {
+                found.push(access);
+            }
+        }
+    }
+    found
+}
+
+/// A local whose address goes nowhere is in no directive, and must stay free to live in registers.
+fn may_be_mapped(root: Value) -> bool {
+    let stays_put = |op: Op| op.is("fir.load") || op.is("fir.box_dims") || op.name().starts_with("hlfir.");
+    let is_local = |base: Value| base.definition().is_some_and(|op| op.is("fir.alloca") || op.is("fir.allocmem"));
+    let is_private = match origin::trace(root).base {
+        Base::Value(base) => {
+            is_local(base) && !base.ty().contains("!fir.box<") && origin::accesses(base).into_iter().all(stays_put)
+        }
+        Base::Global(_) => false,
+    };
+    !is_private && !root.definition().is_some_and(|op| op.has_flag("fortran_attrs", "parameter"))
+}
+
+/// The array that an address lies in, and its subscripts.
+fn elements(nest: &Nest, address: Value) -> Option<(Path, Vec<Option<Subscript>>)> {
+    if is_array(&address.ty())
+        && let Some(array) = path(nest, address)
+    {
+        return Some((array, Vec::new()));
+    }
+    let op = address.definition().filter(|op| nest.holds(*op) && origin::is_view(*op) && !op.is("fir.load"))?;
+    let is_subscripted = op.is("hlfir.designate") && !op.operand_group(INDICES).is_empty();
+    let subscripted = || Some((subscripted_array(nest, op)?, subscripts::of(nest, op, &op.operand_group(INDICES))));
+    is_subscripted.then(subscripted).flatten().or_else(|| elements(nest, op.operand(0)))
+}
+
+fn subscripted_array(nest: &Nest, designate: Op) -> Option<Path> {
+    let base = designate.operand(0);
+    let Some(name) = designate.string("component") else { return path(nest, base).filter(|_| is_array(&base.ty())) };
+    // A component of fixed shape, whose lower bounds are one.
+    let shape = designate.operand_group(COMPONENT_SHAPE).pop()?.definition().filter(|op| op.is("fir.shape"))?;
+    let extents: Option<Vec<i64>> = shape.operands().into_iter().map(subscripts::constant).collect();
+    let result = designate.result().ty();
+    let ty = format!("!fir.ref<!fir.array<{}x{}>>", extents?.iter().join("x"), element(contents(&result)));
+    component(nest, base, name, ty)
+}
+
+fn component(nest: &Nest, base: Value, name: &'static str, ty: String) -> Option<Path> {
+    let whole = base.ty();
+    // A parent component is designated by its type's name, which is no field.
+    let is_field = [',', '{'].iter().any(|before| whole.contains(&format!("{before}{name}:")));
+    let is_plain = contents(&whole).starts_with("!fir.type<") && is_field && ty.starts_with("!fir.ref<");
+    Some(path(nest, base).filter(|_| is_plain)?.then(Step::Component { name, ty }))
+}
+
+fn path(nest: &Nest, value: Value) -> Option<Path> {
+    let ty = value.ty();
+    if ty.ends_with("volatile>") || !is_descriptor(&ty) && !is_bare_address(&ty) {
+        return None;
+    } else if !nest.defines(value) {
+        return Some(Path { root: value, steps: Vec::new() });
+    }
+    let op = value.definition()?;
+    let from = *op.operands().first()?;
+    if op.is("fir.load") && is_descriptor(&ty) {
+        return Some(path(nest, from)?.then(Step::Load));
+    } else if op.is("fir.box_addr") && !contents(&ty).starts_with("!fir.array<") {
+        return path(nest, from);
+    } else if !op.is("hlfir.designate") {
+        return None;
+    }
+    let indices = op.operand_group(INDICES);
+    if indices.is_empty() {
+        return component(nest, from, op.string("component")?, ty);
+    }
+    // An element that a condition guards may not exist.
+    let is_certain = !op.ancestors().take_while(|outer| *outer != nest.op).any(|outer| outer.is("fir.if"));
+    let subscripts: Vec<_> = subscripts::of(nest, op, &indices).into_iter().collect::<Option<_>>()?;
+    let array = subscripted_array(nest, op).filter(|_| is_certain && subscripts.iter().all(Subscript::is_invariant))?;
+    ty.starts_with("!fir.ref<!fir.type<").then(|| array.then(Step::Element { subscripts, ty }))
+}
+
+fn is_descriptor(ty: &str) -> bool {
+    ty.starts_with("!fir.box<") || ty.starts_with("!fir.class<")
+}
+
+pub fn is_bare_address(ty: &str) -> bool {
+    ["!fir.ref<", "!fir.ptr<", "!fir.heap<"].iter().any(|wrapper| ty.starts_with(wrapper))
+}
+
+/// The type that an address or a descriptor leads to.
+pub fn contents(ty: &str) -> &str {
+    let inside = |ty, wrappers: &[&str]| wrappers.iter().find_map(|wrapper| unwrap_type(ty, wrapper)).unwrap_or(ty);
+    inside(inside(ty, &["!fir.box", "!fir.class"]), &["!fir.ref", "!fir.ptr", "!fir.heap"])
+}
+
+/// As text: `?` if an extent is not constant. Empty for a scalar.
+pub fn extents(ty: &str) -> Vec<&str> {
+    let shape = unwrap_type(contents(ty), "!fir.array").unwrap_or_default();
+    shape.split('x').take_while(|extent| *extent == "?" || extent.parse::<u64>().is_ok()).collect()
+}
+
+fn element(ty: &str) -> &str {
+    let shape: usize = extents(ty).iter().map(|extent| extent.len() + 1).sum();
+    unwrap_type(ty, "!fir.array").map_or(ty, |array| &array[shape..])
+}
+
+/// Whether it is an array whose shape the value alone gives.
+fn is_array(ty: &str) -> bool {
+    let has_unknown_size = || extents(ty).contains(&"?") || element(contents(ty)).ends_with(",?>");
+    !extents(ty).is_empty() && (is_descriptor(ty) || is_bare_address(ty) && !has_unknown_size())
+}
