@@ -153,6 +153,17 @@ inline void markOutputs(const semantics::Scope &scope, mlir::SymbolTable &functi
       markOutputs(inner, functions);
 }
 
+// flang heeds `requires` only in a file's first program unit, and only beside a target construct.
+inline bool requiresUnifiedMemory(const semantics::Scope &scope) {
+  auto says = [](const auto &details) {
+    if constexpr (std::is_base_of_v<semantics::WithOmpDeclarative, std::decay_t<decltype(details)>>)
+      return details.ompRequires() && details.ompRequires()->test(llvm::omp::Clause::OMPC_unified_shared_memory);
+    return false;
+  };
+  return (scope.symbol() && std::visit(says, scope.symbol()->details())) ||
+         llvm::any_of(scope.children(), requiresUnifiedMemory);
+}
+
 // The HLFIR for the tree that `Analysis` left. Null after an error, which MLIR has printed.
 inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &instance, mlir::MLIRContext &context) {
   frontend::CompilerInvocation &flags = instance.getInvocation();
@@ -173,6 +184,9 @@ inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &i
   mlir::OwningOpRef<mlir::ModuleOp> module = bridge.getModuleAndRelease();
   mlir::SymbolTable functions(*module);
   markOutputs(semantics.globalScope(), functions);
+  if (requiresUnifiedMemory(semantics.globalScope()))
+    llvm::cast<mlir::omp::OffloadModuleInterface>(module->getOperation())
+        .setRequires(mlir::omp::ClauseRequires::unified_shared_memory);
   using Mapping = frontend::CodeGenOptions::DoConcurrentMappingKind;
   Mapping concurrent = flags.getCodeGenOpts().getDoConcurrentMapping();
   if (concurrent == Mapping::DCMK_Device && !fxla_offload_concurrent_loops(module->getOperation()))

@@ -3,6 +3,7 @@
 #include "flang/Parser/characters.h"
 #include "flang/Parser/openmp-utils.h"
 #include "flang/Parser/parse-tree-visitor.h"
+#include "flang/Parser/tools.h"
 #include "flang/Semantics/tools.h"
 
 #include <deque>
@@ -420,6 +421,13 @@ struct Visitor {
     return true;
   }
 
+  // `declare simd` only grants a freedom.
+  void Post(SpecificationPart &part) {
+    auto isHint = [](const auto &node) { return Unwrap<OpenMPDeclareSimdConstruct>(node); };
+    std::get<std::list<OpenMPDeclarativeConstruct>>(part.t).remove_if(isHint);
+    std::get<std::list<DeclarationConstruct>>(part.t).remove_if(isHint);
+  }
+
   void Post(CommonStmt::Block &block) {
     if (auto &[name, objects] = block.t; name) {
       if (declaredHere.insert(name->ToString()).second)
@@ -446,8 +454,10 @@ struct Visitor {
   bool Pre(OpenMPLoopConstruct &construct) {
     // `HiddenParallelLoops` had it parsed as another directive.
     auto &name = std::get<OmpDirectiveName>(std::get<OmpBeginLoopDirective>(construct.t).t);
-    if (name.v == Directive::OMPD_teams_loop && name.source.front() == 'p')
+    if (name.v == Directive::OMPD_teams_loop && name.source.front() != 't') {
       name.v = Directive::OMPD_parallel_loop;
+      name.source = CharBlock(name.source.begin() - std::strlen("par"), name.source.end());
+    }
     return enter(construct.BeginDir());
   }
   void Post(OmpBlockConstruct &) { enclosing.pop_back(); }
@@ -529,7 +539,7 @@ HiddenParallelLoops::HiddenParallelLoops(CharBlock cooked) {
       places.push_back(const_cast<char *>(line.data()));
   }
   for (char *place : places)
-    llvm::copy(llvm::StringRef("teams   "), place);
+    llvm::copy(llvm::StringRef("   teams"), place);
 }
 
 HiddenParallelLoops::~HiddenParallelLoops() {

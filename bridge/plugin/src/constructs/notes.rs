@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use crate::diagnostics::Place;
 use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::origin;
+use crate::{origin, private};
 
 /// What the front end builds for a directive that has a body.
 const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];
@@ -53,10 +53,7 @@ impl Directive {
             let kind = if ty == "i1" { "logical" } else { "integer" };
             return Err(self.error(format_args!("`{}` needs a scalar {kind} expression", note.words[0])));
         }
-        let value = match address.definition().filter(|op| op.is("hlfir.associate")) {
-            Some(temporary) => temporary.operand(0),
-            None => note.declaration.splice(&[("at", address)], &format!("%value = fir.load %at : {given}")).result(),
-        };
+        let value = note.store().map_or_else(|| private::load(address, note.declaration), |store| store.operand(0));
         let value = value.converted(ty, note.declaration);
         note.erase();
         Ok(value)
@@ -68,26 +65,28 @@ impl Note {
         self.declaration.operand(0)
     }
 
+    /// What puts the value of a scalar expression in a temporary, unless the item is a variable.
+    pub fn store(&self) -> Option<Op> {
+        self.item().users().find(|user| user.is("fir.store") && self.item().owner().is("fir.alloca"))
+    }
+
     /// Also erases the code that only the note needed, which may read an absent or unallocated variable.
     pub fn erase(&self) {
         let is_pure = |op: Op| {
-            let others = ["fir.shape", "fir.shape_shift", "fir.shift", "fir.box_dims", "fir.box_elesize"];
-            op.name().starts_with("arith.") || others.contains(&op.name()) || origin::is_view(op)
+            let others = ["fir.alloca", "fir.shape", "fir.shape_shift", "fir.shift", "fir.box_dims", "fir.box_elesize"];
+            op.name().starts_with("arith.")
+                || others.contains(&op.name())
+                || origin::is_view(op) && !origin::is_declaration(op)
         };
         let mut erased = HashSet::new();
-        let mut pending = vec![self.declaration];
+        let mut pending = Vec::new();
+        for op in self.store().into_iter().chain([self.declaration]) {
+            pending.extend(op.operands().into_iter().filter_map(Value::definition));
+            op.erase();
+        }
         while let Some(op) = pending.pop() {
-            if erased.contains(&op.id()) {
-                continue;
-            }
-            let users: Vec<Op> = op.results().into_iter().flat_map(Value::users).collect();
-            let is_dead = match op.name() {
-                "hlfir.associate" => matches!(users[..], [end, same] if end == same && end.is("hlfir.end_associate")),
-                _ => users.is_empty() && (op == self.declaration || is_pure(op) && !origin::is_declaration(op)),
-            };
-            if is_dead {
+            if !erased.contains(&op.id()) && is_pure(op) && !op.results().into_iter().any(Value::is_used) {
                 pending.extend(op.operands().into_iter().filter_map(Value::definition));
-                users.into_iter().take(1).for_each(Op::erase);
                 erased.insert(op.id());
                 op.erase();
             }
@@ -122,7 +121,7 @@ pub fn read(module: Op) -> Vec<Directive> {
             continue;
         };
         // The note's own name is not in the source, so only its expression has a place.
-        let placed = note.item().owner();
+        let placed = note.store().expect("a directive's note is over a literal");
         let mut directive = Directive {
             words: name.to_vec(),
             clauses: std::mem::take(&mut clauses),

@@ -87,7 +87,9 @@ fn may_be_mapped(root: Value) -> bool {
     let is_local = |base: Value| base.definition().is_some_and(|op| op.is("fir.alloca") || op.is("fir.allocmem"));
     let is_private = match origin::trace(root).base {
         Base::Value(base) => {
-            is_local(base) && !base.ty().contains("!fir.box<") && origin::accesses(base).into_iter().all(stays_put)
+            is_local(base)
+                && !base.ty().contains("!fir.box<")
+                && origin::accesses(vec![base]).into_iter().all(|(op, _)| stays_put(op))
         }
         Base::Global(_) => false,
     };

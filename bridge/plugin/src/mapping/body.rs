@@ -38,9 +38,8 @@ pub fn has_native_code(function: Op, lifted: &HashSet<usize>, mapped: &[Value]) 
 pub fn is_harmless(op: Op, mapped: &[Value]) -> bool {
     let is_own_scalar = |address: &Value| match origin::trace(*address).base {
         Base::Value(base) => {
-            let is_scalar = |ty: &str| is_intrinsic_scalar(ty) || ty.starts_with("!fir.boxchar");
             let is_own = base.definition().map_or(!mapped.contains(&base), |op| op.is("fir.alloca"));
-            is_own && pointee(&base.ty()).is_some_and(is_scalar)
+            is_own && pointee(&base.ty()).is_some_and(is_intrinsic_scalar)
         }
         Base::Global(_) => false,
     };

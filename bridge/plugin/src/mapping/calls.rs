@@ -156,10 +156,7 @@ fn rank(item: &Item) -> usize {
 /// The operands of the declaration that gives a variable its extents (1) or its length (2).
 fn declared(item: &Item, group: usize) -> Vec<Value> {
     let Storage::Variable(variable) = item.storage else { return Vec::new() };
-    let is_cast = |op: &Op| op.is("fir.convert") || op.is("fir.volatile_cast");
-    let origin =
-        std::iter::successors(variable.definition(), |op| op.operands().first()?.definition()).find(|op| !is_cast(op));
-    origin.filter(|op| origin::is_declaration(*op)).map_or(Vec::new(), |op| op.operand_group(group))
+    variable.definition().filter(|op| origin::is_declaration(*op)).map_or(Vec::new(), |op| op.operand_group(group))
 }
 
 /// MLIR text in the making. Its methods return the names of the values that they define.
@@ -283,16 +280,6 @@ impl Code {
         self.define(format_args!("fir.load {address} : !fir.ref<{ty}>"))
     }
 
-    /// The address and the length in a `!fir.boxchar`.
-    fn unbox(&mut self, text: Value) -> (String, String) {
-        let (name, ty) = (self.name(text), text.ty());
-        let address = format!("!fir.ref<!fir.char<{},?>>", types::unit(&ty));
-        self.count += 1;
-        let parts = format!("%v{}", self.count);
-        self.line(format_args!("{parts}:2 = fir.unboxchar {name} : ({ty}) -> ({address}, i64)"));
-        (self.convert(&format!("{parts}#0"), &address, "i64"), format!("{parts}#1"))
-    }
-
     /// The offset of a `part` of type `ty` in a `whole`.
     fn offset(&mut self, whole: &str, (part, part_type): (&str, &str), ty: &str) -> String {
         let origin = self.constant(ORIGIN);
@@ -317,7 +304,6 @@ impl Code {
                 self.unless_null(&pointer, (&pointer, "i64"), |code| code.load(&pointer, "i64"))
             }
             Storage::Variable(variable) => match variable.ty() {
-                ty if ty.starts_with("!fir.boxchar") => self.unbox(*variable).0,
                 ty if types::is_descriptor(&ty) => {
                     let (descriptor, slot, null) = (self.name(*variable), self.slot(&ty), self.constant(0));
                     let is_present = self.define(format_args!("fir.is_present {descriptor} : ({ty}) -> i1"));
@@ -333,14 +319,13 @@ impl Code {
     }
 
     fn element_bytes(&mut self, item: &Item, element: &str) -> String {
-        let length = match (&item.storage, declared(item, 2).pop()) {
-            (Storage::Variable(text), _) if element.starts_with("!fir.boxchar") => self.unbox(*text).1,
-            _ if !types::has_variable_length(element) => {
-                let one = self.constant(1);
-                return self.offset(&format!("!fir.array<2x{element}>"), (&one, ", i64"), element);
-            }
-            (_, Some(length)) => self.word(length),
-            (_, None) => self.constant(0),
+        if !types::has_variable_length(element) {
+            let one = self.constant(1);
+            return self.offset(&format!("!fir.array<2x{element}>"), (&one, ", i64"), element);
+        }
+        let length = match declared(item, 2).pop() {
+            Some(length) => self.word(length),
+            None => self.constant(0),
         };
         let kind = self.constant(types::unit(element).into());
         self.define(format_args!("arith.muli {length}, {kind} : i64"))
@@ -392,14 +377,7 @@ impl Code {
             if types::is_descriptor(&ty) {
                 return code.load(address, &ty);
             }
-            let wants_data = types::is_described(&item.ty()) && !types::is_described(&ty);
-            let address = if wants_data { code.load(address, "i64") } else { address.to_owned() };
-            if !ty.starts_with("!fir.boxchar") {
-                return code.convert(&address, "i64", &ty);
-            }
-            let (text, length) = (format!("!fir.ref<!fir.char<{},?>>", types::unit(&ty)), code.unbox(original).1);
-            let address = code.convert(&address, "i64", &text);
-            code.define(format_args!("fir.emboxchar {address}, {length} : ({text}, i64) -> {ty}"))
+            code.convert(address, "i64", &ty)
         })
     }
 }

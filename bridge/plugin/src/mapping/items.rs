@@ -19,7 +19,7 @@ pub struct Named {
 
 #[derive(Clone)]
 pub enum Storage {
-    /// An address, a descriptor, a descriptor's address, or a character's address and length.
+    /// An address, a descriptor, or a descriptor's address.
     Variable(Value),
     /// What the `c_ptr` at this address points to.
     Pointee(Value),

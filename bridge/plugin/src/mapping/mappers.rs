@@ -13,8 +13,11 @@ use crate::runtime::{POINTER, Runtime};
 const MEMBERS: usize = 2;
 const BOUNDS: usize = 3;
 
-/// How flang ends the name of a mapper that has none.
-const DEFAULT: &str = "default_mapper";
+/// flang names a mapper that has no name by its type and this.
+const DEFAULT: &str = "_omp_default_mapper";
+
+/// Starts the names of their functions.
+const FUNCTION: &str = "fxla.mapper.";
 
 struct Mapper {
     /// The mangled name of the module or procedure that declares it, and then its own.
@@ -27,22 +30,19 @@ struct Mapper {
 }
 
 impl Mapper {
-    fn name(&self) -> Option<&'static str> {
-        Some(unmangle(self.symbol)).filter(|name| !name.replace('.', "_").ends_with(DEFAULT))
-    }
-
-    /// Whether its scope holds `place`, and how deep that scope is.
-    fn nearness(&self, place: Op) -> Option<usize> {
-        let scope = self.symbol.strip_suffix(unmangle(self.symbol))?.strip_prefix("_QQ")?;
+    /// `None` unless it has this name and `place` can see it. Among several, the greatest applies.
+    fn nearness(&self, name: &str, place: Op) -> Option<isize> {
+        let scope = self.symbol.strip_suffix(name)?;
+        // Another mapper names it by its whole symbol.
+        let Some(scope) = scope.strip_prefix("_QQ") else { return Some(isize::MAX) };
         let function = place.ancestors().find(|op| op.is("func.func")).and_then(|op| op.string("sym_name"));
         let function = function.unwrap_or_default().replace("_QQmain", "_QF").replace('P', "F");
-        let is_enclosing = function.strip_prefix("_Q").is_some_and(|scopes| scopes.starts_with(scope));
-        // A module's mappers come with its use.
-        if is_enclosing {
-            Some(scope.len() + 1)
-        } else {
-            (!scope.contains('F') || function.contains("mapper")).then_some(0)
+        let procedure = scope.split('B').next().unwrap_or(scope);
+        if function.strip_prefix("_Q").is_some_and(|scopes| scopes.starts_with(procedure)) {
+            return Some(scope.len() as isize);
         }
+        // A module's mappers come with its use. Nothing parts its name from theirs, so the shortest fits best.
+        (!scope.contains('F') || function.starts_with(FUNCTION)).then_some(-(scope.len() as isize))
     }
 }
 
@@ -76,8 +76,10 @@ impl Mappers {
 
     /// The function of the mapper with this name, or of the default one, for the data that a value of type `ty` has.
     pub fn find(&self, ty: &str, name: Option<&str>, place: Op) -> Option<&str> {
-        let fitting = self.0.iter().filter(|mapper| mapper.ty == types::type_name(ty) && mapper.name() == name);
-        let visible = fitting.filter_map(|mapper| Some((mapper.nearness(place)?, mapper)));
+        let ty = types::type_name(ty);
+        let name = name.map_or_else(|| format!("{}{DEFAULT}", unmangle(ty)), str::to_owned);
+        let fitting = self.0.iter().filter(|mapper| mapper.ty == ty);
+        let visible = fitting.filter_map(|mapper| Some((mapper.nearness(&name, place)?, mapper)));
         visible.max_by_key(|(nearness, _)| *nearness).map(|(_, mapper)| mapper.function.as_str())
     }
 
@@ -121,9 +123,9 @@ impl Mappers {
                 [first, last, map.splice(&[], "%one = arith.constant 1 : i64").result()]
             });
             steps.last_mut()?.bounds = bounds.collect();
-            let other = self.0.iter().find(|other| map.string("mapper_id") == Some(other.symbol));
+            let other = self.0.iter().find(|other| map.string("mapper_id") == Some(other.symbol) && other.symbol != mapper.symbol);
             let path = Path { variable: mapper.variable, name: unmangle(&mapper.ty).to_owned().leak(), steps };
-            Some(Named { path, flags, mapper: other.and_then(Mapper::name) })
+            Some(Named { path, flags, mapper: other.map(|other| other.symbol) })
         };
         all.iter().filter_map(named).collect()
     }
@@ -131,7 +133,7 @@ impl Mappers {
 
 /// Moves a mapper's code into a function. Also returns the operation that lists its map entries.
 fn outline(declaration: Op, number: usize) -> (Mapper, Op) {
-    let function = format!("@fxla.mapper.{number}");
+    let function = format!("@{FUNCTION}{number}");
     let text = format!(
         "func.func private {function}(%element: {POINTER}, %members: {POINTER})
              attributes {{llvm.linkage = #llvm.linkage<internal>}} {{ return }}"

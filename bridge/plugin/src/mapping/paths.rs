@@ -58,7 +58,7 @@ impl Path {
         let declaration = chain.last().copied().filter(|op| origin::is_declaration(*op));
         let declaration = match declaration {
             Some(declaration) if !origin::has_attribute(declaration, "parameter") => declaration,
-            None if chain.last().is_none_or(|op| op.is("hlfir.associate") && op.operand(0).ty().contains('x')) => {
+            None if note.store().is_none() => {
                 return Err("has a vector subscript, or is not a variable");
             }
             _ => {

@@ -34,7 +34,7 @@ pub fn contents(mut ty: &str) -> (Vec<Option<i64>>, &str) {
 
 /// The size of an element's scalars: negative for reals that kernels know, and zero for a derived type.
 pub fn unit(element: &str) -> i32 {
-    let kinded = ["!fir.logical", "!fir.char", "!fir.boxchar"].iter().find_map(|name| unwrap_type(element, name));
+    let kinded = ["!fir.logical", "!fir.char"].iter().find_map(|name| unwrap_type(element, name));
     match unwrap_type(element, "complex").unwrap_or(element) {
         "f32" => -4,
         "f64" => -8,
