@@ -70,13 +70,13 @@ fn what_kernels_cannot_do_runs_natively_and_says_why() {
 #[test]
 fn bad_arguments_stop_the_program() {
     for (statement, cause) in [
-        ("a = a(k + d)", "a vector subscript of `a` is out of range"),
+        ("a = a(k + d)", "a subscript of `a` is out of range"),
         ("a = sum(a, dim=d + 1)", "`dim` must be between 1 and 1"),
         ("a = mod(a, a - 4)", "the second argument of `mod` or `modulo` is zero"),
-        ("a = eoshift(a(d + 1:d + 4), 1)", "a section of `a` is out of range"),
-        ("a = [a(d - 1:d), a(:2)]", "a section of `a` is out of range"),
-        ("a = [(a(d + i), 0., i = 3, 4)]", "a subscript of `a` is out of range"),
-        ("a = reshape(spread(a(d + 3:d + 4), 1, 2), [4])", "a section of `a` is out of range"),
+        ("a = eoshift(a(d + 1:d + 4), 1)", "subscript 1 of a reaches 5"),
+        ("a = [a(d - 1:d), a(:2)]", "subscript 1 of a reaches 0"),
+        ("a = [(a(d + i), 0., i = 3, 4)]", "subscript 1 of a reaches 5"),
+        ("a = reshape(spread(a(d + 3:d + 4), 1, 2), [4])", "subscript 1 of a reaches 5"),
         ("a = reshape(a(:d), [4])", "the source of `reshape` has too few elements"),
         ("a = unpack(a(:d), k > 1, a)", "the vector of `unpack` is shorter"),
         ("a(:d) = pack(a, k > 1, a(:d))", "the vector of `pack` is shorter"),

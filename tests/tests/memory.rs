@@ -27,27 +27,11 @@ macro_rules! matches_serial_on_both_devices {
 
 matches_serial_on_both_devices!(masks, objects, shared_where, storage, structures);
 
+/// The memory of `cpu-discrete` is the host's, so a thread can write to it while a kernel runs.
 #[test]
-fn subscripts_out_of_range_are_never_clamped() {
-    for (statement, cause) in [
-        ("a(2:n) = b(:n - 1)", "subscript 1 of a reaches 5"),
-        ("where (b > 0) a = b(2:n)", "a section of `b` is out of range"),
-        ("where (b > 0) a(2:n) = b", "a section of `a` is out of range"),
-        ("a = merge(b(2:n), a, b > 0)", "a section of `b` is out of range"),
-        ("a(k + n - 4) = b", "a vector subscript of `a` is out of range"),
-        ("forall (i=1:n, i > 1) a(i) = 1", "a subscript of `a` is out of range"),
-        ("forall (i=1:3) a(i*i) = 1", "a subscript of `a` is out of range"),
-    ] {
-        let text = format!(
-            "real :: a(4) = 0, b(4) = 1
-             integer :: k(4) = [4, 1, 3, 2], n
-             n = 5 + command_argument_count()
-             !$omp teams workdistribute
-             {statement}
-             !$omp end teams workdistribute
-             print *, a
-             end"
-        );
-        finish(&mut Program::from_text(&text, &[]).command(&[])).failure(cause);
-    }
+fn stores_leave_their_neighbours_alone_once_a_device_address_is_out() {
+    let source = checkout("fixtures/conformance/data/neighbours_of_exposed_stores.f90");
+    let program = Program::from_file(&source, &[]);
+    let run = finish(program.command(&[("FXLA_DEVICE", "cpu-discrete")]).arg("direct")).success();
+    assert_eq!(run.stdout, std::fs::read_to_string(source.with_extension("out")).unwrap());
 }

@@ -164,3 +164,76 @@ fn loops_do_not_run_for_elements_that_a_mask_leaves_out() {
     compile(&sandbox, "-fopenmp caller.f90 library.o");
     assert_eq!(run(&sandbox, "mandatory").success().stdout, "16 0 12\n");
 }
+
+#[test]
+fn a_stop_exits_with_its_code() {
+    let sandbox = library_and_caller("y = k; if (k == 1 + offset) error stop 3; if (k > 1) error stop 5*k");
+    compile(&sandbox, "-fopenmp caller.o library.o");
+    assert_eq!(run(&sandbox, "mandatory").failure("library.f90:6").code, Some(10));
+
+    let source = "integer :: k(4) = [1, 2, 3, 4], way, i
+        character :: argument
+        call get_command_argument(1, argument)
+        read (argument, *) way
+        !$omp target teams distribute parallel do
+        do i = 1, 4
+          k(i) = f(k(i), way)
+        end do
+        print *, k
+        contains
+        integer function f(k, way)
+          integer :: k, way
+          f = k
+          if (way == 1 .and. k == 2) error stop 3
+          if (way == 2 .and. k == 2) stop 4
+          if (way == 3 .and. k > 2) error stop 256 + 7*k
+          if (way == 4 .and. k == 2) stop 'enough'
+          if (way == 5 .and. k == 2) error stop
+          do j = 1, 20*k
+            if (way == 6 .and. j*k > 200) stop j
+            f = mod(3*f, 11)
+          end do
+        end function
+        end";
+    let program = Program::from_text(source, &["-Rpass-missed=fxla"]);
+    assert!(!program.diagnostics.contains("not lifted"), "{}", program.diagnostics);
+    for device in ["cpu", "cpu-discrete"] {
+        for (way, status) in (1..).zip([3, 4, 21, 0, 1, 51]) {
+            let stopped = finish(program.command(&[("FXLA_DEVICE", device)]).arg(way.to_string()));
+            assert_eq!((stopped.code, stopped.stdout.as_str()), (Some(status), ""), "{}", stopped.stderr);
+            assert!(stopped.stderr.contains("stop` at"), "{}", stopped.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_procedure_that_the_program_overrides_is_not_inlined() {
+    let sandbox = Sandbox::default();
+    let function = |body| format!("elemental integer function f(k)\ninteger, intent(in) :: k\nf = {body}\nend\n");
+    let caller = |name| {
+        format!(
+            "subroutine {name}
+             interface\nelemental integer function f(k)\ninteger, intent(in) :: k\nend\nend interface
+             integer :: k(3) = [1, 2, 3]
+             !$omp teams workdistribute
+             k = f(k)
+             !$omp end teams workdistribute
+             print '(3(i0, :, 1x))', k
+             end\n"
+        )
+    };
+    sandbox.write("library.f90", function("2*k") + &caller("inside"));
+    sandbox.write("main.f90", caller("outside") + "call inside\ncall outside\nend");
+    sandbox.write("own.f90", function("-k"));
+    compile(&sandbox, "-fopenmp -shared -fPIC library.f90 -o libshared.so");
+    compile(&sandbox, "-fopenmp -c main.f90");
+    compile(&sandbox, "-fopenmp main.o ./libshared.so");
+    assert_eq!(run(&sandbox, "mandatory").success().stdout, "2 4 6\n2 4 6\n");
+
+    finish(sandbox.command(FLANG).args(["-c", "own.f90"])).success();
+    compile(&sandbox, "-fopenmp main.o own.o ./libshared.so");
+    let native = run(&sandbox, "default").success();
+    assert_eq!(native.stdout, "-1 -2 -3\n-1 -2 -3\n");
+    assert!(native.stderr.contains("the program overrides it"), "{}", native.stderr);
+    run(&sandbox, "mandatory").failure("`f` is in a shared library");
+}

@@ -1,6 +1,6 @@
 //! The test that picks between a segment's kernel and its native statements.
 
-use fxla_ir::{Action, ArrayId, Kernel, SiteFlags, Storage};
+use fxla_ir::{Action, ArrayId, Kernel, SiteFlags};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 
@@ -101,7 +101,7 @@ fn pass_scalars_by_copy(
     setting: Setting,
     slots_before: Op,
 ) -> Vec<(Value, Value)> {
-    let arrays = kernel.arrays.iter().enumerate().filter(|(_, array)| array.storage == Storage::Variable);
+    let arrays = kernel.arrays.iter().enumerate().filter(|(_, array)| array.storage.is_variable());
     let origins = variables.iter().map(|variable| origin::trace(*variable)).collect_vec();
     let mut results = Vec::new();
     for (((id, _), variable), origin) in arrays.zip(variables).zip(&origins) {

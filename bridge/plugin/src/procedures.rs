@@ -32,7 +32,7 @@ pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runt
             Ok(mut lifted) => {
                 lifted.kernel.contract = options.contract;
                 let variables = add_supplier(&lifted, &mut suppliers, runtime);
-                record(&symbol, variables, &lifted.kernel.callees, &lifted.kernel.encode(), runtime)
+                record(&symbol, variables, lifted.kernel.callees_to_link(), &lifted.kernel.encode(), runtime)
             }
             Err(reason) => record(&symbol, None, &[], reason.as_bytes(), runtime),
         };

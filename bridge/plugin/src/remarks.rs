@@ -1,7 +1,7 @@
 //! Says what became of each statement, in the user's terms.
 
 use fxla_ir::report::{Statement, Verdict};
-use fxla_ir::{Action, ArrayId, Op as KernelOp, Storage};
+use fxla_ir::{Action, ArrayId, Op as KernelOp};
 use fxla_lift::{Lifted, Native, Piece};
 use itertools::Itertools;
 
@@ -32,7 +32,7 @@ fn lifted(segment: &Lifted<'static>, number: u32) -> Vec<Statement> {
     let places =
         segment.operations.iter().flat_map(|op| Op(*op).walk()).map(Op::place).into_group_map_by(|place| place.line);
     let actions = kernel.statements.iter().map(|statement| (statement.line, &statement.action)).into_group_map();
-    let name = |id: ArrayId| Some(kernel.array(id)).filter(|array| array.storage == Storage::Variable);
+    let name = |id: ArrayId| Some(kernel.array(id)).filter(|array| array.storage.is_variable());
     let name = |id| name(id).map(|array| array.name.clone());
     let describe = |&line: &u32| {
         let actions = actions.get(&line).map_or(&[][..], Vec::as_slice);

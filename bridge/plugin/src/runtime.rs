@@ -47,7 +47,7 @@ impl Runtime {
 
     /// Embeds an encoded kernel. Returns the address of its site, and the least work for which to call the runtime.
     pub fn add_site(&mut self, kernel: &Kernel, flags: SiteFlags, before: Op) -> (Value, Value) {
-        let (code, flags) = (self.code(&kernel.encode(), &kernel.callees), flags.bits());
+        let (code, flags) = (self.code(&kernel.encode(), kernel.callees_to_link()), flags.bits());
         let site = self.add_variable(
             SITE,
             &format!(

@@ -7,6 +7,7 @@ mod data;
 mod descriptor;
 mod engine;
 mod league;
+mod loader;
 mod memory;
 mod messages;
 mod module;

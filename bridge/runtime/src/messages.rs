@@ -33,13 +33,17 @@ pub(crate) fn warn(place: Option<Place>, message: impl Display) {
     say(place, "warning", message);
 }
 
-/// Ends the program through `exit`, so that its Fortran units are flushed.
 pub(crate) fn stop(place: Option<Place>, message: impl Display) -> ! {
+    stop_with(1, place, message)
+}
+
+/// Ends the program through `exit`, so that its Fortran units are flushed.
+pub(crate) fn stop_with(status: i32, place: Option<Place>, message: impl Display) -> ! {
     static STOPPING: Mutex<()> = Mutex::new(());
     let _first = STOPPING.lock();
     IS_STOPPING.store(true, Ordering::Relaxed);
-    say(place, "error", message);
-    std::process::exit(1)
+    say(place, if status == 0 { "note" } else { "error" }, message);
+    std::process::exit(status)
 }
 
 /// Whoever is stopping may hold any lock.

@@ -9,12 +9,13 @@ use fxla_ir::report::demangle;
 use fxla_ir::{DecodeError, Kernel};
 
 use crate::abi::guarded;
+use crate::loader::is_overridden;
 
 #[repr(C)]
 pub(crate) struct Code {
     kernel: *const u8,
     kernel_bytes: i64,
-    /// A weak reference for each of the kernel's callees.
+    /// A weak reference for each of the kernel's callees that is left to link.
     callees: *const *const Record,
     callee_count: i64,
 }
@@ -54,22 +55,29 @@ impl Code {
     }
 
     /// What the linker found for the callees of `kernel`, which is this code's.
-    fn records(&self, kernel: &Kernel) -> Vec<(String, Option<Supply>, Self)> {
-        let read = |(position, symbol): (usize, &String)| {
+    fn records(&self, kernel: &Kernel) -> Result<Vec<(String, Option<Supply>, Self)>, String> {
+        let mut records = Vec::new();
+        for (position, symbol) in kernel.callees.iter().enumerate() {
             // SAFETY: the invariant.
-            let address = unsafe { *self.callees.add(position) };
-            // SAFETY: the invariant.
-            let Record { variables, callees, callee_count, kernel_bytes } = *unsafe { address.as_ref() }?;
-            let kernel = address.wrapping_add(1).cast();
-            Some((symbol.clone(), variables, Self { kernel, kernel_bytes, callees, callee_count }))
-        };
-        kernel.callees.iter().enumerate().take(self.callee_count as usize).filter_map(read).collect()
+            let record = (position < self.callee_count as usize).then(|| unsafe { *self.callees.add(position) });
+            if is_overridden(symbol, record.map_or(self.kernel.cast(), <*const Record>::cast)) {
+                let name = demangle(symbol).unwrap_or(symbol);
+                return Err(format!("`{name}` is in a shared library, and the program overrides it"));
+            }
+            if let Some(address) = record.filter(|address| !address.is_null()) {
+                // SAFETY: the invariant.
+                let Record { variables, callees, callee_count, kernel_bytes } = unsafe { *address };
+                let kernel = address.wrapping_add(1).cast();
+                records.push((symbol.clone(), variables, Self { kernel, kernel_bytes, callees, callee_count }));
+            }
+        }
+        Ok(records)
     }
 
     /// Inlines the callees of `kernel`, which is this code's, and theirs.
     pub fn link(&self, kernel: Kernel) -> Result<(Kernel, Vec<Provider>), String> {
         let (mut procedures, mut providers) = (Vec::new(), Vec::new());
-        let (mut pending, mut refusals) = (self.records(&kernel), HashMap::new());
+        let (mut pending, mut refusals) = (self.records(&kernel)?, HashMap::new());
         while let Some((symbol, variables, code)) = pending.pop() {
             if refusals.contains_key(&symbol) {
                 continue;
@@ -77,7 +85,7 @@ impl Code {
             let procedure = code.decode();
             refusals.insert(symbol.clone(), procedure.as_ref().err().cloned());
             if let Ok(procedure) = procedure {
-                pending.extend(code.records(&procedure));
+                pending.extend(code.records(&procedure)?);
                 providers.extend(variables.map(|supply| Provider { supply, count: procedure.variables().count() }));
                 procedures.push((symbol, procedure));
             }

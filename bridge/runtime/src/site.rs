@@ -13,7 +13,7 @@ use crate::data::{Mapping, Region};
 use crate::descriptor::Variable;
 use crate::engine::{self, Failure};
 use crate::memory::Memory;
-use crate::messages::{Place, fall_back, stop};
+use crate::messages::{Place, fall_back, stop, stop_with};
 use crate::placement::{Credit, MIN_WORK, Offload, Traffic, offload};
 use crate::procedures::{Code, Provider};
 use crate::profile::{self, Activity, Ran};
@@ -206,8 +206,8 @@ impl Attempt<'_> {
         loop {
             let stage = launch.next_stage(&mut memory).map(Arc::new).map_err(|error| {
                 self.line = error.line;
-                if error.is_fatal {
-                    stop(Some(site.place(error.line)), &error);
+                if let Some(status) = error.exit_status {
+                    stop_with(status, Some(site.place(error.line)), &error);
                 }
                 Failure::before_storing(error)
             })?;

@@ -71,6 +71,11 @@ impl Graph {
         self.fold(&op).unwrap_or_else(|| self.push(op))
     }
 
+    /// The value of `op`, if the graph has it.
+    pub(crate) fn find(&self, op: &Op) -> Option<Value> {
+        self.known.get(op).copied()
+    }
+
     fn push(&mut self, op: Op) -> Value {
         let value = Value(self.nodes.len() as u32);
         self.nodes.push(Node { ty: self.result_type(&op), free: self.free_in(&op), op: op.clone() });

@@ -37,7 +37,7 @@ pub fn interpret(
             }
             Action::Again => position = machine.repeats.end(position),
             Action::Check { fault, message } => {
-                if Evaluator::new(&kernel.graph, &mut machine).eval(*fault).is_true() {
+                if Evaluator::new(&kernel.graph, &mut machine).int(*fault) != 0 {
                     machine.fault = Some(message.clone());
                 }
             }
@@ -72,7 +72,7 @@ impl Machine<'_> {
     /// Gives a temporary or a table its memory, if it has none yet.
     fn make(&mut self, id: ArrayId) {
         let (kernel, array) = (self.kernel, self.kernel.array(id));
-        if array.storage == Storage::Variable || self.views[id.0 as usize].is_some() {
+        if array.storage.is_variable() || self.views[id.0 as usize].is_some() {
             return;
         }
         let mut evaluator = Evaluator::new(&kernel.graph, &mut *self);
@@ -111,7 +111,10 @@ impl Machine<'_> {
     }
 
     fn address(&mut self, array: ArrayId, subscripts: &[i64]) -> Option<usize> {
-        let address = self.views[array.0 as usize].as_ref().and_then(|view| view.address_of(subscripts));
+        let address = self.views[array.0 as usize].as_ref().and_then(|view| match self.kernel.array(array).storage {
+            Storage::Dummy => view.with_last_extent(-1).address_of(subscripts),
+            _ => view.address_of(subscripts),
+        });
         if address.is_none() {
             self.fault = Some(format!("{} has no element {subscripts:?}", self.kernel.array(array).name));
         }

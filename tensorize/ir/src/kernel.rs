@@ -15,7 +15,7 @@ pub struct Kernel {
     pub arrays: Vec<Array>,
     pub graph: Graph,
     pub statements: Vec<Statement>,
-    /// The symbols of the procedures that calls name.
+    /// The symbols of the procedures that calls name, and then of those already inlined that another file may override.
     pub callees: Vec<String>,
 }
 
@@ -46,6 +46,19 @@ pub enum Storage {
     Argument(u32),
     /// In a function's kernel, its result.
     Result,
+    /// A variable that is a dummy argument of explicit shape. Its last subscript may pass its extent, since old
+    /// programs write `a(1)` for `a(*)`.
+    Dummy,
+    /// In a specialised kernel, a variable that other code may be writing to. No store may touch an element that is not
+    /// its own, even with the old value.
+    Shared,
+}
+
+impl Storage {
+    /// Whether a launch is given the array.
+    pub fn is_variable(&self) -> bool {
+        matches!(self, Self::Variable | Self::Dummy | Self::Shared)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +70,8 @@ pub struct Statement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Store(Store),
-    /// Stops the program with `message` if `fault`, which uses no variable, is true.
+    /// Stops the program with `message` if `fault`, which uses no variable, is not zero. The exit status is 1 for a
+    /// `Bool`, and the low byte of an `i32`.
     Check {
         fault: Value,
         message: String,
@@ -92,7 +106,7 @@ impl Kernel {
 
     /// The arrays that a launch is given, in order.
     pub fn variables(&self) -> impl Iterator<Item = ArrayId> {
-        (0..).zip(&self.arrays).filter(|(_, array)| array.storage == Storage::Variable).map(|(id, _)| ArrayId(id))
+        (0..).zip(&self.arrays).filter(|(_, array)| array.storage.is_variable()).map(|(id, _)| ArrayId(id))
     }
 
     pub fn stores(&self, array: ArrayId) -> bool {

@@ -6,7 +6,9 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::{Action, Array, ArrayId, Call, Graph, Kernel, Op, Query, Reducer, Storage, Type, Value, Var};
+use crate::{
+    Action, Array, ArrayId, Binary, Call, Compare, Graph, Kernel, Op, Query, Reducer, Storage, Type, Value, Var,
+};
 
 const DEEPEST_CALL: usize = 32;
 const MOST_EXPRESSIONS: usize = 1_000_000;
@@ -37,12 +39,18 @@ struct Linker<'p> {
 }
 
 impl Kernel {
+    /// The callees that are left to link. The compiler has inlined the rest.
+    pub fn callees_to_link(&self) -> &[String] {
+        let count = |value| if let Op::Call(call) = self.graph.op(value) { call.callee as usize + 1 } else { 0 };
+        &self.callees[..self.graph.values().map(count).max().unwrap_or(0).min(self.callees.len())]
+    }
+
     /// Replaces every call. The variables of `procedures` follow the kernel's own, in order.
     pub fn link(mut self, procedures: &[(String, Kernel)]) -> Result<Self, LinkError> {
-        let callees = std::mem::take(&mut self.callees);
-        if callees.is_empty() {
+        if self.callees_to_link().is_empty() {
             return Ok(self);
         }
+        let callees = std::mem::take(&mut self.callees);
         let (own, mut linker) = (self.arrays.len(), Linker { procedures: FxHashMap::default() });
         for (symbol, procedure) in procedures {
             let arrays = procedure.arrays.iter().map(|array| self.adopt(array, &procedure.graph)).collect();
@@ -70,7 +78,9 @@ impl Kernel {
     /// Adds a procedure's table or variable.
     fn adopt(&mut self, array: &Array, graph: &Graph) -> Option<ArrayId> {
         match array.storage {
-            Storage::Variable => Some(self.add_variable(&array.name, array.element, array.extents.len() as u8)),
+            Storage::Variable | Storage::Dummy | Storage::Shared => {
+                Some(self.add_variable(&array.name, array.element, array.extents.len() as u8))
+            }
             Storage::Table(_) => {
                 let extents =
                     array.extents.iter().filter_map(|&n| graph.as_int(n)).map(|n| self.graph.int(n)).collect();
@@ -93,15 +103,39 @@ impl Kernel {
                 needless.push(self.graph.convert(Type::Bool, flag));
             }
         }
+        let is_needless = |fault: Value| match *self.graph.op(fault) {
+            Op::Select(stops, ..) | Op::Rarely(stops, ..) => needless.contains(&stops),
+            _ => needless.contains(&fault) || self.graph.as_int(fault) == Some(0),
+        };
         self.statements.retain_mut(|statement| match &mut statement.action {
-            Action::Check { fault, .. } => !needless.contains(fault),
+            Action::Check { fault, .. } => !is_needless(*fault),
             Action::Repeat { .. } | Action::Again => true,
             Action::Store(store) => {
                 store.mask = store.mask.filter(|&mask| mask != always);
-                store.mask != Some(never)
+                let is_unused_status = matches!(self.graph.op(store.value), Op::Rarely(..)) && is_needless(store.value);
+                store.mask != Some(never) && !is_unused_status
             }
         });
     }
+}
+
+/// Whether one of a procedure's faults stops the program, or the status that the first to do so gives.
+fn outcome(graph: &mut Graph, query: Query, faults: &[Value]) -> Value {
+    let (mut any, mut status) = (graph.bool(false), graph.number(Type::I32, 1));
+    for &fault in faults.iter().rev() {
+        let (stops, own) = match *graph.op(fault) {
+            _ if graph.ty(fault) == Type::Bool => (fault, graph.number(Type::I32, 1)),
+            Op::Select(stops, own, otherwise) if graph.as_int(otherwise) == Some(0) => (stops, own),
+            _ => {
+                let zero = graph.number(graph.ty(fault), 0);
+                (graph.compare(Compare::Ne, fault, zero), fault)
+            }
+        };
+        let own = graph.with(own, Binary::And, 0xFF);
+        status = if any == graph.bool(false) { own } else { graph.select(stops, own, status) };
+        any = graph.or(stops, any);
+    }
+    if query == Query::Stops { any } else { status }
 }
 
 impl Linker<'_> {
@@ -130,7 +164,7 @@ impl Linker<'_> {
             })
         };
         let store = match call.query {
-            Query::Stops => None,
+            Query::Stops | Query::Status => None,
             Query::Result => Some(store_to(Storage::Result).ok_or_else(mismatch)?),
             Query::Assigns(position) => return Ok(graph.bool(store_to(Storage::Argument(position)).is_some())),
             Query::Argument(position) => match store_to(Storage::Argument(position)) {
@@ -181,7 +215,8 @@ impl Linker<'_> {
             };
             copies.insert(value, copy);
         }
-        Ok(roots.iter().map(|root| copies[root]).reduce(|a, b| graph.or(a, b)).unwrap_or_else(|| graph.bool(false)))
+        let roots = roots.iter().map(|root| copies[root]).collect_vec();
+        Ok(if store.is_some() { roots[0] } else { outcome(graph, call.query, &roots) })
     }
 
     /// What a check's message stands for.

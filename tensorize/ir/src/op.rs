@@ -98,6 +98,8 @@ pub enum Query {
     Assigns(u32),
     /// Whether the call stops the program. A check whose message is the callee's symbol takes the callee's messages.
     Stops,
+    /// The exit status, as an `i32`, if the call stops the program.
+    Status,
 }
 
 /// `vars = first; while proceed { vars = next }`, where `proceed` and `next` see `vars`.

@@ -41,7 +41,7 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
         }));
     }
 
-    let template = Template::new(kernel.clone()).map_err(|invalid| invalid.to_string())?;
+    let template = Template::without_bounds_checks(kernel.clone()).map_err(|invalid| invalid.to_string())?;
     let mut launch = Launch::new(&template, views.clone());
     loop {
         let stage = launch.next_stage(&mut memory).map_err(|error| format!("line {}: {error}", error.line))?;
@@ -263,6 +263,10 @@ impl Host for Memory {
     fn resident(&self, span: Range<i64>) -> Option<Resident> {
         let (bytes, contents) = self.arrays.get((span.start / SPACING - 1) as usize)?;
         let start = span.start - span.start % SPACING;
-        Some(Resident { span: start..start + bytes, unit: contents.as_ref().map(|tensor| tensor.ty) })
+        Some(Resident {
+            span: start..start + bytes,
+            unit: contents.as_ref().map(|tensor| tensor.ty),
+            is_exposed: false,
+        })
     }
 }

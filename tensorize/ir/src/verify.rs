@@ -47,7 +47,10 @@ impl Kernel {
         for statement in &self.statements {
             let verdict = match &statement.action {
                 Action::Store(store) => self.verify_store(store),
-                Action::Check { fault, .. } => require(self.is_closed(*fault, Type::Bool), "a fault is a closed Bool"),
+                Action::Check { fault, .. } => require(
+                    [Type::Bool, Type::I32].into_iter().any(|ty| self.is_closed(*fault, ty)),
+                    "a fault is a closed Bool or i32",
+                ),
                 Action::Repeat { trips } => {
                     depth += 1;
                     require(self.is_closed(*trips, Type::I64), "trips are a closed i64")

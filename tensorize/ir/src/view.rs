@@ -46,6 +46,12 @@ impl View {
         (self.elements() != 0).then(|| Footprint::new(self.address, element_bytes as i64, dims))
     }
 
+    pub(crate) fn with_last_extent(&self, extent: i64) -> Self {
+        let mut view = self.clone();
+        view.dims.last_mut().into_iter().for_each(|last| last.extent = extent);
+        view
+    }
+
     pub fn has_extents(&self, extents: &[i64]) -> bool {
         self.dims.iter().map(|dim| dim.extent).eq(extents.iter().copied())
     }

@@ -17,9 +17,10 @@ use std::ops::Range;
 
 use fxla_ir::Kernel;
 use melior::ir::OperationRef;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::mlir::Node;
+use crate::mlir::{Node, Ssa};
+use crate::types::Form;
 
 /// An operation in a module that outlives `'m`.
 pub type Operation<'m> = OperationRef<'m, 'm>;
@@ -81,11 +82,18 @@ pub struct Lifter<'m> {
     mode: Mode,
     types: types::Types,
     symbols: OnceCell<FxHashMap<&'m str, Node<'m>>>,
+    sequence_dummies: OnceCell<FxHashSet<&'m str>>,
 }
 
 impl<'m> Lifter<'m> {
     pub fn new(module: Operation<'m>, mode: Mode) -> Self {
-        Self { module: module.into(), mode, types: types::Types::default(), symbols: OnceCell::new() }
+        Self {
+            module: module.into(),
+            mode,
+            types: types::Types::default(),
+            symbols: OnceCell::new(),
+            sequence_dummies: OnceCell::new(),
+        }
     }
 
     /// Cuts consecutive operations of one block, without its terminator, into pieces. Changes nothing.
@@ -129,6 +137,29 @@ impl<'m> Lifter<'m> {
     /// A pure procedure as a kernel that `Kernel::link` can inline, or why it cannot be one. Changes nothing.
     pub fn lift_procedure(&self, function: Operation<'m>) -> Result<Lifted<'m>, String> {
         segments::procedure(self, function.into())
+    }
+
+    /// Whether `value` declares a dummy array of explicit shape or assumed size. Target regions and contained
+    /// procedures declare it again, and only its name tells what it is.
+    fn is_sequence_dummy(&self, value: Ssa<'m>) -> bool {
+        let is_sequence = |declaration: &Node| {
+            let given = declaration.operand(0);
+            // A contiguous array of assumed shape is declared by an address too, but is passed by a descriptor.
+            let passed = given.defined_by("fir.convert").map_or(given, |cast| cast.operand(0));
+            let ty = self.types.parse(given.ty());
+            passed.definition().is_none() && ty.form == Form::Address && ty.rank() > 0
+        };
+        let index = || {
+            let scopes = self
+                .module
+                .body(0)
+                .filter(|node| node.name() == "func.func")
+                .filter_map(|function| function.body(0).find(|node| node.name() == "fir.dummy_scope"));
+            let declarations = scopes.flat_map(|scope| scope.result(0).users()).filter(is_sequence);
+            declarations.filter_map(|declaration| declaration.text("uniq_name")).collect()
+        };
+        let name = value.defined_by("hlfir.declare").and_then(|declaration| declaration.text("uniq_name"));
+        name.is_some_and(|name| self.sequence_dummies.get_or_init(index).contains(name))
     }
 
     /// The module's procedure or global of this name.

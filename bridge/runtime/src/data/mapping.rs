@@ -121,7 +121,7 @@ impl Locked<'_> {
     }
 
     pub fn resident(&self) -> Resident {
-        Resident { span: self.mapping.shadow(), unit: self.state.unit }
+        Resident { span: self.mapping.shadow(), unit: self.state.unit, is_exposed: self.mapping.is_exposed() }
     }
 
     pub(super) fn freshness(&mut self) -> &mut Freshness {

@@ -2,7 +2,7 @@
 //! the device gathers or scatters it.
 
 use fxla_ir::launch::Resident;
-use fxla_ir::{Footprint, Kernel, Type};
+use fxla_ir::{Footprint, Kernel, Storage, Type};
 use fxla_pjrt::Handle;
 use parking_lot::Mutex;
 
@@ -26,6 +26,7 @@ struct Shape {
     length: i64,
     dims: Vec<(i64, i64)>,
     scatters: bool,
+    is_exposed: bool,
 }
 
 impl Shape {
@@ -36,6 +37,7 @@ impl Shape {
             length: (at.span.end - at.span.start) / unit.bytes() as i64,
             dims: section.dims_in(unit),
             scatters,
+            is_exposed: at.is_exposed,
         }
     }
 }
@@ -118,7 +120,10 @@ fn launch(
     let executable = match executables.iter().position(|(known, _)| *known == shape) {
         Some(position) => executables.remove(position).1,
         None => {
-            let kernel = Kernel::section_copy(transfer.place.line, unit, shape.length, &shape.dims, scatters);
+            let mut kernel = Kernel::section_copy(transfer.place.line, unit, shape.length, &shape.dims, scatters);
+            if scatters && at.is_exposed {
+                kernel.arrays[0].storage = Storage::Shared;
+            }
             let activity = Activity::Compile { reason: "a section of a new shape" };
             profile::time(transfer.place, activity, || transfer.device.compile(kernel))
                 .map_err(|error| transfer.failure(error))?

@@ -17,7 +17,7 @@ impl Interval {
         Self { low: low.into(), high: high.into() }
     }
 
-    fn all(ty: Type) -> Self {
+    pub fn all(ty: Type) -> Self {
         let unused = 64 - ty.bits().min(64);
         Self::new(i64::MIN >> unused, i64::MAX >> unused)
     }

@@ -2,13 +2,15 @@
 
 use itertools::Itertools;
 
+use super::before::Before;
+use super::bounds::Stray;
 use super::form::Irregular;
-use super::template::{Access, Outline};
+use super::template::{Access, Outline, Step};
 use super::{BindError, Host, Stage, Template};
 use crate::analysis::{Interval, Intervals};
 use crate::evaluate::{Evaluator, Source};
 use crate::repeats::Repeats;
-use crate::{Action, ArrayId, Dim, Footprint, Scalar, Storage, Store, Type, Value, View};
+use crate::{Action, ArrayId, Footprint, Storage, Store, Type, Value, View};
 
 /// Keeps the time to compile a long region, and to bind it, in proportion to its length.
 const MAX_STATEMENTS: usize = 32;
@@ -20,8 +22,9 @@ const INTERNAL_SPACING: i64 = 1 << 44;
 /// What launching each trip of a repeat takes from the gain.
 const WORK_PER_TRIP: f64 = 1e6;
 
-/// Stands for the last extent of an assumed-size array.
-const LONGEST_ASSUMED: i64 = 1 << 36;
+fn internal_address(array: ArrayId) -> i64 {
+    INTERNAL + i64::from(array.0) * INTERNAL_SPACING
+}
 
 pub(super) fn is_internal(address: i64) -> bool {
     address >= INTERNAL
@@ -33,6 +36,10 @@ pub struct Launch<'a> {
     pub(super) views: Vec<Option<View>>,
     pub(super) next: usize,
     repeats: Repeats,
+    /// For each open array, how much of its last dimension the program is known to use.
+    used: Vec<i64>,
+    /// The bounds checks of the last stage that have waited, each with the load of its outcome.
+    waiting: Vec<(usize, Value)>,
 }
 
 /// A statement with its numbers known.
@@ -59,7 +66,21 @@ pub(super) struct Touch {
 
 impl<'a> Launch<'a> {
     pub fn new(template: &'a Template, variables: impl IntoIterator<Item = Option<View>>) -> Self {
-        Self { template, views: template.kernel.views(variables), next: 0, repeats: Repeats::default() }
+        let kernel = &template.kernel;
+        let mut views = kernel.views(variables);
+        for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
+            if matches!(array.storage, Storage::Table(_)) {
+                let extents = array.extents.iter().filter_map(|extent| kernel.graph.as_int(*extent));
+                views[id.0 as usize] = Some(View::packed(internal_address(id), array.element.bytes(), extents));
+            }
+        }
+        Self { template, used: vec![0; views.len()], views, next: 0, repeats: Repeats::default(), waiting: Vec::new() }
+    }
+
+    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [Bound]) -> Before<'b> {
+        let Self { template, views, used, repeats, .. } = self;
+        let trips = &repeats.done;
+        Before { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
     }
 
     /// Gives a variable the view that it has after a reallocation under another name.
@@ -69,17 +90,8 @@ impl<'a> Launch<'a> {
 
     /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
-        let Self { template, views, .. } = self;
-        let before = Before {
-            template,
-            views,
-            host,
-            earlier: &[],
-            trips: &[],
-            is_stale: false,
-            is_estimate: true,
-            failure: None,
-        };
+        let template = self.template;
+        let before = Before { is_estimate: true, ..self.before(host, &[]) };
         let mut values = Evaluator::new(&template.kernel.graph, before);
         let (mut work, mut outer) = (0.0, Vec::new());
         for (statement, outline) in template.kernel.statements.iter().zip(&template.outlines) {
@@ -98,10 +110,10 @@ impl<'a> Launch<'a> {
     /// The stage that comes next. The caller must have run the one before it.
     pub fn next_stage(&mut self, host: &mut dyn Host) -> Result<Stage, BindError> {
         let kernel = &self.template.kernel;
+        self.finish_bounds_checks(host)?;
         let line = kernel.statements.get(self.next).map_or(0, |statement| statement.line);
         let mut stage = Binder { launch: self, host, bound: Vec::new(), reallocation: None };
         while stage.launch.next < kernel.statements.len() && stage.bound.len() < MAX_STATEMENTS && stage.take_next()? {
-            stage.launch.next += 1;
             if stage.reallocation.is_some() {
                 break;
             }
@@ -112,9 +124,31 @@ impl<'a> Launch<'a> {
             self.views[array.0 as usize] = Some(view.clone());
         }
         let (form, numbers, blocks) =
-            self.group(bound, host).map_err(|cause| BindError { line, cause, is_fatal: false })?;
-        Ok(Stage { form, numbers, blocks, reallocation, line, is_last: self.next == kernel.statements.len() })
+            self.group(bound, host).map_err(|cause| BindError { line, cause, exit_status: None })?;
+        let is_last = self.next == kernel.statements.len() && self.waiting.is_empty();
+        Ok(Stage { form, numbers, blocks, reallocation, line, is_last })
     }
+
+    fn finish_bounds_checks(&mut self, host: &mut dyn Host) -> Result<(), BindError> {
+        let Template { kernel, bounds_checks, .. } = self.template;
+        for (number, outcome) in std::mem::take(&mut self.waiting) {
+            let (check, positions) = &bounds_checks[number];
+            let mut values = Evaluator::new(&kernel.graph, self.before(host, &[]));
+            let stray = (values.int(outcome) != 0).then(|| check.message(kernel));
+            if let Some(cause) = values.source.failure.or(stray) {
+                return Err(BindError { line: kernel.statements[positions.start].line, cause, exit_status: Some(1) });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What follows a step of a bounds check.
+enum Turn {
+    /// It needs something that this stage stores.
+    Wait,
+    Proceed,
+    GoTo(usize),
 }
 
 struct Binder<'a, 'b> {
@@ -124,109 +158,97 @@ struct Binder<'a, 'b> {
     reallocation: Option<(ArrayId, View)>,
 }
 
-/// Memory as it is before the stage.
-struct Before<'b> {
-    template: &'b Template,
-    views: &'b mut [Option<View>],
-    host: &'b mut dyn Host,
-    earlier: &'b [Bound],
-    /// Those that each enclosing repeat has finished.
-    trips: &'b [i64],
-    /// Whether something was read that the stage has yet to store.
-    is_stale: bool,
-    /// Whether later statements are being sized too, from memory that earlier ones will change.
-    is_estimate: bool,
-    failure: Option<String>,
-}
-
-impl Source for Before<'_> {
-    fn view(&self, array: ArrayId) -> Option<&View> {
-        self.views[array.0 as usize].as_ref()
-    }
-
-    /// Out of range it gives zero: the same load is checked as an access.
-    fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar {
-        let mut bytes = [0; 16];
-        if let Some((view, address)) = self.view(array).and_then(|view| Some((view, view.address_of(subscripts)?))) {
-            if let Storage::Table(values) = &self.template.kernel.array(array).storage {
-                return values[(address - view.address) as usize / ty.bytes()];
-            }
-            let element = Footprint::new(address, ty.bytes() as i64, []);
-            let touches = self.earlier.iter().flat_map(|statement| statement.touches.iter().flatten());
-            self.is_stale |= touches.filter(|touch| touch.is_store).any(|store| store.footprint.may_meet(&element));
-            if !self.is_stale && !is_internal(address) {
-                self.failure = self.failure.take().or(self
-                    .host
-                    .read(address, &self.template.kernel.array(array).name, &mut bytes[..ty.bytes()])
-                    .err());
-            }
-        }
-        Scalar::from_bytes(ty, &bytes)
-    }
-
-    fn operand(&self, position: u32) -> i64 {
-        self.trips.get(position as usize).copied().unwrap_or(0)
-    }
-
-    fn is_exact(&self) -> bool {
-        !self.is_stale && !self.is_estimate
-    }
-}
-
 impl Binder<'_, '_> {
+    fn take_step(&mut self, number: usize, step: Step) -> Result<Turn, String> {
+        let template = self.launch.template;
+        let (graph, (check, positions)) = (&template.kernel.graph, &template.bounds_checks[number]);
+        let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
+        let turn = match step {
+            Step::Begin if check.is_needless(graph, &mut values) => Ok(Turn::GoTo(positions.end)),
+            Step::Begin => Ok(Turn::Proceed),
+            Step::Found(outcome) if check.may_wait(&values.source) => {
+                self.launch.waiting.push((number, outcome));
+                return Ok(Turn::GoTo(positions.end));
+            }
+            Step::Found(outcome) => {
+                Ok(if values.int(outcome) == 0 { Turn::GoTo(positions.end) } else { Turn::Proceed })
+            }
+            Step::Measured(farthest) => match check.stray(values.int(farthest)) {
+                // What the newly found elements hold may lead to others.
+                Some(Stray { array, dim, subscript })
+                    if dim + 1 == template.kernel.array(array).extents.len()
+                        && subscript >= values.source.limit(array)
+                        && values.source.extend(array, subscript + 1) =>
+                {
+                    Ok(Turn::GoTo(positions.start))
+                }
+                Some(stray) => Err(values.source.describe(stray)),
+                None => Err(check.message(&template.kernel)),
+            },
+        };
+        if values.source.is_stale { Ok(Turn::Wait) } else { values.source.failure.map_or(turn, Err) }
+    }
+
     /// Adds the next statement, unless the host would need something that this stage stores.
     fn take_next(&mut self) -> Result<bool, BindError> {
         let (template, position) = (self.launch.template, self.launch.next);
         let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
-        let error = |is_fatal| move |cause| BindError { line: statement.line, cause, is_fatal };
+        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
+        let stop = error(Some(1));
         // Each trip is a stage of its own, so that all have one form.
         if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
             return Ok(false);
         }
-        let (views, trips) = (&mut self.launch.views, &self.launch.repeats.done.clone());
-        let before = Before {
-            template,
-            views,
-            host: self.host,
-            earlier: &self.bound,
-            trips,
-            is_stale: false,
-            is_estimate: false,
-            failure: None,
-        };
-        let mut values = Evaluator::new(&template.kernel.graph, before);
-        // Loads come first, so that no loop runs on a stale value.
-        for load in outline.accesses.iter().filter(|access| access.host_needs).filter_map(|access| access.load) {
-            if template.kernel.graph.free(load).is_empty() && !values.source.is_stale {
-                values.eval(load);
+        if let Some((check, step)) = outline.bounds_check {
+            match self.take_step(check, step).map_err(stop)? {
+                Turn::Wait => return Ok(false),
+                Turn::GoTo(position) => {
+                    self.launch.next = position;
+                    return Ok(true);
+                }
+                Turn::Proceed => {}
             }
+        }
+        let graph = &template.kernel.graph;
+        let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
+        // Loads come first, so that no loop runs on a stale value.
+        for access in outline.accesses.iter().filter(|access| access.host_needs) {
+            let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
+                continue;
+            };
+            // A check or a repeat has no bounds check to find how far it reads.
+            let is_read = access.is_needed || !matches!(statement.action, Action::Store(_));
+            if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
+                let extent = values.int(last.value).saturating_add(1);
+                values.source.extend(access.array, extent);
+            }
+            values.eval(load);
         }
         if values.source.is_stale {
             return Ok(false);
         }
+        let action = &statement.action;
         let mut statement_binder =
-            StatementBinder { template, outline, values, extents: Vec::new(), facts: Vec::new() };
-        let outcome = match &statement.action {
-            Action::Check { fault, message } if statement_binder.values.eval(*fault).is_true() => {
-                Err(error(true)(message.clone()))
-            }
-            Action::Check { .. } => Ok(None),
-            Action::Repeat { trips } => {
-                let trips = statement_binder.values.int(*trips);
-                self.launch.next = self.launch.repeats.begin(&template.kernel, position, trips);
+            StatementBinder { template, action, outline, values, extents: Vec::new(), facts: Vec::new() };
+        let mut trips = 0;
+        let outcome = match action {
+            Action::Check { fault, message } => match statement_binder.values.int(*fault) {
+                0 => Ok(None),
+                _ if graph.ty(*fault) == Type::Bool => Err(stop(message.clone())),
+                code => Err(error(Some(code as i32 & 0xFF))(message.clone())),
+            },
+            Action::Repeat { trips: value } => {
+                trips = statement_binder.values.int(*value);
                 Ok(None)
             }
-            Action::Again => {
-                self.launch.next = self.launch.repeats.end(position);
-                Ok(None)
-            }
-            Action::Store(store) => statement_binder.bind(store).map(Some).map_err(error(false)),
+            Action::Again => Ok(None),
+            Action::Store(store) => statement_binder.bind(store).map(Some).map_err(error(None)),
         };
         let StatementBinder { values, extents, facts, .. } = statement_binder;
         if values.source.is_stale {
             return Ok(false);
         }
-        values.source.failure.map_or(Ok(()), |cause| Err(error(true)(cause)))?;
+        values.source.failure.map_or(Ok(()), |cause| Err(stop(cause)))?;
         if let Some((touches, reallocation)) = outcome? {
             self.reallocation = reallocation;
             if touches.last().is_some_and(Option::is_some) {
@@ -238,12 +260,18 @@ impl Binder<'_, '_> {
                 });
             }
         }
+        self.launch.next = 1 + match action {
+            Action::Repeat { .. } => self.launch.repeats.begin(&template.kernel, position, trips),
+            Action::Again => self.launch.repeats.end(position),
+            _ => position,
+        };
         Ok(true)
     }
 }
 
 struct StatementBinder<'b> {
     template: &'b Template,
+    action: &'b Action,
     outline: &'b Outline,
     values: Evaluator<'b, Before<'b>>,
     extents: Vec<i64>,
@@ -258,7 +286,7 @@ impl StatementBinder<'_> {
         for &id in &outline.makes {
             let array = kernel.array(id);
             let extents = array.extents.iter().map(|extent| self.values.int(*extent));
-            let view = View::packed(INTERNAL + i64::from(id.0) * INTERNAL_SPACING, array.element.bytes(), extents);
+            let view = View::packed(internal_address(id), array.element.bytes(), extents);
             if view.elements() >= INTERNAL_SPACING / 16 {
                 return Err(format!("there is no memory for a temporary of {} elements", view.elements()));
             }
@@ -308,10 +336,9 @@ impl StatementBinder<'_> {
         if ranges.iter().zip(&self.extents).any(|(range, extent)| *extent == 0 && uses(range.var)) {
             return Ok(None);
         }
-        // A load that an empty reduction never makes is as good as guarded.
-        let is_guarded = access.is_guarded || self.extents.contains(&0);
+        let is_needed = access.is_needed && !self.is_in_empty_reduction(access);
         let Some(view) = view else {
-            return if is_guarded { Ok(None) } else { Err(format!("{} is absent or not allocated", array.name)) };
+            return if is_needed { Err(format!("{} is absent or not allocated", array.name)) } else { Ok(None) };
         };
         let (mut origin, mut strides, mut irregular) = (view.address, vec![0i64; ranges.len()], Vec::new());
         let (mut first_irregular, mut irregular_dims) = (0i64, Vec::new());
@@ -333,7 +360,12 @@ impl StatementBinder<'_> {
             } else {
                 self.interval(subscript.value)
             };
-            let extent = if dim.extent < 0 { self.assumed_extent(&view, dim) } else { dim.extent };
+            let is_open = position + 1 == view.dims.len() && self.values.source.is_open(access.array);
+            let mut extent = if is_open { self.values.source.limit(access.array) } else { dim.extent };
+            if is_open && taken.high >= extent.into() && subscript.affine.is_some() && is_needed {
+                self.values.source.extend(access.array, taken.high.min(i128::from(i64::MAX - 1)) as i64 + 1);
+                extent = self.values.source.limit(access.array);
+            }
             let allowed = Interval::new(0, extent - 1);
             if let Some(affine) = subscript.affine.as_ref().filter(|_| taken.within(allowed)) {
                 origin = origin.wrapping_add(numbers[0].wrapping_mul(dim.stride));
@@ -345,16 +377,18 @@ impl StatementBinder<'_> {
                 continue;
             }
             let (low, high) = (taken.low.max(0), taken.high.min(allowed.high));
-            if !is_guarded && (subscript.affine.is_some() || low > high) {
-                return Err(out_of_range(&array.name, position, taken, dim));
+            if is_needed && (subscript.affine.is_some() || low > high) {
+                let reached = if taken.low < 0 { taken.low } else { taken.high };
+                let subscript = reached.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                let cause = self.values.source.describe(Stray { array: access.array, dim: position, subscript });
+                // The bounds of a loop under a mask are evaluated even if no point passes it.
+                if access.host_needs && matches!(self.action, Action::Store(Store { mask: Some(_), .. })) {
+                    return Err(cause);
+                }
+                self.values.source.failure.get_or_insert(cause);
+                return Ok(None);
             } else if low > high {
                 return Ok(None);
-            } else if high + 1 == LONGEST_ASSUMED.into() && self.values.source.host.is_separate() {
-                return Err(format!(
-                    "the assumed size of {} leaves its subscript {} unbounded",
-                    array.name,
-                    position + 1
-                ));
             }
             first_irregular = first_irregular.wrapping_add((low as i64).wrapping_mul(dim.stride));
             irregular_dims.push((dim.stride, (high - low) as i64 + 1));
@@ -375,10 +409,13 @@ impl StatementBinder<'_> {
         }))
     }
 
-    /// On a device an assumed size ends with its mapping.
-    fn assumed_extent(&self, view: &View, last: &Dim) -> i64 {
-        let mapped = self.values.source.host.resident(view.address..view.address + 1).filter(|_| last.stride > 0);
-        mapped.map_or(LONGEST_ASSUMED, |mapped| (mapped.span.end - view.address + last.stride - 1) / last.stride)
+    /// Whether a load is part of a reduction over no points.
+    fn is_in_empty_reduction(&self, access: &Access) -> bool {
+        let graph = &self.template.kernel.graph;
+        let empty = self.outline.ranges.iter().zip(&self.extents).filter(|(_, extent)| **extent == 0).collect_vec();
+        let Some(load) = access.load.filter(|_| !empty.is_empty()) else { return false };
+        let is_empty = |part: Value| empty.iter().any(|(range, _)| graph.op(part).binds().contains(&range.var));
+        !graph.reachable_through(self.action.values(), |part| !is_empty(part)).contains(&load)
     }
 
     fn interval(&self, subscript: Value) -> Interval {
@@ -388,10 +425,4 @@ impl StatementBinder<'_> {
         let known = extents.chain(self.facts.iter().copied()).collect_vec();
         Intervals::of(&self.template.kernel.graph, &vars, &known, subscript)
     }
-}
-
-fn out_of_range(name: &str, position: usize, taken: Interval, dim: &Dim) -> String {
-    let reached = if taken.low < 0 { taken.low } else { taken.high }.saturating_add(dim.lower.into());
-    let upper = if dim.extent < 0 { "*".to_owned() } else { (dim.lower + dim.extent - 1).to_string() };
-    format!("subscript {} of {name} reaches {reached}, outside its bounds {}:{upper}", position + 1, dim.lower)
 }

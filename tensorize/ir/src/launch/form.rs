@@ -65,6 +65,8 @@ pub(super) struct BlockForm {
     pub unit: Type,
     /// Whether it is the array itself, a temporary or a table, rather than memory that the launch is given.
     pub is_internal: bool,
+    /// Whether other code may be writing to the rest of the device's buffer.
+    pub is_shared: bool,
     /// In units. A kernel that works in place does not need it.
     pub length: Option<Slot>,
 }

@@ -34,7 +34,9 @@ impl Launch<'_> {
             let length = (block.span.end - block.span.start) / block.unit.bytes() as i64;
             let length = (is_internal || host.is_separate()).then(|| numbers.push(Role::Size, length));
             placed[first] = Some((form.blocks.len(), block.span.start));
-            form.blocks.push(BlockForm { array: block.array, unit: block.unit, is_internal, length });
+            let is_shared =
+                !block.stores.is_empty() && residents[first].as_ref().is_some_and(|resident| resident.is_exposed);
+            form.blocks.push(BlockForm { array: block.array, unit: block.unit, is_internal, is_shared, length });
             blocks.extend((!is_internal).then_some(block));
         }
 

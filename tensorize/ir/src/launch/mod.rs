@@ -4,7 +4,9 @@
 //! statements whose shapes the host can know. A [`Stage`] has a [`Form`], which with a [`Pattern`] of its numbers
 //! gives the specialised kernel that a device compiles.
 
+mod before;
 mod bind;
+mod bounds;
 mod copy;
 mod form;
 mod group;
@@ -42,6 +44,8 @@ pub struct Resident {
     pub span: Range<i64>,
     /// The type of its elements, once it has any.
     pub unit: Option<Type>,
+    /// Whether the program has been given its address.
+    pub is_exposed: bool,
 }
 
 pub struct Stage {
@@ -78,6 +82,6 @@ pub struct Block {
 pub struct BindError {
     pub line: u32,
     pub cause: String,
-    /// Whether the program is wrong, so that running the statement natively would not help.
-    pub is_fatal: bool,
+    /// The status to exit with, if running the statement natively would not help.
+    pub exit_status: Option<i32>,
 }

@@ -35,6 +35,7 @@ impl Template {
                     Storage::Table(values)
                 }
                 _ if block.is_internal => Storage::Temporary,
+                _ if block.is_shared => Storage::Shared,
                 _ => Storage::Variable,
             };
             kernel.add_array(&array.name, block.unit, vec![length], storage);

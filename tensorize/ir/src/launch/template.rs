@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::bounds::BoundsCheck;
 use crate::analysis::Polynomial;
 use crate::{
     Action, Apply, ArrayId, Binary, Graph, Invalid, Kernel, Op, Range, Routine, Statement, Storage, Store, Type, Value,
@@ -15,6 +16,8 @@ pub struct Template {
     pub(super) outlines: Vec<Outline>,
     /// For each array, the last statement that uses it.
     pub(super) last_use: Vec<usize>,
+    /// Each with the positions of its statements.
+    pub(super) bounds_checks: Vec<(BoundsCheck, std::ops::Range<usize>)>,
     work_per_point: f64,
 }
 
@@ -25,9 +28,11 @@ pub(super) struct Outline {
     pub accesses: Vec<Access>,
     /// Values without variables that decide shapes or where a loop splits, and so are worth compiling in.
     pub facts: Vec<Value>,
-    /// The temporaries and tables that this statement is the first to use.
+    /// The temporaries that this statement is the first to use.
     pub makes: Vec<ArrayId>,
     pub work: Value,
+    /// The number of the bounds check that takes a step here.
+    pub bounds_check: Option<(usize, Step)>,
 }
 
 pub(super) struct Access {
@@ -35,8 +40,10 @@ pub(super) struct Access {
     /// `None` for the store.
     pub load: Option<Value>,
     pub subscripts: Vec<Subscript>,
-    /// Whether the program may skip it, in which case it may be out of range.
+    /// Whether the program may skip it.
     pub is_guarded: bool,
+    /// Whether the statement certainly depends on it. Any other access may be out of range.
+    pub is_needed: bool,
     pub host_needs: bool,
     pub device_needs: bool,
 }
@@ -52,30 +59,91 @@ pub(super) struct Affine {
     pub steps: Vec<(usize, Value)>,
 }
 
+/// A statement's part in a bounds check, which has these in order: statements that find whether anything strays, a
+/// check, statements that measure the farthest stray, and another check.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Begin,
+    Found(Value),
+    Measured(Value),
+}
+
+/// A template's statements, while they are being added.
+struct Builder {
+    kernel: Kernel,
+    outlines: Vec<Outline>,
+    last_use: Vec<Option<usize>>,
+}
+
+impl Builder {
+    /// The program never sees the accesses of a bounds check, so those count as skipped.
+    fn add(&mut self, mut statement: Statement, is_bounds_check: bool) {
+        let Self { kernel, outlines, last_use } = self;
+        give_own_variables(&mut kernel.graph, &mut statement.action);
+        let is_new = |array: &ArrayId| last_use.get(array.0 as usize).is_none_or(Option::is_none);
+        let new = kernel.arrays_used(&statement.action).into_iter().filter(is_new).collect_vec();
+        let (first, dense_work) = (outlines.len(), kernel.graph.dense_work(statement.action.values()));
+        for may_be_skipped in push_with_reductions_first(kernel, statement, &new) {
+            let (position, action) = (outlines.len(), kernel.statements[outlines.len()].action.clone());
+            last_use.resize(kernel.arrays.len(), None);
+            let mut makes = kernel.arrays_used(&action);
+            makes.retain(|array| last_use[array.0 as usize].replace(position).is_none());
+            makes.retain(|array| kernel.array(*array).storage == Storage::Temporary);
+            let outline = outline(kernel, &action, makes, may_be_skipped || is_bounds_check);
+            outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
+            outlines.push(outline);
+        }
+        outlines.last_mut().into_iter().for_each(|last| last.work = kernel.graph.add(last.work, dense_work));
+        if is_bounds_check {
+            outlines[first..].iter_mut().for_each(|outline| outline.work = kernel.graph.real(Type::F64, 0.0));
+        }
+    }
+
+    /// Returns the positions of the check's statements.
+    fn add_bounds_check(&mut self, line: u32, check: &BoundsCheck, number: usize) -> std::ops::Range<usize> {
+        let (first, flag) = (self.outlines.len(), self.kernel.graph.convert(Type::I8, check.strays));
+        for (value, step) in [(flag, Step::Found as fn(Value) -> Step), (check.farthest, Step::Measured)] {
+            let array =
+                self.kernel.add_array("a temporary", self.kernel.graph.ty(value), Vec::new(), Storage::Temporary);
+            let store = Store::new(Vec::new(), array, Vec::new(), value);
+            self.add(Statement { line, action: Action::Store(store) }, true);
+            let (kept, position) = (self.kernel.load(array, Vec::new()), self.outlines.len());
+            let fault = self.kernel.graph.bool(false);
+            self.add(Statement { line, action: Action::Check { fault, message: String::new() } }, true);
+            self.outlines[position].bounds_check = Some((number, step(kept)));
+            // The outcome may be read after the last statement.
+            self.last_use[array.0 as usize] = Some(usize::MAX);
+        }
+        self.outlines[first].bounds_check = Some((number, Step::Begin));
+        first..self.outlines.len()
+    }
+}
+
 impl Template {
-    pub fn new(mut kernel: Kernel) -> Result<Self, Invalid> {
+    pub fn new(kernel: Kernel) -> Result<Self, Invalid> {
+        Self::build(kernel, true)
+    }
+
+    /// For a module that has no way to stop the program.
+    pub(crate) fn without_bounds_checks(kernel: Kernel) -> Result<Self, Invalid> {
+        Self::build(kernel, false)
+    }
+
+    fn build(mut kernel: Kernel, checks_bounds: bool) -> Result<Self, Invalid> {
         kernel.verify()?;
         let per_point = |statement: &Statement| kernel.graph.native_work_per_point(statement.action.values());
         let work_per_point = kernel.statements.iter().map(per_point).fold(2.0, f64::max);
-        let mut outlines: Vec<Outline> = Vec::new();
-        let mut last_use: Vec<Option<usize>> = Vec::new();
-        for mut statement in std::mem::take(&mut kernel.statements) {
-            give_own_variables(&mut kernel.graph, &mut statement.action);
-            let is_new = |array: &ArrayId| last_use.get(array.0 as usize).is_none_or(Option::is_none);
-            let new = kernel.arrays_used(&statement.action).into_iter().filter(is_new).collect_vec();
-            let dense_work = kernel.graph.dense_work(statement.action.values());
-            for may_be_skipped in push_with_reductions_first(&mut kernel, statement, &new) {
-                let (position, action) = (outlines.len(), kernel.statements[outlines.len()].action.clone());
-                last_use.resize(kernel.arrays.len(), None);
-                let mut makes = kernel.arrays_used(&action);
-                makes.retain(|array| last_use[array.0 as usize].replace(position).is_none());
-                makes.retain(|array| kernel.array(*array).storage != Storage::Variable);
-                let outline = outline(&mut kernel, &action, makes, may_be_skipped);
-                outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
-                outlines.push(outline);
+        let (statements, mut bounds_checks) = (std::mem::take(&mut kernel.statements), Vec::new());
+        let mut builder = Builder { kernel, outlines: Vec::new(), last_use: Vec::new() };
+        for mut statement in statements {
+            give_own_variables(&mut builder.kernel.graph, &mut statement.action);
+            if checks_bounds && let Some(check) = BoundsCheck::new(&mut builder.kernel, &statement.action) {
+                let positions = builder.add_bounds_check(statement.line, &check, bounds_checks.len());
+                bounds_checks.push((check, positions));
             }
-            outlines.last_mut().into_iter().for_each(|last| last.work = kernel.graph.add(last.work, dense_work));
+            builder.add(statement, false);
         }
+        let Builder { kernel, outlines, last_use } = builder;
         let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
         // What is made before a repeat and used in it is needed on every trip.
         for start in kernel.statements.iter().positions(|statement| matches!(statement.action, Action::Repeat { .. })) {
@@ -85,7 +153,7 @@ impl Template {
                 *last = if (start..end).contains(last) { end } else { *last };
             }
         }
-        Ok(Self { kernel, outlines, last_use, work_per_point })
+        Ok(Self { kernel, outlines, last_use, bounds_checks, work_per_point })
     }
 
     pub fn kernel(&self) -> &Kernel {
@@ -138,7 +206,7 @@ pub(crate) fn give_own_variables(graph: &mut Graph, action: &mut Action) {
 /// Appends `statement` after one statement for each of its routines and whole-array reductions, since the host may need
 /// their results. Says of each appended statement whether the program may skip it.
 fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new: &[ArrayId]) -> Vec<bool> {
-    let certain = certain_values(&kernel.graph, &statement.action);
+    let certain = needed_values(&kernel.graph, &statement.action);
     let mut extents = new.iter().map(|array| kernel.array(*array).extents.clone()).collect_vec();
     let mut rest = statement.action.clone();
     let direct = match &mut rest {
@@ -206,6 +274,15 @@ fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
 
 /// The values that are evaluated at every point, whatever the data.
 fn certain_values(graph: &Graph, action: &Action) -> FxHashSet<Value> {
+    unconditional_values(graph, action, true)
+}
+
+/// Those of them that are not only in operands of a logical `and` or `or`, each of which the other may overrule.
+pub(super) fn needed_values(graph: &Graph, action: &Action) -> FxHashSet<Value> {
+    unconditional_values(graph, action, false)
+}
+
+fn unconditional_values(graph: &Graph, action: &Action, enters_logic: bool) -> FxHashSet<Value> {
     let mut pending = match action {
         Action::Store(Store { mask: Some(mask), over, .. }) => over.iter().map(|r| r.extent).chain([*mask]).collect(),
         other => other.values(),
@@ -216,6 +293,7 @@ fn certain_values(graph: &Graph, action: &Action) -> FxHashSet<Value> {
             match graph.op(value) {
                 Op::Select(condition, ..) | Op::Rarely(condition, ..) => pending.push(*condition),
                 Op::Loop(l) => pending.extend(&l.first),
+                Op::Binary(Binary::And | Binary::Or, ..) if !enters_logic && graph.ty(value) == Type::Bool => {}
                 op => pending.extend(op.inputs()),
             }
         }
@@ -230,7 +308,7 @@ fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_ski
     let over = store.map_or(&[][..], |store| &store.over);
     let ranges = graph.ranges_in(over, action.values());
     let vars = ranges.iter().map(|range| range.var).collect_vec();
-    let certain = certain_values(graph, action);
+    let (certain, needed) = (certain_values(graph, action), needed_values(graph, action));
 
     let mut accesses = Vec::new();
     let everything = graph.reachable(action.values().into_iter().chain(host_roots.clone()));
@@ -242,7 +320,16 @@ fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_ski
     for (array, load, subscripts, is_guarded) in loads.chain(stored).collect_vec() {
         let subscripts = subscripts.into_iter().map(|value| Subscript { value, affine: affine(graph, value, &vars) });
         let (subscripts, is_guarded) = (subscripts.collect(), is_guarded || may_be_skipped);
-        accesses.push(Access { array, load, subscripts, is_guarded, host_needs: false, device_needs: load.is_none() });
+        let is_needed = !is_guarded && load.is_none_or(|load| needed.contains(&load));
+        accesses.push(Access {
+            array,
+            load,
+            subscripts,
+            is_guarded,
+            is_needed,
+            host_needs: false,
+            device_needs: load.is_none(),
+        });
     }
 
     let subscripts = || accesses.iter().flat_map(|access| &access.subscripts);
@@ -268,10 +355,10 @@ fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_ski
     }
     facts.retain(|fact| on_device.contains(fact));
     accesses.iter_mut().for_each(|access| access.device_needs &= access.load.is_none_or(|l| !host_values.contains(&l)));
-    Outline { work: graph.native_work(over, &action.values()), ranges, accesses, facts, makes }
+    Outline { work: graph.native_work(over, &action.values()), ranges, accesses, facts, makes, bounds_check: None }
 }
 
-fn affine(graph: &mut Graph, subscript: Value, vars: &[Var]) -> Option<Affine> {
+pub(super) fn affine(graph: &mut Graph, subscript: Value, vars: &[Var]) -> Option<Affine> {
     if graph.free(subscript).is_empty() {
         return Some(Affine { offset: subscript, steps: Vec::new() });
     }

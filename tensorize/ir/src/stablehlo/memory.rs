@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::expression::{Emitter, Term};
-use super::writer::{Tensor, integers};
+use super::writer::{Tensor, Writer, integers};
 use super::{TILED_LENGTH, TILED_MARGIN};
 use crate::analysis::Polynomial;
 use crate::{Binary, Scalar, Value, Var};
@@ -135,7 +135,8 @@ impl Emitter<'_> {
         let walk = self.walk(address).filter(|walk| walk.steps.len() == self.axes.len());
         let Some((walk, (shape, corner))) = walk.and_then(|walk| self.window(flat, &walk).map(|window| (walk, window)))
         else {
-            return self.scatter(flat, address, value, mask);
+            let (positions, update) = self.positions_and_update(flat, address, value, mask);
+            return self.scatter(flat, &positions, &update);
         };
         let mut update = self.over(value, &walk.vars());
         if let Some(mask) = mask {
@@ -169,6 +170,39 @@ impl Emitter<'_> {
         self.out.reshape(&update, &flat.shape)
     }
 
+    /// As [`Self::store`], but writes no other element of `flat`, not even with its old value.
+    pub(super) fn store_exactly(
+        &mut self,
+        flat: &Tensor,
+        address: Value,
+        value: Value,
+        mask: Option<Value>,
+        is_for_cpu: bool,
+    ) -> Tensor {
+        let is_run = |walk: &Walk| span(&walk.steps) == walk.steps.iter().map(|step| step.count).product::<i64>();
+        let run =
+            self.walk(address).filter(|walk| mask.is_none() && walk.steps.len() == self.axes.len() && is_run(walk));
+        let (positions, update) = match &run {
+            Some(walk) => {
+                let update = self.over(value, &walk.vars());
+                (self.term(walk.start).tensor, self.reverse(update, walk))
+            }
+            None => self.positions_and_update(flat, address, value, mask),
+        };
+        // Were the loads fused with the store, XLA would work on a copy of the array, and copy all of it back.
+        let like = [flat.clone(), positions, update];
+        let ready = self.out.op_with_results("optimization_barrier", &like.each_ref(), "", &like);
+        let (flat, positions, update) = (&ready[0], &ready[1], &ready[2]);
+        if run.is_some() {
+            let update = self.out.reshape(update, &[update.elements()]);
+            self.out.op("dynamic_update_slice", &[flat, &update, positions], "", flat.ty, &flat.shape)
+        } else if is_for_cpu {
+            scatter_in_a_loop(self.out, flat, positions, update)
+        } else {
+            self.scatter(flat, positions, update)
+        }
+    }
+
     /// A shape of `flat` in which the walk is a box, and the box's corner.
     fn window(&mut self, flat: &Tensor, walk: &Walk) -> Option<(Vec<i64>, Vec<Value>)> {
         if span(&walk.steps) == walk.steps.iter().map(|step| step.count).product::<i64>() {
@@ -189,22 +223,71 @@ impl Emitter<'_> {
         Some((shape, corner))
     }
 
-    fn scatter(&mut self, flat: &Tensor, mut address: Value, value: Value, mask: Option<Value>) -> Tensor {
+    fn positions_and_update(
+        &mut self,
+        flat: &Tensor,
+        mut address: Value,
+        value: Value,
+        mask: Option<Value>,
+    ) -> (Tensor, Tensor) {
         if let Some(mask) = mask {
             // A scatter skips what is out of range.
             let nowhere = self.graph.int(flat.shape[0]);
             address = self.graph.select(mask, address, nowhere);
         }
         let vars = self.axes_where(|_| true);
-        let (positions, update) = (self.over(address, &vars), self.over(value, &vars));
+        (self.over(address, &vars), self.over(value, &vars))
+    }
+
+    fn scatter(&mut self, flat: &Tensor, positions: &Tensor, update: &Tensor) -> Tensor {
         let like = self.out.fresh(flat.ty, &[]);
         let replace = self.out.region(&[like.clone(), like], |_, both| vec![both[1].clone()]);
         let numbers = format!(
             "inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = {}",
-            vars.len()
+            positions.shape.len()
         );
         let rest =
             format!("({replace}) {{scatter_dimension_numbers = #stablehlo.scatter<{numbers}>, unique_indices = true}}");
-        self.out.op("scatter", &[flat, &positions, &update], &rest, flat.ty, &flat.shape)
+        self.out.op("scatter", &[flat, positions, update], &rest, flat.ty, &flat.shape)
     }
+}
+
+/// The CPU's own scatter rewrites the last element for each position that is past it.
+fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update: &Tensor) -> Tensor {
+    let count = positions.elements();
+    let [positions, update] = [positions, update].map(|all| out.reshape(all, &[count]));
+    // The zero at the end stops the search.
+    let positions = out.pad(&positions, &[0], &[count + 1]);
+    let one = |out: &mut Writer, all: &Tensor, at: &Tensor| {
+        out.op("dynamic_slice", &[all, at], "{slice_sizes = array<i64: 1>}", all.ty, &[1])
+    };
+    let position = |out: &mut Writer, at: &Tensor| {
+        let position = one(out, &positions, at);
+        out.reshape(&position, &[])
+    };
+    let next = |out: &mut Writer, at: &Tensor| {
+        let step = out.int(1);
+        out.elementwise("add", &[at, &step])
+    };
+    let first_stored_from = |out: &mut Writer, start: Tensor| {
+        let like = [start];
+        let is_skipped = out.region(&like, |out, at| {
+            let (position, end) = (position(out, &at[0]), out.int(flat.shape[0]));
+            vec![out.compare("GE", &position, &end)]
+        });
+        let step = out.region(&like, |out, at| vec![next(out, &at[0])]);
+        out.op_with_results("while", &like.each_ref(), &format!("({is_skipped}, {step})"), &like).remove(0)
+    };
+    let zero = out.int(0);
+    let state = [first_stored_from(out, zero), flat.clone()];
+    let proceed = out.region(&state, |out, state| {
+        let end = out.int(count);
+        vec![out.compare("LT", &state[0], &end)]
+    });
+    let body = out.region(&state, |out, state| {
+        let (value, position, after) = (one(out, &update, &state[0]), position(out, &state[0]), next(out, &state[0]));
+        let stored = out.op("dynamic_update_slice", &[&state[1], &value, &position], "", flat.ty, &flat.shape);
+        vec![first_stored_from(out, after), stored]
+    });
+    out.op_with_results("while", &state.each_ref(), &format!("({proceed}, {body})"), &state).remove(1)
 }

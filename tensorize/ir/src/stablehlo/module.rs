@@ -12,7 +12,8 @@ pub(super) enum Entry {
     /// its flushing of subnormals on that thread. The first parameter is a vector of `i64`.
     OneKernel {
         helpers: &'static str,
-        may_ignore_parameters: bool,
+        /// The parameters that the body may not use. XLA copies one of these before storing into it.
+        may_ignore: Vec<Tensor>,
     },
     /// For XLA to partition over several devices.
     Sharded(Shards),
@@ -41,13 +42,12 @@ pub(super) fn module(
         let mesh = format!("sdy.mesh @mesh = <[\"devices\"={count}]>");
         return format!("module @{name} attributes {{mhlo.num_partitions = {count} : i32}} {{\n  {mesh}\n{main}}}\n");
     }
-    let Entry::OneKernel { helpers, may_ignore_parameters } = entry else {
+    let Entry::OneKernel { helpers, may_ignore } = entry else {
         return format!("module @{name} {{\n{}}}\n", out.function("@main", &declarations, results, ""));
     };
     let mut arguments = parameters.iter().map(|(parameter, _)| parameter.clone()).collect_vec();
     // XLA aborts at a small call with an unused parameter, so they are handed back.
-    let kept = arguments.iter().filter(|_| may_ignore_parameters);
-    let returned = results.iter().chain(kept).cloned().collect_vec();
+    let returned = results.iter().chain(&may_ignore).cloned().collect_vec();
     let body = out.function(
         "private @body",
         &arguments.iter().map(Tensor::declaration).collect_vec(),

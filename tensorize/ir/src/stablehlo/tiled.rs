@@ -162,7 +162,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     };
     stores.retain(|id| !locals.contains(id));
     let start = |graph: &mut crate::Graph, id: ArrayId| match storage(&id) {
-        Storage::Variable => graph.insert(Op::Operand(FIRST_START - id.0)),
+        Storage::Variable | Storage::Dummy | Storage::Shared => graph.insert(Op::Operand(FIRST_START - id.0)),
         Storage::Temporary if !locals.contains(&id) => graph.int(margin(declared[id.0 as usize].element)),
         _ => graph.int(0),
     };
@@ -222,7 +222,7 @@ fn write_phase(schedule: &mut Schedule, mut phase: Phase) -> TiledPhase {
     let is_stored = [false].into_iter().chain(used.iter().map(|id| stores.contains(id)));
     let entry = match phase.body {
         Body::Steps(_) => {
-            Entry::OneKernel { helpers: include_str!("stay_on_this_thread.mlir"), may_ignore_parameters: false }
+            Entry::OneKernel { helpers: include_str!("stay_on_this_thread.mlir"), may_ignore: Vec::new() }
         }
         Body::Call { .. } => Entry::Plain,
     };

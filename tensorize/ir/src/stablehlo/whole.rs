@@ -9,7 +9,7 @@ use super::expression::{Emitter, Inputs};
 use super::module::{Entry, module};
 use super::writer::{Tensor, Writer};
 use crate::math::Flavour;
-use crate::{Action, Apply, ArrayId, Binary, Kernel, Op, Scalar, Storage, Type, passes};
+use crate::{Action, Apply, ArrayId, Binary, Kernel, Op, Scalar, Storage, Store, Type, passes};
 
 /// How a product of single-precision matrices may be computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -79,13 +79,15 @@ impl Whole {
             (!operands.is_empty()).then(|| (out.fresh(Type::I64, &[operands.len() as i64]), operands.clone()));
         let mut parameters = inputs.operands.iter().map(|(vector, _)| (vector.clone(), false)).collect_vec();
         let padded = |kernel: &Kernel, id| shards.padded_length(kernel.array(id).element.bytes(), length(kernel, id));
+        let mut may_ignore = parameters.iter().map(|(operands, _)| operands.clone()).collect_vec();
         for id in kernel.variables() {
             let tensor = out.fresh(kernel.array(id).element, &[padded(&kernel, id)]);
             inputs.arrays.insert(id, out.slice_last(&tensor, 0, length(&kernel, id), 1));
+            may_ignore.extend((!is_partly_shared(&kernel, id)).then(|| tensor.clone()));
             parameters.push((tensor, kernel.stores(id)));
         }
         let name = super::module_name(kernel.statements.first().map_or(0, |first| first.line), &kernel.procedure);
-        write(&mut kernel, &mut out, &mut inputs);
+        write(&mut kernel, &mut out, &mut inputs, is_for_cpu);
         let stored = kernel.variables().filter(|id| kernel.stores(*id));
         let results = stored.map(|id| out.pad(&inputs.arrays[&id], &[0], &[padded(&kernel, id)])).collect_vec();
         let has_routine = kernel.statements.iter().any(
@@ -94,7 +96,7 @@ impl Whole {
         let entry = match shards {
             Shards(2..) => Entry::Sharded(shards),
             // A routine cannot be part of one kernel.
-            _ if is_for_cpu && !has_routine => Entry::OneKernel { helpers: "", may_ignore_parameters: true },
+            _ if is_for_cpu && !has_routine => Entry::OneKernel { helpers: "", may_ignore },
             _ => Entry::Plain,
         };
         let is_stored = kernel.variables().map(|id| kernel.stores(id)).collect();
@@ -106,12 +108,25 @@ impl Whole {
 pub(crate) fn write_statements(mut kernel: Kernel, out: &mut Writer, variables: Vec<Tensor>) -> Vec<Tensor> {
     prepare(&mut kernel, Flavour::Library);
     let mut inputs = Inputs { arrays: kernel.variables().zip(variables).collect(), ..Inputs::default() };
-    write(&mut kernel, out, &mut inputs);
+    write(&mut kernel, out, &mut inputs, false);
     kernel.variables().map(|id| inputs.arrays[&id].clone()).collect()
 }
 
 fn length(kernel: &Kernel, id: ArrayId) -> i64 {
     kernel.graph.as_int(kernel.array(id).extents[0]).expect("a whole-array module has constant extents")
+}
+
+/// Whether an array has elements that the kernel leaves to other code.
+fn is_partly_shared(kernel: &Kernel, id: ArrayId) -> bool {
+    let (graph, array, length) = (&kernel.graph, kernel.array(id), length(kernel, id));
+    let fills = |store: &Store| {
+        let units = (graph.ty(store.value).bytes() / array.element.bytes()) as i64;
+        let points: i64 = store.over.iter().filter_map(|range| graph.as_int(range.extent)).product();
+        store.array == id && store.mask.is_none() && points * units >= length
+    };
+    let is_filled =
+        kernel.statements.iter().any(|statement| matches!(&statement.action, Action::Store(store) if fills(store)));
+    array.storage == Storage::Shared && length > 1 && !is_filled
 }
 
 fn prepare(kernel: &mut Kernel, flavour: Flavour) {
@@ -129,11 +144,11 @@ fn prepare(kernel: &mut Kernel, flavour: Flavour) {
     kernel.statements = statements;
 }
 
-fn write(kernel: &mut Kernel, out: &mut Writer, inputs: &mut Inputs) {
+fn write(kernel: &mut Kernel, out: &mut Writer, inputs: &mut Inputs, is_for_cpu: bool) {
     for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
         let shape = [length(kernel, id)];
         match &array.storage {
-            Storage::Variable | Storage::Argument(_) | Storage::Result => None,
+            Storage::Variable | Storage::Dummy | Storage::Shared | Storage::Argument(_) | Storage::Result => None,
             Storage::Temporary => inputs.arrays.insert(id, out.filled(Scalar::of(array.element, 0), &shape)),
             Storage::Table(values) => inputs.arrays.insert(id, out.constants(array.element, values, &shape)),
         };
@@ -145,6 +160,7 @@ fn write(kernel: &mut Kernel, out: &mut Writer, inputs: &mut Inputs) {
             continue;
         }
         let is_stencil = !passes::hazards(kernel, store).is_empty();
+        let is_shared = kernel.array(store.array).storage == Storage::Shared;
         let (graph, flat) = (&mut kernel.graph, inputs.arrays[&store.array].clone());
         let (units, mut address) = (passes::units_of(graph, store.value, flat.ty), store.subscripts[0]);
         let (mut value, mut axes) = (units[0], Vec::new());
@@ -157,7 +173,10 @@ fn write(kernel: &mut Kernel, out: &mut Writer, inputs: &mut Inputs) {
         let mut emitter = Emitter::new(graph, out, inputs, Vec::new());
         axes.extend(store.over.iter().map(|range| (range.var, emitter.extent(range))));
         emitter.axes = axes;
-        let stored = emitter.store(&flat, address, value, store.mask, is_stencil);
+        let stored = match is_shared {
+            true => emitter.store_exactly(&flat, address, value, store.mask, is_for_cpu),
+            false => emitter.store(&flat, address, value, store.mask, is_stencil),
+        };
         inputs.arrays.insert(store.array, stored);
     }
 }

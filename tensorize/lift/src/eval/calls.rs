@@ -1,12 +1,13 @@
 //! Calls to the user's pure procedures. One whose body is in this file is evaluated in place.
 
-use fxla_ir::{ArrayId, Value};
+use fxla_ir::{ArrayId, Binary, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::roots::finds_host_variable;
 use super::subroutines::{Output, may_assign_alias};
 use super::symbol::Symbol;
 use super::{Evaluator, Outcome, Refusal, refuse};
+use crate::Mode;
 use crate::mlir::{Node, Ssa};
 use crate::names::{demangle, quoted};
 use crate::statements::{elemental_call, is_temporary_slot};
@@ -71,7 +72,7 @@ impl<'m> Evaluator<'_, 'm> {
             // A loop's procedures are seldom declared pure. Whatever else they do is refused where it is met.
             "fir.call" if self.is_in_nest() && self.has_body(node) => self.user_call(node)?,
             "fir.call" if in_procedure && node.text("callee").is_some_and(|name| name.starts_with("_FortranAStop")) => {
-                self.error_stop(node)
+                self.stop(node)?
             }
             "fir.do_loop" if in_procedure => self.do_loop(node)?,
             "fir.do_loop" if is_subroutine_statement => match elemental_call(node) {
@@ -141,6 +142,9 @@ impl<'m> Evaluator<'_, 'm> {
         };
         let results = match function {
             Some(function) => {
+                if self.lifter.mode == Mode::Run && function.attribute("llvm.linkage").is_none() {
+                    self.inlined.insert(callee);
+                }
                 let actuals = self.actuals(function, &operands, &arguments)?;
                 self.inlining.actuals.extend(actuals.iter().copied());
                 // A refusal leaves its frames, so only the procedure in which it arose is named.
@@ -272,13 +276,20 @@ impl<'m> Evaluator<'_, 'm> {
         Ok(Vec::new())
     }
 
-    fn error_stop(&mut self, call: Node<'m>) -> Vec<Symbol> {
+    /// The library's call takes a code, or a text and its length, and then whether the statement is `error stop`.
+    fn stop(&mut self, call: Node<'m>) -> Outcome<Vec<Symbol>> {
         let origin = |value: Ssa<'m>| value.definition()?.operands().first().copied();
         let source = std::iter::successors(call.operands().first().copied(), |&value| origin(value)).last();
+        let has_text = call.text("callee") == Some("_FortranAStopStatementText");
+        let is_error = self.scalar(call.operand(1 + usize::from(has_text)))?;
+        let code = if has_text { is_error } else { self.scalar(call.operand(0))? };
         let text = || self.lifter.symbol(source?.definition()?.text("symbol")?)?.body(0).next()?.text("value");
-        let ((file, line), code) = (call.position(), text().map(|text| format!(": {text}")).unwrap_or_default());
-        let always = self.graph().bool(true);
-        self.fault(always, format!("`error stop` at {file}:{line}{code}"));
-        Vec::new()
+        let text = has_text.then(text).flatten().map(|text| format!(": {text}")).unwrap_or_default();
+        let graph = self.graph();
+        let (always, code) = (graph.bool(true), graph.convert(Type::I32, code));
+        let (status, (file, line)) = (graph.with(code, Binary::And, 0xFF), call.position());
+        let statement = if is_error == always { "error stop" } else { "stop" };
+        self.fault_with(always, status, format!("`{statement}` at {file}:{line}{text}"));
+        Ok(Vec::new())
     }
 }

@@ -1,7 +1,7 @@
 //! Array constructors. flang fills a buffer item by item, itself or through its runtime; here the items become one
 //! expression that chooses among them by position, so a constructor needs no memory and may give a shape.
 
-use fxla_ir::{Binary, Compare, Graph, Op, Storage, Type, Value};
+use fxla_ir::{Binary, Compare, Graph, Type, Value};
 use rustc_hash::FxHashSet;
 
 use super::symbol::{Symbol, View, ranges, volume};
@@ -41,7 +41,6 @@ impl<'m> Evaluator<'_, 'm> {
             _ => {
                 let Some((_, item)) = pushed(node) else { return Ok(None) };
                 let item = self.view(item)?;
-                self.check_item(&item)?;
                 self.push(item)?;
             }
         }
@@ -55,17 +54,6 @@ impl<'m> Evaluator<'_, 'm> {
 
     fn items(&mut self) -> Outcome<&mut Items> {
         self.constructors.last_mut().map_or_else(|| refuse("an earlier statement started its array constructor"), Ok)
-    }
-
-    /// An item is read only at some positions, so the runtime would clamp its subscripts.
-    fn check_item(&mut self, item: &View) -> Outcome<()> {
-        let Op::Load(array, _, subscripts) = self.kernel.graph.op(item.element).clone() else { return Ok(()) };
-        if self.depth > self.space.depth && self.kernel.array(array).storage == Storage::Variable {
-            let bounds = self.whole(array)?.over;
-            let outside = self.is_outside(&item.over, &subscripts, &bounds);
-            self.fault(outside, format!("a subscript of `{}` is out of range", self.kernel.array(array).name));
-        }
-        Ok(())
     }
 
     fn push(&mut self, item: View) -> Outcome<()> {

@@ -3,6 +3,7 @@
 use fxla_ir::{Action, Argument, Call, Op, Query, Statement, Storage, Store, Type, Value};
 
 use super::calls::procedure_name;
+use super::faults::{Fault, fault_value};
 use super::subroutines::may_assign;
 use super::symbol::{Shape, Symbol, View, point, ranges};
 use super::{Evaluator, Outcome, refuse};
@@ -76,7 +77,8 @@ impl<'m> Evaluator<'_, 'm> {
     pub(super) fn external_call(&mut self, node: Node<'m>, callee: &str, arguments: &[Symbol]) -> Outcome<Vec<Symbol>> {
         let call = self.call_of(node, arguments)?;
         let stops = self.ask(&call, Query::Stops, Type::Bool, &[])?.element;
-        self.fault(stops, callee.to_owned());
+        let status = self.ask(&call, Query::Status, Type::I32, &[])?.element;
+        self.fault_with(stops, status, callee.to_owned());
         if let [result] = node.results()[..] {
             let shape = result.users().find(|user| user.name() == "fir.save_result").and_then(|save| save.optional(2));
             let extents = shape.map_or(Ok(Vec::new()), |shape| self.shape(shape).map(|shape| shape.extents))?;
@@ -146,8 +148,8 @@ impl<'m> Evaluator<'_, 'm> {
             let action = Action::Store(Store::new(over, array, here, value));
             self.kernel.statements.push(Statement { line: 0, action });
         }
-        for fault in std::mem::take(&mut self.faults) {
-            let action = Action::Check { fault: fault.condition, message: fault.message };
+        for Fault { condition, status, message } in std::mem::take(&mut self.faults) {
+            let action = Action::Check { fault: fault_value(self.graph(), condition, status), message };
             self.kernel.statements.push(Statement { line: 0, action });
         }
         self.require_fixed_sizes(0)?;

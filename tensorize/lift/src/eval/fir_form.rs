@@ -82,7 +82,7 @@ impl<'m> Evaluator<'_, 'm> {
                 let (start, offset) = (linear::sub(graph, first, lower), graph.mul(subscript, step));
                 subscript = linear::add(graph, start, offset);
             }
-            self.check_vector_subscript(subscript, range.extent, &quoted(node.operand(0)));
+            self.check_subscript(node.operand(0), &base, range, subscript, &quoted(node.operand(0)));
             subscripts.push(subscript);
         }
         base.pick(self.graph(), Vec::new(), &subscripts).map(Symbol::View)

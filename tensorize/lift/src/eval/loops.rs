@@ -4,6 +4,7 @@ use fxla_ir::{ArrayId, Binary, Compare, Graph, Loop, Op, Type, Unary, Value, Var
 use itertools::Itertools;
 
 use super::carried::Reduction;
+use super::faults::Fault;
 use super::local_arrays::{Stride, elements, from_elements};
 use super::symbol::{Symbol, View, point};
 use super::{Evaluator, Outcome, linear, refuse};
@@ -208,6 +209,14 @@ impl<'m> Evaluator<'_, 'm> {
             first.push(never);
             next.push(fault.condition);
         }
+        let has_own_status = |graph: &Graph, fault: &Fault| graph.as_const(fault.status).is_none();
+        for fault in &self.faults[faults..] {
+            if has_own_status(graph, fault) {
+                vars.push(graph.fresh_var());
+                first.push(graph.number(Type::I32, 0));
+                next.push(fault.status);
+            }
+        }
         let counter = trips.map(|_| (done_var, zero, graph.with(done, Binary::Add, 1)));
         for (var, start, step) in [(going_var, enter, again)].into_iter().chain(counter) {
             vars.push(var);
@@ -240,7 +249,9 @@ impl<'m> Evaluator<'_, 'm> {
         for (local, contents) in filled {
             self.locals[local] = Some(self.dated(Symbol::View(contents)));
         }
-        self.faults[faults..].iter_mut().zip(last).for_each(|(fault, happened)| fault.condition = happened);
+        self.faults[faults..].iter_mut().zip(&mut last).for_each(|(fault, happened)| fault.condition = happened);
+        let coded = self.faults[faults..].iter_mut().filter(|fault| has_own_status(&self.kernel.graph, fault));
+        coded.zip(last).for_each(|(fault, status)| fault.status = status);
         Ok(())
     }
 

@@ -36,7 +36,9 @@ mod structured;
 mod subroutines;
 mod symbol;
 
-use fxla_ir::{Action, ArrayId, Graph, Kernel, Op, Reducer, Statement, Storage, Type, Value};
+use std::collections::BTreeSet;
+
+use fxla_ir::{Action, ArrayId, Graph, Kernel, Op, Reducer, Statement, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::symbol::{Shape, Symbol, View};
@@ -91,6 +93,8 @@ pub struct Evaluator<'l, 'm> {
     /// Values from before the kernel. No store changes them.
     outside: FxHashMap<Ssa<'m>, Symbol>,
     last_checks: Vec<Statement>,
+    /// The symbols of the inlined procedures that other files can see.
+    inlined: BTreeSet<&'m str>,
     space: space::Space<'m>,
     sections: Vec<sections::Section>,
 
@@ -120,6 +124,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
             written: Vec::new(),
             outside: FxHashMap::default(),
             last_checks: Vec::new(),
+            inlined: BTreeSet::new(),
             space: space::Space::default(),
             sections: Vec::new(),
             line: 0,
@@ -156,6 +161,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
 
     pub fn finish(mut self) -> (Kernel, FxHashMap<ArrayId, Root<'m>>) {
         self.kernel.statements.append(&mut self.last_checks);
+        self.kernel.callees.extend(self.inlined.into_iter().map(str::to_owned));
         (self.kernel, self.roots.by_array)
     }
 
@@ -289,7 +295,7 @@ impl<'l, 'm> Evaluator<'l, 'm> {
         if !since.is_empty() {
             let graph = &self.kernel.graph;
             let arrays: FxHashSet<ArrayId> = since.iter().map(|written| written.array).collect();
-            let is_variable = |array: &ArrayId| self.kernel.array(*array).storage == Storage::Variable;
+            let is_variable = |array: &ArrayId| self.kernel.array(*array).storage.is_variable();
             let overwritten = |ty: Type| arrays.iter().any(|&array| self.may_hold(array, ty));
             let any_allocation = since.iter().any(|written| written.reallocates);
             let changed = |value: &Value| match graph.op(*value) {

@@ -154,7 +154,7 @@ impl<'m> Evaluator<'_, 'm> {
         let subscripts = point(self.graph(), &over);
         let element = self.kernel.load(array, subscripts);
         let mut view = View { variable: true, ..View::value(self.graph(), over, element) };
-        if self.kernel.array(array).storage == Storage::Variable {
+        if self.kernel.array(array).storage.is_variable() {
             view.lower = (0..extents.len() as u8).map(|dim| self.graph().insert(Op::Lower(array, dim))).collect();
         }
         Ok(view)
@@ -206,7 +206,7 @@ impl<'m> Evaluator<'_, 'm> {
             return refuse(format!("the shape of {} is not known", quoted(value)));
         }
         let name = self.name(value);
-        let array = self.kernel.add_variable(&name, element, ty.rank() as u8);
+        let array = self.add_variable(&name, element, ty.rank(), value);
         if self.lifter.mode == Mode::Translate {
             for (dim, fixed) in ty.extents.iter().enumerate().filter_map(|(dim, fixed)| Some((dim, (*fixed)?))) {
                 self.kernel.arrays[array.0 as usize].extents[dim] = self.graph().int(fixed);
@@ -218,6 +218,15 @@ impl<'m> Evaluator<'_, 'm> {
             .insert(array, Root { value, ty, shape, optional, actuals: self.inlining.actuals.clone(), ..root });
         self.roots.by_identity.insert(identity, array);
         Ok(array)
+    }
+
+    /// `whole` is the variable, or the array of structures that it is a component of.
+    fn add_variable(&mut self, name: &str, element: Type, rank: usize, whole: Ssa<'m>) -> ArrayId {
+        let array = self.kernel.add_variable(name, element, rank as u8);
+        if self.lifter.mode == Mode::Run && self.lifter.is_sequence_dummy(whole) {
+            self.kernel.arrays[array.0 as usize].storage = Storage::Dummy;
+        }
+        array
     }
 
     /// Gives a root the loops that must run for the host to evaluate it, and tells it apart by them.
@@ -251,7 +260,7 @@ impl<'m> Evaluator<'_, 'm> {
             return Ok(array);
         }
         let name = self.name(part);
-        let array = self.kernel.add_variable(&name, element, rank as u8);
+        let array = self.add_variable(&name, element, rank, root.value);
         self.roots.by_array.insert(array, root);
         self.roots.by_identity.insert(identity, array);
         Ok(array)

@@ -1,4 +1,4 @@
-//! Subscripts and sections, and the check on those that the runtime cannot judge.
+//! Subscripts and sections.
 
 use fxla_ir::{Binary, Compare, Graph, Op, Range, Store, Value};
 use itertools::Itertools;
@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::roots::shape_operand;
 use super::symbol::{View, point, ranges};
 use super::{Evaluator, Outcome, linear, refuse};
+use crate::Mode;
 use crate::mlir::{Node, Ssa};
 use crate::names::quoted;
 
@@ -48,9 +49,9 @@ impl<'m> Evaluator<'_, 'm> {
         };
         for ((&subscript, range), _) in subscripts.iter().zip(&base.over).zip(triplets).filter(|(_, triplet)| !triplet)
         {
-            self.check_vector_subscript(subscript, range.extent, &name);
+            self.check_subscript(node.operand(0), &base, range, subscript, &name);
         }
-        if !over.is_empty() && self.depth <= self.space.depth {
+        if self.lifter.mode == Mode::Translate && !over.is_empty() && self.depth <= self.space.depth {
             let is_outside = self.is_outside(&over, &subscripts, &base.over);
             self.sections.push(Section { is_outside, name });
         }
@@ -58,7 +59,7 @@ impl<'m> Evaluator<'_, 'm> {
     }
 
     /// Whether a section has a first or a last element outside its array.
-    pub(super) fn is_outside(&mut self, over: &[Range], subscripts: &[Value], bounds: &[Range]) -> Value {
+    fn is_outside(&mut self, over: &[Range], subscripts: &[Value], bounds: &[Range]) -> Value {
         let graph = self.graph();
         let (zero, mut outside) = (graph.int(0), graph.bool(false));
         let first = over.iter().map(|range| (range.var, zero)).collect_vec();
@@ -73,12 +74,11 @@ impl<'m> Evaluator<'_, 'm> {
         graph.and(filled, outside)
     }
 
-    /// The runtime lets an access that the program may skip be out of range, and clamps it. A section must be in
-    /// range even so.
+    /// A translated module clamps an access that the program may skip, so its sections are checked beforehand.
     pub(super) fn check_sections(&mut self, store: &Store) {
         let sections = std::mem::take(&mut self.sections);
         let graph = &self.kernel.graph;
-        // `reshape` divides positions, which hides their range from the runtime too.
+        // `reshape` divides positions, which hides their range from binding too.
         let chooses = |value: Value| match graph.op(value) {
             _ if graph.free(value).is_empty() => false,
             Op::Binary(Binary::Div | Binary::Rem, ..) => graph.ty(value).is_integer(),
@@ -90,24 +90,6 @@ impl<'m> Evaluator<'_, 'm> {
         for Section { is_outside, name } in sections.into_iter().unique_by(|section| section.is_outside) {
             self.fault(is_outside, format!("a section of {name} is out of range"));
         }
-        self.settle_faults();
-    }
-
-    /// The same for the elements that a loop's indices pick to store to. Clamping those would overwrite others.
-    pub(super) fn check_indexed(&mut self, name: &str, store: &Store) {
-        let extents = self.kernel.array(store.array).extents.clone();
-        let graph = &mut self.kernel.graph;
-        let mut outside = graph.bool(false);
-        for (&subscript, extent) in store.subscripts.iter().zip(extents) {
-            let is_indexed =
-                graph.free(subscript).iter().all(|&var| self.space.over.iter().any(|range| range.var == var));
-            let is_judged = self.space.mask.is_none() && linear::is_affine(graph, subscript);
-            if is_indexed && !is_judged && !self.space.over.is_empty() {
-                let beyond = is_beyond(graph, subscript, extent);
-                outside = graph.or(outside, beyond);
-            }
-        }
-        self.fault(outside, format!("a subscript of {name} is out of range"));
         self.settle_faults();
     }
 }

@@ -3,7 +3,7 @@
 //! Each assignment becomes one store over all the points, so a nest runs assignment by assignment. That is what
 //! `forall` means, and it is right for any loop whose iterations are independent.
 
-use fxla_ir::{Action, Compare, Graph, Op, Range, Storage, Store, Type, Value, Var};
+use fxla_ir::{Action, Compare, Graph, Op, Range, Storage, Store, Type, Unary, Value, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbol::{Symbol, View, point};
@@ -115,14 +115,22 @@ impl<'m> Evaluator<'_, 'm> {
         let is_bound = |var: &Var| elements.iter().chain(&self.space.over).any(|range| range.var == *var);
         let mut parts = graph.reachable_through([value], |part| !graph.free(part).iter().all(is_bound));
         parts.retain(|part| graph.free(*part).iter().all(is_bound) && !graph.op(*part).is_aggregate());
-        let held: FxHashMap<_, _> = parts.into_iter().map(|part| (part, self.hold(elements, part, changes))).collect();
+        let uses = where_used(self.graph(), value, &parts);
+        let hold = |part: Value| {
+            let graph = self.graph();
+            let zero = graph.number(graph.ty(part), 0);
+            let guarded = if reads_element(graph, part) { under(graph, uses[&part], part, zero) } else { part };
+            let held = self.hold(elements, guarded, changes);
+            (part, if held == guarded { part } else { held })
+        };
+        let held: FxHashMap<_, _> = parts.into_iter().map(hold).collect();
         self.graph().rewrite(value, |graph, part, op| held.get(&part).copied().unwrap_or_else(|| graph.insert(op)))
     }
 
     /// Stores `value` in a temporary, and returns what reads it back.
     pub(super) fn keep_in_space(&mut self, elements: &[Range], value: Value) -> Value {
         let graph = &self.kernel.graph;
-        let (ty, varies) = (graph.ty(value), !graph.free(value).is_empty());
+        let (ty, varies) = (graph.ty(value), !graph.free(value).is_empty() || reads_element(graph, value));
         let graph = &mut self.kernel.graph;
         let mut kept = if ty == Type::Bool { graph.convert(Type::I8, value) } else { value };
         kept = self.space.square(graph, kept);
@@ -171,7 +179,9 @@ impl<'m> Evaluator<'_, 'm> {
     /// Adds the checks for the faults that arise at any active point.
     pub(super) fn settle_faults(&mut self) {
         for fault in &mut self.faults {
-            fault.condition = self.space.square(&mut self.kernel.graph, fault.condition);
+            for value in [&mut fault.condition, &mut fault.status] {
+                *value = self.space.square(&mut self.kernel.graph, *value);
+            }
         }
         if let Some(mask) = self.space.mask {
             self.faults_only_if(0, mask, true);
@@ -228,7 +238,6 @@ impl<'m> Evaluator<'_, 'm> {
             return refuse(format!("it assigns to the constant {name}"));
         }
         self.check_sections(&store);
-        self.check_indexed(name, &store);
         if !repeated.is_empty() {
             self.accumulate(name, &mut store, &repeated)?;
         }
@@ -238,6 +247,33 @@ impl<'m> Evaluator<'_, 'm> {
         }
         Ok(())
     }
+}
+
+/// Whether a value has a subscript, which may be out of range where the program does not evaluate it.
+fn reads_element(graph: &Graph, value: Value) -> bool {
+    let is_element = |part: Value| matches!(graph.op(part), Op::Load(_, _, subscripts) if !subscripts.is_empty());
+    graph.reachable([value]).into_iter().any(is_element)
+}
+
+/// For each of `parts` of `value`, where the branches that other parts decide lead to it.
+fn where_used(graph: &mut Graph, value: Value, parts: &[Value]) -> FxHashMap<Value, Value> {
+    let (always, never) = (graph.bool(true), graph.bool(false));
+    let mut uses = FxHashMap::from_iter([(value, always)]);
+    for user in graph.reachable_through([value], |part| !parts.contains(&part)).into_iter().rev() {
+        let Some(&reached) = uses.get(&user).filter(|_| !parts.contains(&user)) else { continue };
+        let inputs = match *graph.op(user) {
+            Op::Select(condition, a, b) if parts.contains(&condition) => {
+                let opposite = graph.unary(Unary::Not, condition);
+                vec![(condition, reached), (a, graph.and(reached, condition)), (b, graph.and(reached, opposite))]
+            }
+            ref op => op.inputs().into_iter().map(|input| (input, reached)).collect(),
+        };
+        for (input, here) in inputs {
+            let elsewhere = uses.entry(input).or_insert(never);
+            *elsewhere = graph.or(*elsewhere, here);
+        }
+    }
+    uses
 }
 
 /// Whether both hold, where the second is evaluated only if the first does.
