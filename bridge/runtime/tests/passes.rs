@@ -1,6 +1,6 @@
 //! Specialisation and each pass against the interpreter, with no XLA.
 
-#[path = "random/generator.rs"]
+#[path = "random/generator/mod.rs"]
 mod generator;
 
 use std::ops::Range;
@@ -61,7 +61,7 @@ proptest! {
             let stage = launch.next_stage(&mut memory).unwrap();
             let mut kernel = template.specialise(&stage.form, &Pattern::exact(&stage.numbers));
             let run = |kernel: &Kernel| {
-                kernel.verify().unwrap();
+                kernel.verify().unwrap_or_else(|invalid| panic!("{invalid}\n{kernel}"));
                 let (mut after, mut blocks) = (memory.0.clone(), stage.blocks.iter().map(view).collect::<Vec<_>>());
                 interpret(kernel, &mut after, &mut blocks, stage.numbers.values()).unwrap();
                 after.truncate(memory.0.len());

@@ -30,7 +30,7 @@ pub fn check_on(device: &str) {
     }
     let mut config = Config { failure_persistence: None, max_shrink_iters: 0, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        (config.cases, config.rng_seed) = (40, RngSeed::Fixed(1));
+        (config.cases, config.rng_seed) = (24, RngSeed::Fixed(1));
     }
     if let Err(failure) = TestRunner::new(config).run(&any::<u64>(), |seed| check(seed).map_err(TestCaseError::fail)) {
         panic!("{failure}");

@@ -70,7 +70,10 @@ fn isolate(kernel: &mut Kernel, line: u32, store: Store, (mut apply, at): (Apply
 /// overwrite its operand, and the second array that it would take doubles the cache lines that pass between threads.
 fn invert_later_dimensions(kernel: &mut Kernel, line: u32, (mut copy, load): (Store, Value), rank: u8) {
     copy.over[..rank.into()].rotate_left(1);
-    let (operands, result) = (vec![(copy.over.clone(), load)], copy.over.clone());
+    let graph = &mut kernel.graph;
+    let own = copy.over.iter().map(|range| graph.range(range.extent)).collect_vec();
+    let renamed = copy.over.iter().zip(&own).map(|(old, new)| (old.var, graph.index(new.var))).collect_vec();
+    let (operands, result) = (vec![(own, graph.substitute(load, &renamed))], copy.over.clone());
     let apply = Apply { routine: Routine::InverseFft, rank: rank - 1, operands, result };
     copy.value = apply.element_over(&mut kernel.graph, &copy.over);
     kernel.push(line, copy);

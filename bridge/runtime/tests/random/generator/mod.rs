@@ -1,5 +1,7 @@
 //! Every stored number is small and whole, so that neither the order of a sum nor a fused multiply changes a bit.
 
+mod rounded;
+
 use fxla_ir::{
     Action, ArrayId, Binary, Compare, Dim, Graph, Kernel, Loop, Op, Range, Reducer, Scalar, Statement, Store, Type,
     Unary, Value, View,
@@ -29,6 +31,8 @@ struct Generator {
     scope: Vec<(Range, usize)>,
     /// How many reductions enclose the value in hand.
     reductions: usize,
+    /// How many repeats enclose the statement in hand.
+    repeats: u32,
 }
 
 impl Case {
@@ -41,6 +45,7 @@ impl Case {
             shapes: Vec::new(),
             scope: Vec::new(),
             reductions: 0,
+            repeats: 0,
         };
         this.kernel.contract = this.random.random();
         for size in 0..SIZES {
@@ -55,7 +60,7 @@ impl Case {
             let element = this.pick(&types);
             this.shapes.push((this.kernel.add_variable(&format!("x{name}"), element, shape.len() as u8), shape));
         }
-        (1..this.random.random_range(2..6)).for_each(|line| this.statement(line));
+        (1..this.random.random_range(2..6)).for_each(|line| this.statement_or_repeat(line));
         let calls = (0..this.pick(&[1, 1, 4])).map(|_| this.call()).collect();
         Self { kernel: this.kernel, calls }
     }
@@ -121,6 +126,26 @@ impl Generator {
         range
     }
 
+    fn statement_or_repeat(&mut self, line: u32) {
+        if self.repeats == 2 || !self.chance(6) {
+            return self.statement(line);
+        }
+        let size = self.sizes[self.random.random_range(0..SIZES)];
+        // The count of trips must fit the margin, since it may shift a subscript.
+        let trips = self.graph().with(size, Binary::Min, MARGIN + 1);
+        self.kernel.statements.push(Statement { line, action: Action::Repeat { trips } });
+        self.repeats += 1;
+        (0..self.random.random_range(1..3)).for_each(|_| self.statement_or_repeat(line));
+        self.repeats -= 1;
+        self.kernel.statements.push(Statement { line, action: Action::Again });
+    }
+
+    /// The trips that one of the enclosing repeats has finished.
+    fn trip(&mut self) -> Value {
+        let repeat = self.random.random_range(0..self.repeats);
+        self.graph().insert(Op::Operand(repeat))
+    }
+
     fn statement(&mut self, line: u32) {
         let (array, shape) = self.shapes[self.random.random_range(0..self.shapes.len())].clone();
         let over: Vec<Range> = shape.iter().map(|size| self.range(*size)).collect();
@@ -151,6 +176,7 @@ impl Generator {
     /// A subscript that takes no value twice.
     fn permutation(&mut self, range: Range) -> Value {
         let (kind, shift) = (self.random.random_range(0..10), self.random.random_range(0..=MARGIN));
+        let shift = if self.repeats > 0 && self.chance(2) { self.trip() } else { self.graph().int(shift) };
         let graph = self.graph();
         let index = graph.index(range.var);
         match kind {
@@ -160,7 +186,7 @@ impl Generator {
                 let (is_inside, wrapped) = (graph.compare(Compare::Lt, index, limit), graph.sub(next, range.extent));
                 graph.select(is_inside, next, wrapped)
             }
-            2..=5 => graph.with(index, Binary::Add, shift),
+            2..=5 => graph.add(index, shift),
             _ => index,
         }
     }
@@ -182,6 +208,23 @@ impl Generator {
         let subscripts = shape.into_iter().map(subscript).collect();
         let load = self.kernel.load(array, subscripts);
         self.converted(ty, load)
+    }
+
+    /// A load with a subscript that is out of range wherever a branch leaves it out.
+    fn guarded_load(&mut self, ty: Type) -> Value {
+        let (load, otherwise) = (self.load(ty), self.load(ty));
+        let Some(&(range, _)) = self.scope.last() else { return load };
+        let shift = match self.chance(2) {
+            true => self.load(Type::I64),
+            false => self.kernel.graph.int(self.random.random_range(-9..10)),
+        };
+        let graph = self.graph();
+        let (index, zero) = (graph.index(range.var), graph.int(0));
+        let moved = graph.add(index, shift);
+        let (from_first, to_last) =
+            (graph.compare(Compare::Ge, moved, zero), graph.compare(Compare::Lt, moved, range.extent));
+        let (is_inside, load) = (graph.and(from_first, to_last), graph.substitute(load, &[(range.var, moved)]));
+        graph.select(is_inside, load, otherwise)
     }
 
     fn converted(&mut self, ty: Type, value: Value) -> Value {
@@ -221,9 +264,16 @@ impl Generator {
     }
 
     fn value(&mut self, ty: Type, depth: u32) -> Value {
-        match if depth == 0 { 0 } else { self.random.random_range(1..16) } {
+        match if depth == 0 { 0 } else { self.random.random_range(1..19) } {
             0 if self.chance(8) => self.kernel.graph.number(ty, self.random.random_range(-3..4)),
+            0 if self.repeats > 0 && self.chance(8) => {
+                let trip = self.trip();
+                self.converted(ty, trip)
+            }
             0 | 1 => self.load(ty),
+            9 => self.guarded_load(ty),
+            10 => self.elementary(ty, depth),
+            11 if self.chance(2) => self.routine(ty),
             2 => {
                 let (condition, a, b) =
                     (self.condition(depth - 1), self.value(ty, depth - 1), self.value(ty, depth - 1));
