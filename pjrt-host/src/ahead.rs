@@ -1,8 +1,6 @@
 //! A program's side of ahead-of-time mode: it takes executables from its bundle, and records them in a trial run.
 
-use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 
@@ -43,11 +41,8 @@ impl Ahead {
     pub(crate) fn find(&self, client: &Client, stablehlo: &str, options: &CompileOptions) -> Option<Executable> {
         let (path, program) = self.path.as_ref()?;
         let find = || {
-            let bundle = self
-                .bundle
-                .get_or_init(|| read_trusted(path, program.as_deref()))
-                .as_ref()
-                .map_err(ToString::to_string)?;
+            let bundle =
+                self.bundle.get_or_init(|| read(path, program.as_deref())).as_ref().map_err(ToString::to_string)?;
             let target = target(client);
             let executables = bundle.0.get(&target).ok_or_else(|| bundle.mismatch(&target))?;
             let contents = executables.get(&key(client, stablehlo, options)).ok_or(
@@ -78,18 +73,12 @@ impl Ahead {
     }
 }
 
-/// A bundle is machine code, and anyone can put a file beside a program in a shared folder.
-fn read_trusted(path: &Path, program: Option<&Path>) -> io::Result<Bundle> {
-    if let Some(program) = program {
-        let owners = [0, crate::cache::user(), fs::metadata(program)?.uid()];
-        let (link, file) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
-        if !owners.contains(&link.uid()) || !owners.contains(&file.uid()) || file.mode() & 0o002 != 0 {
-            return Err(io::Error::other(format!(
-                "another user could have written it; name it in {BUNDLE_VARIABLE} to trust it"
-            )));
-        }
+/// One that the user has named is trusted.
+fn read(path: &Path, program: Option<&Path>) -> io::Result<Bundle> {
+    match program {
+        Some(program) => Bundle::read_trusted(path, Some(program)),
+        None => Bundle::read(path),
     }
-    Bundle::read(path)
 }
 
 fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> [u8; 32] {
@@ -98,8 +87,8 @@ fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> [u8; 32] {
 
 /// Dumps change no code.
 fn target(client: &Client) -> Target {
-    let flags = crate::cache::user_flags();
-    let flags: Vec<&str> = flags.split_whitespace().filter(|flag| !flag.starts_with("--xla_dump")).collect();
+    let flags: Vec<&str> =
+        crate::xla_flags::users().split_whitespace().filter(|flag| !flag.starts_with("--xla_dump")).collect();
     client
         .properties()
         .into_iter()

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -24,15 +24,38 @@ pub struct Bundle(pub BTreeMap<Target, BTreeMap<[u8; 32], Vec<u8>>>);
 
 impl Bundle {
     pub fn read(path: &Path) -> io::Result<Self> {
+        Self::decode(open(path)?)
+    }
+
+    /// A bundle is machine code, and anyone can put a file in a shared folder. This reads one that only this user,
+    /// root or the owner of `program` could have written.
+    pub fn read_trusted(path: &Path, program: Option<&Path>) -> io::Result<Self> {
+        let programs_owner = program.map(fs::metadata).transpose()?.map(|about| about.uid());
+        let is_trusted = |owner| owner == 0 || owner == crate::cache::user() || Some(owner) == programs_owner;
+        // The file is judged once it is open, so that it cannot be swapped afterwards.
+        let file = open(path)?;
+        let about = file.metadata()?;
+        let doubt = if !is_trusted(about.uid()) || !is_trusted(fs::symlink_metadata(path)?.uid()) {
+            "it is theirs"
+        } else if about.mode() & 0o022 != 0 {
+            "`chmod go-w` it if none has"
+        } else {
+            return Self::decode(file);
+        };
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("another user could have written it: {doubt}")))
+    }
+
+    fn decode(mut file: File) -> io::Result<Self> {
         let damaged = || io::Error::other("it is damaged");
-        let about = fs::metadata(path)?;
+        let about = file.metadata()?;
         if !about.is_file() || about.len() > MOST_BYTES {
             return Err(io::Error::other("it is not a file of at most 4 GiB"));
         }
-        let (mut file, mut magic, mut rest) = (File::open(path)?, [0; 4], Vec::new());
+        let mut magic = [0; 4];
         if file.read_exact(&mut magic).is_err() || magic != *MAGIC {
             return Err(io::Error::other("it is not a bundle"));
         }
+        let mut rest = Vec::new();
         file.read_to_end(&mut rest)?;
         let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
         match (u16::from_le_bytes(*version), rest.split_first_chunk()) {
@@ -76,4 +99,9 @@ impl Bundle {
         let nearest = self.0.keys().map(differences).min_by_key(Vec::len);
         nearest.and_then(|differences| differences.into_iter().next()).unwrap_or("it is empty".into())
     }
+}
+
+/// Does not wait for a writer if `path` is a pipe.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }

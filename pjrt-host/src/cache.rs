@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use blake3::Hash;
 
 use crate::locate::{entries, path_variable};
-use crate::{Ahead, Client, CompileOptions, Executable, Result};
+use crate::{Ahead, Client, CompileOptions, Executable, HeldSignals, Result, xla_flags};
 
 const DEFAULT_LIMIT: u64 = 1 << 30;
 const ENTRY: &str = ".fxla";
@@ -77,6 +77,8 @@ impl Cache {
         stablehlo: &str,
         options: &CompileOptions,
     ) -> Result<(Executable, Origin)> {
+        // For XLA's dumps and temporary files, as well as for the entry and a trial's record.
+        let _held = HeldSignals::new();
         if let Some(executable) = self.ahead.and_then(|ahead| ahead.find(client, stablehlo, options)) {
             return Ok((executable, Origin::Bundle));
         }
@@ -116,7 +118,12 @@ impl Cache {
     /// Each user has folders of their own, so that several can name the same `FXLA_CACHE_DIR`.
     fn shard(&self, number: u8) -> io::Result<PathBuf> {
         let folder = self.folder().ok_or_else(|| io::Error::other("there is no home folder: set FXLA_CACHE_DIR"))?;
-        Ok(folder.join(format!("u{}-{:x}", user(), number % SHARDS)))
+        let shard = folder.join(format!("u{}-{:x}", user(), number % SHARDS));
+        // Through another user's link, eviction could reach files that are no entries.
+        if shard.symlink_metadata().is_ok_and(|about| about.uid() != user() || about.is_symlink()) {
+            return Err(io::Error::other(format!("{} is a link, or another user's", shard.display())));
+        }
+        Ok(shard)
     }
 
     fn files(&self, suffix: &str) -> Vec<(PathBuf, Metadata)> {
@@ -190,15 +197,9 @@ fn evict(shard: &Path, room: u64) {
     }
 }
 
-/// `XLA_FLAGS`, or the flags in the file that it names.
-pub(crate) fn user_flags() -> String {
-    let flags = std::env::var_os("XLA_FLAGS").unwrap_or_default();
-    String::from_utf8_lossy(&fs::read(&flags).unwrap_or(flags.into_encoded_bytes())).into_owned()
-}
-
 /// A hash of everything that changes the code.
 fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> Hash {
-    let (options, flags, properties) = (client.encode(options), user_flags(), client.properties());
+    let (options, flags, properties) = (client.encode(options), xla_flags::users(), client.properties());
     let own = [env!("CARGO_PKG_VERSION").as_bytes(), stablehlo.as_bytes(), &options, flags.as_bytes()];
     let mut hasher = blake3::Hasher::new();
     for part in own.into_iter().chain(properties.iter().map(|(_, value)| value.as_bytes())) {

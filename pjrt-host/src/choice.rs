@@ -1,13 +1,13 @@
 //! From `FXLA_DEVICE` to a working client.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use fxla_ir::stablehlo::Shards;
 
 use crate::host::with_variable;
-use crate::{Client, ClientOption, Error, Plugin, Result, Vendor, cpu_plugin, handlers};
+use crate::signals::warn;
+use crate::{Client, ClientOption, Error, Plugin, Result, Vendor, cpu_plugin, handlers, xla_flags};
 
 /// A value of `FXLA_DEVICE`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Choice {
     /// The GPU to try, if any. This does not load XLA.
     pub fn gpu(&self) -> Option<Vendor> {
         match self {
-            Self::Auto => Vendor::ALL.into_iter().find(|vendor| vendor.has_driver() && vendor.plugin().is_ok()),
+            Self::Auto => Vendor::ALL.into_iter().find(|vendor| vendor.has_driver() && vendor.is_installed()),
             Self::Gpu(vendor) => Some(*vendor),
             _ => None,
         }
@@ -67,26 +67,26 @@ impl Choice {
     }
 
     /// As `open`, with a device for each shard at least.
-    pub fn open_several(&self, threads: usize, shards @ Shards(cards): Shards) -> Result<Client> {
+    pub fn open_several(&self, threads: usize, Shards(cards): Shards) -> Result<Client> {
         let threads = threads.max(cards);
         match self {
-            Self::Auto => match self.gpu().map(|vendor| Self::Gpu(vendor).open_several(threads, shards)) {
+            Self::Auto => match self.gpu().or_else(Vendor::with_usable_card).map(|vendor| vendor.open(None, cards)) {
                 Some(Ok(client)) => Ok(client),
                 // A job that was given no card is not a fault.
                 None | Some(Err(Error::NoGpu(_))) => Self::Cpu.open(threads),
                 Some(Err(fault)) => {
-                    let _ = writeln!(std::io::stderr(), "fxla: warning: using the CPU, as the GPU failed: {fault}");
+                    warn(format_args!("the GPU cannot be used: {fault}; using the CPU"));
                     Self::Cpu.open(threads)
                 }
             },
             Self::Cpu | Self::CpuDiscrete => open_cpu(&cpu_plugin()?, threads),
-            Self::Gpu(vendor) => vendor.open(&vendor.plugin()?, cards),
+            Self::Gpu(vendor) => vendor.open(None, cards),
             // Plugins refuse options that they do not know, and only a client tells its platform.
             Self::Plugin(path) => match path.file_name().unwrap_or_default().to_string_lossy() {
                 name if name.contains("cpu") => open_cpu(path, threads),
                 name => match Vendor::ALL.into_iter().find(|vendor| name.contains(vendor.name())) {
-                    Some(vendor) => vendor.open(path, cards),
-                    None => start(&Plugin::load(path)?, &[]),
+                    Some(vendor) => vendor.open(Some(path), cards),
+                    None => xla_flags::with_known(path, &[], &[], || start(path, &[])),
                 },
             },
             Self::Remote(address) => Err(Error::Other(format!("{address} is not on this machine"))),
@@ -106,14 +106,15 @@ pub fn shards_from_env() -> Result<Shards> {
 }
 
 fn open_cpu(path: &Path, threads: usize) -> Result<Client> {
-    let plugin = Plugin::load(path)?;
     let threads = threads.max(1);
     let options = [("cpu_device_count", ClientOption::Int(threads as i64))];
     // Otherwise each of a node's MPI ranks gets pools as large as the node.
-    with_variable("PJRT_NPROC", &threads.to_string(), || start(&plugin, &options))
+    let start = || with_variable("PJRT_NPROC", &threads.to_string(), || start(path, &options));
+    xla_flags::with_known(path, &[], &["--xla_gpu_", "--xla_tpu_"], start)
 }
 
-fn start(plugin: &Plugin, options: &[(&str, ClientOption)]) -> Result<Client> {
+fn start(path: &Path, options: &[(&str, ClientOption)]) -> Result<Client> {
+    let plugin = &Plugin::load(path)?;
     let client = Client::new(plugin, options)?;
     if client.is_cpu() {
         handlers::register(plugin)?;

@@ -20,6 +20,7 @@ pub enum Error {
     Other(String),
     #[error("no {0} plugin was found: run `fxla setup {0}`")]
     NoPlugin(&'static str),
+    /// The process has no card to use, which under `auto` is no fault.
     #[error("{0}")]
     NoGpu(String),
     #[error("there is no memory for {0} bytes")]
@@ -34,4 +35,9 @@ pub enum Error {
     NotInPlace,
     #[error("{given} bytes were given for an array of {needed}")]
     WrongSize { given: usize, needed: usize },
+}
+
+/// The loader's own message, such as which library is missing, is the error's source.
+pub(crate) fn loaders_words(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -1,14 +1,20 @@
 //! Finding and starting the CUDA and ROCm plugins that JAX's wheels hold.
 
-use std::ffi::{c_int, c_uint};
-use std::mem::ManuallyDrop;
+mod driver;
+mod nvidia_wheels;
+mod rocm;
+
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_LAZY};
 
-use crate::host::with_variable_replaced;
-use crate::locate::{entries, path_variable, setup_folder, site_packages};
-use crate::{Client, ClientOption, CompileOptions, Error, Plugin, Result};
+use self::driver::{Capability, Driver};
+use self::nvidia_wheels::NvidiaWheels;
+use self::rocm::Rocm;
+use crate::locate::{setup_folder, site_packages};
+use crate::signals::warn;
+use crate::{Client, ClientOption, CompileOptions, Error, Plugin, Result, xla_flags};
 
 /// Set by Open MPI, MVAPICH, MPICH and Intel MPI, Cray's PALS, Flux and Slurm. Slurm is last, as it may have started
 /// one of the others.
@@ -21,28 +27,15 @@ const LOCAL_RANK: [&str; 6] = [
     "SLURM_LOCALID",
 ];
 
-/// The libraries that the CUDA plugin asks the loader for by name, each after those that it needs, with the folder
-/// under `nvidia/` that has it. CUDA 13's wheels share the folder `cu13` for most.
-const CUDA_LIBRARIES: [(&str, &str); 12] = [
-    ("cuda_runtime", "cudart"),
-    ("nvjitlink", "nvJitLink"),
-    ("cuda_nvrtc", "nvrtc"),
-    ("cublas", "cublasLt"),
-    ("cublas", "cublas"),
-    ("nccl", "nccl"),
-    ("cuda_cupti", "cupti"),
-    ("cusparse", "cusparse"),
-    ("cusolver", "cusolver"),
-    ("cufft", "cufft"),
-    ("nvshmem", "nvshmem_host"),
-    ("cudnn", "cudnn"),
-];
-
 /// The share of a card that arrays may grow to. XLA would stop at 75%; cuBLAS and the driver need a little.
 const MEMORY_LIMIT: f32 = 0.95;
 
 /// Correctly rounded division and square roots in single precision. XLA reads this flag only from `XLA_FLAGS`, once.
 const CUDA_ROUNDING: &str = "--xla_backend_extra_options=-nvptx-prec-divf32=2,-nvvm-reflect-add=__CUDA_PREC_SQRT=1";
+
+/// The oldest cards that JAX's plugins support: Maxwell with CUDA 12, and Turing with CUDA 13.
+const OLDEST_FOR_CUDA12: Capability = [5, 2];
+const OLDEST_FOR_CUDA13: Capability = [7, 5];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -60,32 +53,74 @@ impl Vendor {
         }
     }
 
-    /// Whether the kernel driver is there. This loads nothing.
-    pub fn has_driver(self) -> bool {
-        let nodes: &[_] = match self {
-            Self::Cuda => &["/dev/nvidiactl", "/dev/dxg"],
-            Self::Rocm => &["/dev/kfd"],
-        };
-        nodes.iter().any(|node| Path::new(node).exists())
+    fn device_node(self) -> &'static str {
+        match self {
+            Self::Cuda => "/dev/nvidiactl",
+            Self::Rocm => "/dev/kfd",
+        }
     }
 
-    /// The sets of wheels that this machine's driver can run, best first.
-    pub fn wheel_sets(self) -> &'static [&'static str] {
+    /// Whether the kernel driver is there. This loads nothing.
+    pub fn has_driver(self) -> bool {
+        // WSL has one node for every maker's cards.
+        Path::new(self.device_node()).exists() || self == Self::Cuda && Path::new("/dev/dxg").exists()
+    }
+
+    /// The first whose driver works and shows a card that a plugin could use. AMD's integrated graphics have the kernel
+    /// driver too, but count only where ROCm is installed.
+    pub fn with_usable_card() -> Option<Self> {
+        Self::ALL.into_iter().filter(|vendor| vendor.has_driver()).find(|vendor| {
+            let is_usable = |driver: Driver| {
+                driver.cards().is_ok() && driver.capability(0).is_none_or(|card| card >= OLDEST_FOR_CUDA12)
+            };
+            Driver::load(*vendor, None).is_ok_and(is_usable)
+        })
+    }
+
+    /// The sets of wheels, best first.
+    fn wheel_sets(self) -> &'static [&'static str] {
         match self {
-            Self::Cuda if nvidia_driver_version().is_some_and(|version| version < 580) => &["cuda12"],
             Self::Cuda => &["cuda13", "cuda12"],
             Self::Rocm => &["rocm7"],
         }
     }
 
-    /// The plugin that `fxla setup` fetched, else one that pip installed.
+    /// Those of `wheel_sets` that the driver and `cards` can run, and why the others are left out.
+    fn sets_for(self, driver: &Driver, cards: &[Capability]) -> (&'static [&'static str], Option<&'static str>) {
+        if cards.iter().any(|card| *card < OLDEST_FOR_CUDA13) {
+            (&["cuda12"], Some("a card older than Turing"))
+        } else if driver.cuda_version().is_some_and(|version| version < 13) {
+            (&["cuda12"], Some("a driver older than 580"))
+        } else {
+            (self.wheel_sets(), None)
+        }
+    }
+
+    /// The sets of wheels that this machine's driver and all its cards can run, best first. This starts the driver.
+    pub fn suitable_sets(self) -> &'static [&'static str] {
+        let Ok(driver) = Driver::load(self, None) else { return self.wheel_sets() };
+        let cards: Vec<_> = (0..driver.cards().unwrap_or(0)).filter_map(|card| driver.capability(card)).collect();
+        self.sets_for(&driver, &cards).0
+    }
+
+    /// Whether there is a plugin, be it one that suits the cards or not. This loads nothing.
+    pub fn is_installed(self) -> bool {
+        self.find(self.wheel_sets()).is_some()
+    }
+
+    /// The plugin that suits this machine, else any.
     pub fn plugin(self) -> Result<PathBuf> {
-        let sets = self.wheel_sets();
+        let any = self.find(self.wheel_sets()).ok_or(Error::NoPlugin(self.name()))?;
+        Ok(self.find(self.suitable_sets()).unwrap_or(any))
+    }
+
+    /// The plugin that `fxla setup` fetched, else one that pip installed.
+    fn find(self, sets: &[&str]) -> Option<PathBuf> {
         let folders = sets.iter().filter_map(|set| setup_folder(set)).chain(site_packages());
         let in_folder = |folder: PathBuf| {
             sets.iter().map(move |set| folder.join(format!("jax_plugins/xla_{set}/xla_{}_plugin.so", self.name())))
         };
-        folders.flat_map(in_folder).find(|path| path.is_file()).ok_or(Error::NoPlugin(self.name()))
+        folders.flat_map(in_folder).find(|path| path.is_file())
     }
 
     /// What a plugin needs that is neither in the wheels beside it nor in the system's usual places.
@@ -93,137 +128,76 @@ impl Vendor {
         NvidiaWheels::beside(plugin).filter(|_| self == Self::Cuda).map_or(Vec::new(), |wheels| wheels.missing())
     }
 
-    /// Loads a plugin of this vendor's, after the libraries from the wheels beside it.
-    fn load(self, path: &Path) -> Result<Plugin> {
-        if let (Self::Cuda, Some(wheels)) = (self, NvidiaWheels::beside(path)) {
-            wheels.preload();
+    /// Starts a client on `wanted` cards, chosen by the MPI launcher's local rank. It takes memory only as it needs it.
+    /// The plugin is the one at `path`, else an installed one that suits those cards.
+    pub(crate) fn open(self, path: Option<&Path>, wanted: usize) -> Result<Client> {
+        let any =
+            path.map(Path::to_owned).or_else(|| self.find(self.wheel_sets())).ok_or(Error::NoPlugin(self.name()))?;
+        let driver = Driver::load(self, Some(&any))?;
+        let visible = driver.cards()?;
+        if wanted > visible {
+            return Err(Error::Other(format!("FXLA_SHARDS is {wanted}, and this process sees {visible} cards")));
         }
-        Plugin::load(path)
-    }
-
-    /// Starts a client on one card, chosen by the MPI launcher's local rank. It takes memory only as it needs it.
-    pub(crate) fn open(self, path: &Path, wanted: usize) -> Result<Client> {
         let rank = LOCAL_RANK.iter().find_map(|name| std::env::var(name).ok()?.parse::<usize>().ok()).unwrap_or(0);
-        let cards = self.cards()?;
-        if wanted > cards {
-            return Err(Error::Other(format!("FXLA_SHARDS is {wanted}, and this process sees {cards} cards")));
-        }
-        let first = rank % (cards / wanted) * wanted;
+        let first = rank % (visible / wanted) * wanted;
         let options = [
             ("preallocate", ClientOption::Bool(false)),
             ("memory_fraction", ClientOption::Float(MEMORY_LIMIT)),
             ("visible_devices", ClientOption::Ints((first as i64..).take(wanted).collect())),
         ];
-        let start = || Client::new(&self.load(path)?, &options);
         if self == Self::Rocm {
-            return start();
+            Rocm::find(Some(&any)).preload();
+            return xla_flags::with_known(&any, &[], &["--xla_tpu_"], || Client::new(&Plugin::load(&any)?, &options));
         }
-        let users_flags = users_flags();
-        let client = with_variable_replaced("XLA_FLAGS", &format!("{CUDA_ROUNDING} {users_flags}"), start)?;
-        // The user's own choice in XLA_FLAGS stands.
-        let chosen = users_flags.contains("xla_gpu_cuda_data_dir");
-        Ok(match NvidiaWheels::beside(path).and_then(|wheels| wheels.toolkit()) {
-            Some(toolkit) if !chosen => {
-                client.always_with(CompileOptions::default().with("xla_gpu_cuda_data_dir", &*toolkit.to_string_lossy()))
-            }
-            _ => client,
-        })
-    }
-
-    /// How many cards the driver shows this process: at least one.
-    fn cards(self) -> Result<usize> {
-        let (library, initialise, count) = match self {
-            Self::Cuda => ("libcuda.so.1", "cuInit", "cuDeviceGetCount"),
-            Self::Rocm => ("libamdhip64.so.7", "hipInit", "hipGetDeviceCount"),
+        let cards: Vec<_> = (first..first + wanted).filter_map(|card| driver.capability(card)).collect();
+        let plugin = match self.sets_for(&driver, &cards) {
+            (sets, Some(reason)) if path.is_none() => self
+                .find(sets)
+                .ok_or_else(|| Error::Other(format!("{reason} needs the CUDA 12 plugin: run `fxla setup cuda12`")))?,
+            _ => any,
         };
-        let unusable = |error: libloading::Error| Error::NoGpu(format!("no {} driver: {error}", self.name()));
-        let mut cards: c_int = 0;
-        // SAFETY: these are the functions' documented types, and the driver is never unloaded.
-        let status = unsafe {
-            let driver = Library::new(library).or_else(|error| match self {
-                Self::Cuda => Err(error),
-                Self::Rocm => Library::new(Path::new("/opt/rocm/lib").join(library)),
-            });
-            let driver = ManuallyDrop::new(driver.map_err(unusable)?);
-            match driver.get::<unsafe extern "C" fn(c_uint) -> c_int>(initialise.as_bytes()).map_err(unusable)?(0) {
-                0 => driver.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(count.as_bytes()).map_err(unusable)?(
-                    &mut cards,
-                ),
-                failure => failure,
-            }
-        };
-        if status != 0 || cards < 1 {
-            return Err(Error::NoGpu(format!("the {} driver shows no card (status {status})", self.name())));
+        open_cuda(&plugin, &cards, &options)
+    }
+}
+
+fn open_cuda(plugin: &Path, cards: &[Capability], options: &[(&str, ClientOption)]) -> Result<Client> {
+    let wheels = NvidiaWheels::beside(plugin);
+    if let Some(wheels) = &wheels {
+        wheels.preload();
+        check_cublas(wheels, cards)?;
+    }
+    static IS_OURS: AtomicBool = AtomicBool::new(false);
+    // SAFETY: with this flag, nothing new is loaded.
+    let is_started = unsafe { Library::open(Some(plugin), libc::RTLD_NOLOAD | RTLD_LAZY) }.is_ok();
+    if !IS_OURS.swap(true, Ordering::Relaxed) && is_started && !xla_flags::users().contains(CUDA_ROUNDING) {
+        warn(format_args!(
+            "JAX has already started the CUDA plugin, so real(4) division and square roots are off by up to 2 ulp \
+             unless XLA_FLAGS has {CUDA_ROUNDING}"
+        ));
+    }
+    let start = || Client::new(&Plugin::load(plugin)?, options);
+    let client = xla_flags::with_known(plugin, &[CUDA_ROUNDING], &["--xla_tpu_"], start)?;
+    // The user's own choice in XLA_FLAGS stands.
+    let is_chosen = xla_flags::users().contains("xla_gpu_cuda_data_dir");
+    Ok(match wheels.and_then(|wheels| wheels.toolkit()) {
+        Some(toolkit) if !is_chosen => {
+            client.always_with(CompileOptions::default().with("xla_gpu_cuda_data_dir", &*toolkit.to_string_lossy()))
         }
-        Ok(cards as usize)
-    }
+        _ => client,
+    })
 }
 
-/// `XLA_FLAGS` holds flags, or names a file of them.
-fn users_flags() -> String {
-    let setting = std::env::var("XLA_FLAGS").unwrap_or_default();
-    std::fs::read_to_string(&setting).unwrap_or(setting)
-}
-
-fn nvidia_driver_version() -> Option<u32> {
-    let text = std::fs::read_to_string("/proc/driver/nvidia/version").ok()?;
-    text.split_whitespace().find_map(|word| word.split_once('.')?.0.parse().ok())
-}
-
-/// The `nvidia/` folder that pip fills beside `jax_plugins/`.
-struct NvidiaWheels {
-    root: PathBuf,
-    /// CUDA's major version.
-    version: String,
-    /// `cu13`, for a plugin whose wheels have that folder.
-    shared: Option<PathBuf>,
-}
-
-impl NvidiaWheels {
-    fn beside(plugin: &Path) -> Option<Self> {
-        let plugin = std::path::absolute(plugin).ok()?;
-        let root = plugin.ancestors().nth(3)?.join("nvidia");
-        let version = plugin.parent()?.file_name()?.to_str()?.strip_prefix("xla_cuda")?;
-        let shared = Some(root.join(format!("cu{version}"))).filter(|folder| folder.is_dir());
-        Some(Self { root, version: version.into(), shared })
+/// On the Blackwell cards that have tensor memory, cuBLAS 12.8 to 13.1 frees it twice, which can corrupt the data of a
+/// kernel that runs at the same time.
+fn check_cublas(wheels: &NvidiaWheels, cards: &[Capability]) -> Result<()> {
+    if cards.iter().any(|[major, _]| (10..12).contains(major))
+        && let Some(version @ [major, minor]) = wheels.cublas_version()
+        && ([12, 8]..[13, 2]).contains(&version)
+    {
+        return Err(Error::Other(format!(
+            "cuBLAS {major}.{minor} can corrupt data on this Blackwell card, which needs 13.2 or later: \
+             run `fxla setup cuda`, with driver 580 or later"
+        )));
     }
-
-    fn folders(&self, own: &str) -> impl Iterator<Item = PathBuf> {
-        self.shared.clone().into_iter().chain([self.root.join(own)])
-    }
-
-    /// Whatever the wheels lack is left to the loader's path, where a system's CUDA may have it.
-    fn preload(&self) {
-        for (folder, name) in CUDA_LIBRARIES {
-            let prefix = format!("lib{name}.so.");
-            let mut files = self.folders(folder).flat_map(|folder| entries(&folder.join("lib")));
-            if let Some(file) =
-                files.find(|file| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix)))
-            {
-                // SAFETY: the plugin would load this library itself, and it is never unloaded.
-                std::mem::forget(unsafe { Library::new(file) });
-            }
-        }
-    }
-
-    fn missing(&self) -> Vec<String> {
-        self.preload();
-        let libraries =
-            [("cudart", &*self.version), ("cublas", &self.version), ("cublasLt", &self.version), ("cudnn", "9")];
-        let mut missing = libraries.map(|(name, version)| format!("lib{name}.so.{version}")).to_vec();
-        // SAFETY: the plugin would load these libraries itself, and they are never unloaded.
-        missing.retain(|name| unsafe { Library::new(name) }.map(std::mem::forget).is_err());
-        let system =
-            ["CUDA_HOME", "CONDA_PREFIX"].into_iter().filter_map(path_variable).chain(["/usr/local/cuda".into()]);
-        let toolkits: Vec<_> = self.folders("cuda_nvcc").chain(system).collect();
-        let files = ["bin/ptxas", "nvvm/libdevice/libdevice.10.bc"].into_iter();
-        missing
-            .extend(files.filter(|file| !toolkits.iter().any(|folder| folder.join(file).is_file())).map(String::from));
-        missing
-    }
-
-    /// The folder with ptxas and libdevice.
-    fn toolkit(&self) -> Option<PathBuf> {
-        self.folders("cuda_nvcc").find(|folder| folder.join("bin/ptxas").is_file())
-    }
+    Ok(())
 }

@@ -14,6 +14,8 @@ mod local;
 mod locate;
 mod pjrt;
 mod routines;
+mod signals;
+mod xla_flags;
 
 pub use ahead::{Ahead, BUNDLE_VARIABLE, RECORD_VARIABLE, bundle_beside};
 pub use bundle::Bundle;
@@ -27,3 +29,4 @@ pub use host::DefaultArithmetic;
 pub use local::{Heap, InPlace, InPlaceExecutable, Prepared, Separate};
 pub use locate::{cpu_plugin, setup_folder};
 pub use pjrt::{Access, Buffer, Client, ClientOption, CompileOptions, Event, Executable, Flag, Plugin};
+pub use signals::{HeldSignals, write_stderr};

@@ -2,7 +2,7 @@
 
 mod address;
 mod link;
-mod signal;
+mod trust;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -96,9 +96,24 @@ fn one_that_does_not_fit_is_passed_over_with_one_line() {
         fs::write(&path, contents).unwrap();
         assert_passed_over(&program, ("FXLA_DEVICE", "cpu"), cause);
     }
-    fs::write(&path, whole).unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
-    assert_passed_over(&program, ("FXLA_DEVICE", "cpu"), "another user could have written it");
+}
+
+#[test]
+fn one_that_others_can_write_is_neither_made_nor_loaded_nor_added_to() {
+    let program = Program::from_text(SOURCE, &[]);
+    let script = r#"umask 002 && exec "$0" bundle -o program.fxla -- sh -c 'stat -c %a "$FXLA_RECORD_DIR"; ./program'"#;
+    let mut shell = program.sandbox.command("sh");
+    shell.args(["-c", script]).arg(fxla_tests::staged("bin/fxla"));
+    assert_eq!(
+        finish(shell.env("OMP_TARGET_OFFLOAD", "mandatory").env("FXLA_DEVICE", "cpu")).success().stdout,
+        "700\n 17\n"
+    );
+    assert!(run(&program, ("FXLA_DEVICE", "cpu")).compiled_lines.is_empty());
+    for mode in [0o664, 0o646] {
+        fs::set_permissions(program.sandbox.path("program.fxla"), fs::Permissions::from_mode(mode)).unwrap();
+        assert_passed_over(&program, ("FXLA_DEVICE", "cpu"), "another user could have written it");
+        bundle(&program, "cpu", "--add -- ./program").failure("another user could have written it");
+    }
 }
 
 #[test]

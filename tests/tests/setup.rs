@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use fxla_tests::{Outcome, Sandbox, checkout, finish, staged};
@@ -51,11 +51,18 @@ fn a_fetched_plugin_serves_an_install_that_has_none() {
     let (name, contents) = cpu_wheel();
     let index = serve_index(name, contents);
     assert!(setup(&sandbox, &index, "cpu").success().stdout.starts_with("cpu is now in"));
-    assert_eq!(sandbox.path("data/fxla/cpu").metadata().unwrap().mode() & 0o077, 0);
+    // Every user can read all of it, and none but the owner write.
+    let wrong_modes = || {
+        let tests = "-perm /022 -o ! -perm -444 -o -type d ! -perm -111";
+        finish(sandbox.command("find").arg("data/fxla/cpu").args(tests.split(' '))).success().stdout
+    };
+    assert_eq!(wrong_modes(), "");
     let report = doctor();
     let found = report.lines().find_map(|line| line.strip_prefix("ok       cpu")?.rsplit(", ").next());
     assert!(found.is_some_and(|path| Path::new(path).starts_with(sandbox.path("data"))), "{report}");
+    fs::set_permissions(sandbox.path("data/fxla/cpu"), fs::Permissions::from_mode(0o700)).unwrap();
     assert!(setup(&sandbox, &index, "cpu").success().stdout.starts_with("cpu is already in"));
+    assert_eq!(wrong_modes(), "");
 }
 
 #[test]

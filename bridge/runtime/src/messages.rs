@@ -1,9 +1,9 @@
 //! What the runtime says. It all goes to stderr: stdout is the program's.
 
 use std::fmt::{self, Display};
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fxla_pjrt::write_stderr;
 use parking_lot::Mutex;
 
 use crate::placement::{Offload, offload};
@@ -25,8 +25,7 @@ impl Display for Place<'_> {
 
 fn say(place: Option<Place>, severity: &str, message: impl Display) {
     let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
-    // One write, so that threads do not mix their lines. A closed stderr is no reason to stop.
-    let _ = std::io::stderr().write_all(format!("fxla: {place}{severity}: {message}\n").as_bytes());
+    write_stderr(&format!("fxla: {place}{severity}: {message}\n"));
 }
 
 pub(crate) fn warn(place: Option<Place>, message: impl Display) {
@@ -53,13 +52,17 @@ pub(crate) fn is_stopping() -> bool {
 
 /// Says once for each cause that the host does the work instead, unless the user has forbidden that.
 pub(crate) fn fall_back(place: Option<Place>, cause: &str) {
+    fall_back_to("running natively", place, cause);
+}
+
+pub(crate) fn fall_back_to(instead: &str, place: Option<Place>, cause: &str) {
     static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
     if offload() == Offload::Mandatory {
         stop(place, cause);
     }
     let mut said = SAID.lock();
     if !said.iter().any(|earlier| earlier == cause) {
-        warn(place, format_args!("{cause}; running natively"));
+        warn(place, format_args!("{cause}; {instead}"));
         said.push(cause.to_owned());
     }
 }

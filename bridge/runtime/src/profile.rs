@@ -7,6 +7,7 @@ use std::io::{BufWriter, Write};
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use fxla_pjrt::{HeldSignals, write_stderr};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -116,6 +117,7 @@ pub(crate) fn time<T>(place: Place, activity: Activity, run: impl FnOnce() -> T)
         let (name, at) = (format!("{title} {place}"), (start - *origin).as_secs_f64() * 1e6);
         let (pid, tid) = (std::process::id(), process::thread_id());
         let event = json!({"ph": "X", "name": name, "cat": title, "ts": at, "dur": seconds * 1e6, "pid": pid, "tid": tid, "args": details});
+        let _held = HeldSignals::new();
         // A failure shows again when the trace is closed.
         let _ = write!(trace, ",\n{event}");
     }
@@ -124,8 +126,9 @@ pub(crate) fn time<T>(place: Place, activity: Activity, run: impl FnOnce() -> T)
 
 extern "C" fn finish() {
     let Some(mut profile) = PROFILE.as_ref().filter(|_| !process::is_forked()).map(Mutex::lock) else { return };
+    let _held = HeldSignals::new();
     match profile.trace.take() {
-        None => drop(std::io::stderr().write_all(profile.table().as_bytes())),
+        None => write_stderr(&profile.table()),
         Some(mut trace) => {
             if let Err(error) = trace.write_all(b"]\n").and_then(|()| trace.flush()) {
                 warn(None, format_args!("the trace is incomplete: {error}"));

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::{sys, text};
+use crate::error::loaders_words;
 use crate::host::{DefaultArithmetic, with_variable};
 use crate::{Error, Result};
 
@@ -80,7 +81,7 @@ impl Plugin {
         let table = unsafe {
             // XLA reads its log level as it loads. Failures reach us as errors, so only a fatal one needs its log.
             let library = with_variable("TF_CPP_MIN_LOG_LEVEL", "3", || libloading::Library::new(&path));
-            let library = std::mem::ManuallyDrop::new(library.map_err(|error| failure(error.to_string()))?);
+            let library = std::mem::ManuallyDrop::new(library.map_err(|error| failure(loaders_words(&error)))?);
             let get = library.get::<unsafe extern "C" fn() -> *const sys::PJRT_Api>(b"GetPjrtApi\0");
             get.map_err(|_| failure("it does not export GetPjrtApi".into()))?()
         };

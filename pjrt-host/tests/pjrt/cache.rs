@@ -68,8 +68,23 @@ fn a_damaged_misplaced_or_exposed_entry_is_replaced() {
         fs::write(entry, bad).unwrap();
         assert_eq!([fetch(&cache, DOUBLE), fetch(&cache, DOUBLE)], [Origin::Compiled, Origin::Disk]);
     }
-    fs::set_permissions(entry, Permissions::from_mode(0o666)).unwrap();
-    assert_eq!([fetch(&cache, DOUBLE), fetch(&cache, DOUBLE)], [Origin::Compiled, Origin::Disk]);
+    for mode in [0o620, 0o602] {
+        fs::set_permissions(entry, Permissions::from_mode(mode)).unwrap();
+        assert_eq!([fetch(&cache, DOUBLE), fetch(&cache, DOUBLE)], [Origin::Compiled, Origin::Disk]);
+    }
+}
+
+#[test]
+fn nothing_is_loaded_or_removed_through_a_link() {
+    let (folder, cache) = new_cache();
+    fetch(&cache, DOUBLE);
+    let shard = files(folder.path())[0].parent().unwrap().to_owned();
+    let elsewhere = folder.path().join("elsewhere");
+    fs::rename(&shard, &elsewhere).unwrap();
+    std::os::unix::fs::symlink(&elsewhere, shard).unwrap();
+    assert_eq!(fetch(&cache, DOUBLE), Origin::Compiled);
+    cache.clear().unwrap();
+    assert_eq!(files(&elsewhere).len(), 1);
 }
 
 #[test]

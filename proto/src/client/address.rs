@@ -1,13 +1,15 @@
 //! Where a daemon is, and how to reach it without giving the token away.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Uri};
 
+use super::trust::Trust;
 use crate::wire::device_client::DeviceClient;
 use crate::wire::{Counts, FRAME_BYTES, Nothing, WINDOW_BYTES};
 
@@ -65,14 +67,9 @@ impl Address {
         };
         if url.scheme_str().is_some_and(|scheme| scheme.eq_ignore_ascii_case("grpcs")) {
             let tls = ClientTlsConfig::new().domain_name(host.trim_matches(['[', ']']));
-            let tls = match &self.ca_file {
-                Some(path) => {
-                    let pem = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-                    tls.ca_certificate(Certificate::from_pem(pem))
-                }
-                None => tls.with_native_roots(),
-            };
-            return Ok(tuned(Endpoint::new(format!("https://{host}:{port}"))?).tls_config(tls)?.connect().await?);
+            let trust = Arc::new(Trust::new(self.ca_file.as_deref())?);
+            let endpoint = tuned(Endpoint::new(format!("https://{host}:{port}"))?);
+            return Ok(endpoint.tls_config_with_verifier(tls, trust)?.connect().await?);
         }
         // The connection goes to an address that was checked, not to the name again.
         let places = tokio::net::lookup_host(format!("{host}:{port}")).await?.collect_vec();

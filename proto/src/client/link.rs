@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use fxla_pjrt::Error;
+use fxla_pjrt::{Error, HeldSignals};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use super::address::{Address, runtime};
-use super::signal::HeldSigpipe;
 use crate::wire::reply::Outcome;
 use crate::wire::request::Action;
 use crate::wire::{Done, Reply, Request};
@@ -37,7 +36,7 @@ struct Streams {
 
 impl Link {
     pub fn open(address: &Address) -> Result<Self, Error> {
-        let (_held, (requests, queue)) = (HeldSigpipe::new(), mpsc::channel(QUEUED));
+        let (_held, (requests, queue)) = (HeldSignals::new(), mpsc::channel(QUEUED));
         let open = || {
             let call = address.call(ReceiverStream::new(queue), async |mut client, queue| client.session(queue).await);
             let runtime = runtime()?;
@@ -47,7 +46,7 @@ impl Link {
     }
 
     fn drive<T>(&mut self, work: impl AsyncFnOnce(&mut Streams) -> Result<T>) -> Result<T, Error> {
-        let _held = HeldSigpipe::new();
+        let _held = HeldSignals::new();
         let (streams, runtime) = self.session.as_mut().map_err(|error| error.clone())?;
         runtime.block_on(work(streams)).map_err(|error| {
             let error = self.address.failure(&error);

@@ -38,6 +38,10 @@ pub(super) async fn describe_device() -> Result<String> {
     let output = command().stdin(Stdio::null()).output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "cannot open the device: {}", complaint.trim().trim_start_matches("fxla: "));
+    complaint
+        .lines()
+        .filter_map(|line| line.strip_prefix("fxla: warning: "))
+        .for_each(|cause| tracing::warn!("{cause}"));
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 

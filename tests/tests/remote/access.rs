@@ -64,3 +64,41 @@ fn tls_works_with_a_certificate_that_the_client_trusts() {
     finish(daemon.client("sum").env("FXLA_DEVICE", &url).env("FXLA_CA_FILE", "stranger.pem")).failure("certificate");
     finish(&mut daemon.client("sum")).failure(&daemon.url());
 }
+
+/// A daemon with the certificate and key that `make` leaves in `node.pem` and `node.key`, and a run that trusts one.
+fn run_with_certificate(make: impl Fn(&Sandbox), trusted: &str) -> fxla_tests::Outcome {
+    let sandbox = Sandbox::default();
+    make(&sandbox);
+    let daemon = Daemon::start_in(sandbox, &["--tls-cert", "node.pem", "--tls-key", "node.key"], &[]);
+    finish(daemon.client("sum").env("FXLA_DEVICE", daemon.url().replace("grpc", "grpcs")).env("FXLA_CA_FILE", trusted))
+}
+
+#[test]
+fn a_certificate_from_plain_openssl_serves_the_hosts_that_it_lists() {
+    let openssl = |extension: &'static str| {
+        move |sandbox: &Sandbox| {
+            for name in ["node", "stranger"] {
+                let words = format!("req -x509 -nodes -subj /CN=node -keyout {name}.key -out {name}.pem {extension}");
+                finish(sandbox.command("openssl").args(words.split_whitespace())).success();
+            }
+        }
+    };
+    for extension in ["", "-addext subjectAltName=IP:127.0.0.1"] {
+        assert_eq!(run_with_certificate(openssl(extension), "node.pem").success().stdout, SUM);
+    }
+    run_with_certificate(openssl(""), "stranger.pem").failure("UnknownIssuer");
+    run_with_certificate(openssl("-addext subjectAltName=DNS:other.invalid"), "node.pem").failure("not valid for");
+}
+
+#[test]
+fn a_trusted_certificate_still_expires() {
+    let expired = |sandbox: &Sandbox| {
+        let mut parameters = rcgen::CertificateParams::default();
+        parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        parameters.not_after = rcgen::date_time_ymd(2000, 1, 1);
+        let key = rcgen::KeyPair::generate().unwrap();
+        sandbox.write("node.pem", parameters.self_signed(&key).unwrap().pem());
+        sandbox.write("node.key", key.serialize_pem());
+    };
+    run_with_certificate(expired, "node.pem").failure("expired");
+}

@@ -1,7 +1,8 @@
 //! `fxla bundle`.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -50,12 +51,21 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
         None => bail!("name the bundle with -o, as the program's path plus .fxla"),
     };
     // A slip after -o must not cost the user a program or its input.
-    let earlier = || output.exists().then(|| read(&output).context("remove it, or name another")).transpose();
+    // What is kept becomes this user's word, so it must be a bundle that the program would have loaded.
+    let read_earlier = || match add {
+        true => Bundle::read_trusted(&output, Some(program).filter(|program| program.exists()))
+            .with_context(|| format!("cannot add to {}", output.display())),
+        false => read(&output).context("remove it, or name another"),
+    };
+    let earlier = || output.exists().then(read_earlier).transpose();
     earlier()?;
 
     // Beside the output, where the ranks on other nodes can write too.
     let folder = &std::path::absolute(&output)?.with_file_name("");
-    let records = tempfile::TempDir::with_prefix_in("fxla-trial-", folder)
+    let records = tempfile::Builder::new()
+        .prefix("fxla-trial-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(folder)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut trial = Command::new(program);
     trial.args(&command[1..]).env(RECORD_VARIABLE, records.path()).env(BUNDLE_VARIABLE, "");

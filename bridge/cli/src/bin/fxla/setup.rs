@@ -1,9 +1,9 @@
 //! `fxla setup`: unpacks pinned wheels from a Python package index, without Python.
 
 use std::env;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
@@ -29,9 +29,9 @@ pub struct Arguments {
 enum Plugin {
     /// XLA for the CPU, which an install already has
     Cpu,
-    /// XLA for NVIDIA GPUs, with the CUDA libraries that suit this machine's driver (CUDA 13 if it has none)
+    /// XLA for NVIDIA GPUs, with the CUDA libraries that suit this machine's driver and cards (CUDA 13 if it has none)
     Cuda,
-    /// The same for drivers older than 580
+    /// The same for drivers older than 580, and cards older than Turing
     Cuda12,
     /// XLA for AMD GPUs; it needs ROCm 7 on the machine
     Rocm,
@@ -45,9 +45,9 @@ struct Wheel {
 pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
     let set = match plugin {
         Plugin::Cpu => "cpu",
-        Plugin::Cuda => Vendor::Cuda.wheel_sets()[0],
+        Plugin::Cuda => Vendor::Cuda.suitable_sets()[0],
         Plugin::Cuda12 => "cuda12",
-        Plugin::Rocm => Vendor::Rocm.wheel_sets()[0],
+        Plugin::Rocm => Vendor::Rocm.suitable_sets()[0],
     };
     let prefix = format!("{set} {} ", env::consts::ARCH);
     let pinned = PINNED.lines().filter_map(|line| line.strip_prefix(&prefix)?.split_once(' '));
@@ -57,16 +57,17 @@ pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
 
     let folder = setup_folder(set).context("there is no home folder: set XDG_DATA_HOME")?;
     if fs::read_to_string(folder.join(RECEIPT)).is_ok_and(|found| found == receipt) {
+        publish(&folder).with_context(|| format!("cannot set the permissions in {}", folder.display()))?;
         println!("{set} is already in {}", folder.display());
         return Ok(());
     }
     // Programs see the old folder or the whole new one. The next attempt removes what an interrupted one left.
     let unfinished = folder.with_extension("part");
     let cannot_write = || format!("cannot write {}", unfinished.display());
-    fs::create_dir_all(&unfinished).with_context(cannot_write)?;
+    DirBuilder::new().recursive(true).mode(0o755).create(&unfinished).with_context(cannot_write)?;
     let lock = File::create(folder.with_extension("lock")).with_context(cannot_write)?;
     lock.try_lock().context("another `fxla setup` is running")?;
-    // Private, since wheels may mark their files writable by everyone.
+    // Private until it is whole, since wheels may mark their files writable by everyone.
     fs::remove_dir_all(&unfinished)
         .and_then(|()| DirBuilder::new().mode(0o700).create(&unfinished))
         .with_context(cannot_write)?;
@@ -75,12 +76,28 @@ pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
         wheel.unpack_into(&unfinished).with_context(|| format!("cannot fetch {}", wheel.file))?;
     }
     fs::write(unfinished.join(RECEIPT), receipt)?;
+    publish(&unfinished).with_context(cannot_write)?;
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
     fs::rename(&unfinished, &folder)?;
     println!("{set} is now in {}; `fxla doctor` tries it", folder.display());
     Ok(())
+}
+
+/// Lets every user read `path` and all in it, and only its owner write: a daemon may run as another user.
+fn publish(path: &Path) -> std::io::Result<()> {
+    let about = path.symlink_metadata()?;
+    if about.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| publish(&entry?.path()))?;
+    }
+    let found = about.permissions().mode() & 0o777;
+    let wanted = if found & 0o100 != 0 { 0o755 } else { 0o644 };
+    if about.is_symlink() || found == wanted {
+        Ok(())
+    } else {
+        fs::set_permissions(path, Permissions::from_mode(wanted))
+    }
 }
 
 impl Wheel {
