@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use fxla_ir::launch::Stage;
-use fxla_pjrt::{Ahead, Cache, Choice, Device, Error, Handle, InPlace, Separate, shards_from_env};
+use fxla_pjrt::{Ahead, Cache, Choice, Device, Error, Handle, InPlace, Separate, Vendor, shards_from_env};
 use fxla_remote::{Address, Remote};
 
-use crate::messages::warn;
+use crate::messages::{Place, fall_back_to, warn};
 use crate::process;
 use crate::team::OpenMp;
 
@@ -75,9 +75,34 @@ pub(crate) fn is_remote() -> bool {
     matches!(*SEPARATE, Some(Choice::Remote(_)))
 }
 
-/// Loads XLA. False if `auto` found a GPU that then did not work, which is no error.
+/// Loads XLA. False if `auto` found a GPU's driver and plugin, and the GPU does not work or is not this job's.
 pub(crate) fn has_device() -> bool {
-    !process::is_forked() && (!matches!(*CHOICE, Ok(Choice::Auto)) || DEVICE.is_ok())
+    if process::is_forked() {
+        return false;
+    }
+    match matches!(*CHOICE, Ok(Choice::Auto)).then(|| &*DEVICE) {
+        None | Some(Ok(_)) => true,
+        Some(Err(Error::NoGpu(_))) if has_cpu() => false,
+        Some(Err(fault)) => {
+            do_without_gpu(None, fault);
+            false
+        }
+    }
+}
+
+/// Call when a target region with enough work goes to the CPU: `auto` may have passed over a card for want of a plugin.
+pub(crate) fn report_idle_gpu(place: Place) {
+    static IDLE: LazyLock<Option<Vendor>> = LazyLock::new(Vendor::with_usable_card);
+    if matches!(*CHOICE, Ok(Choice::Auto))
+        && !is_separate()
+        && let Some(vendor) = *IDLE
+    {
+        do_without_gpu(Some(place), &Error::NoPlugin(vendor.name()));
+    }
+}
+
+fn do_without_gpu(place: Option<Place>, cause: &Error) {
+    fall_back_to("using the CPU", place, &format!("the GPU cannot be used: {cause} (FXLA_DEVICE=cpu does without it)"));
 }
 
 /// False if the machine is set up for a GPU alone. This does not load XLA.

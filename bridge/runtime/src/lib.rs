@@ -6,6 +6,7 @@ mod allocation;
 mod data;
 mod descriptor;
 mod engine;
+mod executables;
 mod league;
 mod loader;
 mod memory;

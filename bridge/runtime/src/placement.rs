@@ -1,4 +1,4 @@
-//! Whether a segment runs on XLA. That depends on sizes and on the calls so far, never on the clock or the cache.
+//! Whether a segment runs on XLA. That depends on sizes and on the thread's calls so far, never on the clock or the cache.
 //! Work is counted in vectorised operations on one element, of which a core does about thirty each nanosecond in cache.
 
 use std::sync::LazyLock;
@@ -41,6 +41,11 @@ pub(crate) fn offload() -> Offload {
         }
     });
     *OFFLOAD
+}
+
+/// Whether one call that would gain this much is worth an executable, whatever came before it.
+pub(crate) fn pays_alone(gain: f64) -> bool {
+    gain >= WORK_PER_EXECUTABLE
 }
 
 /// The work that a segment has done natively for want of an executable.

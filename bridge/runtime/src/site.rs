@@ -7,35 +7,34 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fxla_ir::launch::{Launch, Stage, Template};
 use fxla_ir::{Kernel, SiteFlags, View};
 use fxla_pjrt::{DefaultArithmetic, Handle, Origin};
-use parking_lot::Mutex;
 
 use crate::data::{Mapping, Region};
 use crate::descriptor::Variable;
 use crate::engine::{self, Failure};
+use crate::executables::{Executables, Order};
 use crate::memory::Memory;
 use crate::messages::{Place, fall_back, stop, stop_with};
-use crate::placement::{Credit, MIN_WORK, Offload, Traffic, offload};
+use crate::placement::{MIN_WORK, Offload, Traffic, offload};
 use crate::procedures::{Code, Provider};
 use crate::profile::{self, Activity, Ran};
 use crate::recall::Recall;
 use crate::team::OpenMp;
-use crate::variants::Variants;
 use crate::{process, transfer};
 
 pub(crate) struct Site {
     template: Template,
     flags: SiteFlags,
     pub providers: Vec<Provider>,
-    on_device: History,
-    on_cpu: History,
+    on_device: Backend,
+    on_cpu: Backend,
     work: Recall<f64>,
     /// The last call's stage, if it had only one.
     only_stage: Recall<Arc<Stage>>,
 }
 
-#[derive(Default)]
-struct History {
-    executables: Mutex<(Variants, Credit)>,
+/// The segment's state on one device.
+struct Backend {
+    executables: Executables,
     has_failed: AtomicBool,
 }
 
@@ -61,7 +60,12 @@ impl Site {
         let (file, line) = (kernel.file.clone(), kernel.statements.first().map_or(0, |statement| statement.line));
         let prepare = |(kernel, providers)| {
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
-            let (on_device, on_cpu, work, only_stage) = Default::default();
+            let backend = |on_cpu| Backend {
+                executables: Executables::new(&template.kernel().graph, on_cpu),
+                has_failed: AtomicBool::new(false),
+            };
+            let [on_device, on_cpu] = [false, true].map(backend);
+            let (work, only_stage) = Default::default();
             Ok(Self { template, flags, providers, on_device, on_cpu, work, only_stage })
         };
         code.link(kernel)
@@ -164,7 +168,11 @@ impl Site {
         }
         if work.is_some_and(|work| work < MIN_WORK) {
             profile::note(place, "was too small to offload");
-        } else if is_free && self.flags.contains(SiteFlags::IS_BETTER_NATIVE) {
+            return Ran::Native;
+        } else if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
+            engine::report_idle_gpu(place);
+        }
+        if is_free && self.flags.contains(SiteFlags::IS_BETTER_NATIVE) {
             profile::note(place, "ran as OpenMP's own loop, which is faster on the CPU");
         } else if engine::has_cpu() && attempt(None, work).run(&views) {
             return Ran::Cpu;
@@ -174,13 +182,13 @@ impl Site {
 }
 
 impl Attempt<'_> {
-    fn history(&self) -> &History {
+    fn backend(&self) -> &Backend {
         if self.mappings.is_some() { &self.site.on_device } else { &self.site.on_cpu }
     }
 
     /// Whether the call has run. If not, nothing was stored.
     fn run(mut self, views: &[Option<View>]) -> bool {
-        if self.history().has_failed.load(Ordering::Relaxed) {
+        if self.backend().has_failed.load(Ordering::Relaxed) {
             profile::note(self.site.place(self.line), "avoided a device on which it had failed");
             return false;
         }
@@ -189,7 +197,7 @@ impl Attempt<'_> {
             if !is_clean || self.has_stored {
                 stop(Some(place), format_args!("{cause}; the region's results are incomplete"));
             }
-            self.history().has_failed.store(true, Ordering::Relaxed);
+            self.backend().has_failed.store(true, Ordering::Relaxed);
             fall_back(Some(place), &cause);
             false
         })
@@ -263,22 +271,22 @@ impl Attempt<'_> {
 
     /// `None` if the calls so far have not earned a compile.
     fn executable(&self, stage: &Stage) -> Result<Option<Handle>, Failure> {
-        let (place, on_cpu) = (self.site.place(stage.line), self.mappings.is_none());
-        let (variants, credit) = &mut *self.history().executables.lock();
-        if let Some(executable) = variants.find(stage) {
-            return Ok(Some(executable));
-        } else if self.gain.is_some_and(|gain| !credit.affords_compile(gain, on_cpu)) {
-            profile::note(place, "had not yet done enough work to pay for a compile");
-            return Ok(None);
+        let executable = self.backend().executables.choose(stage, self.gain, |order| self.compile(stage, order))?;
+        if executable.is_none() {
+            profile::note(self.site.place(stage.line), "had not yet done enough work to pay for a compile");
         }
-        let (pattern, reason) = variants.pattern_for(&stage.form, &stage.numbers, on_cpu);
+        Ok(executable)
+    }
+
+    fn compile(&self, stage: &Stage, Order { pattern, threads, reason }: Order) -> Result<Handle, Failure> {
+        let place = self.site.place(stage.line);
         let compile = || {
-            let kernel = self.site.template.specialise(&stage.form, &pattern);
-            let compiled = match on_cpu {
-                true => engine::cpu()?
-                    .compile(kernel, OpenMp::usual())
+            let kernel = self.site.template.specialise(&stage.form, pattern);
+            let compiled = match self.mappings {
+                None => engine::cpu()?
+                    .compile(kernel, threads)
                     .map(|(executable, origin)| (Arc::new(executable) as Handle, origin)),
-                false => engine::device()?.compile(kernel),
+                Some(_) => engine::device()?.compile(kernel),
             };
             compiled.map_err(Failure::before_storing)
         };
@@ -292,7 +300,6 @@ impl Attempt<'_> {
         if origin == Origin::Disk {
             profile::note(place, "found its executable in the disk cache");
         }
-        variants.insert(stage.form.clone(), pattern, executable.clone());
-        Ok(Some(executable))
+        Ok(executable)
     }
 }

@@ -26,6 +26,11 @@ impl OpenMp {
         omp_get_num_threads() > 1
     }
 
+    /// Whether any parallel region around the calling thread has several threads.
+    pub fn is_in_team() -> bool {
+        omp_get_active_level() > 0
+    }
+
     /// How many threads a kernel on the CPU would get.
     pub fn threads() -> usize {
         Self.size()

@@ -1,4 +1,7 @@
-//! A segment's executables, and how general the next one should be.
+//! The executables that a thread has chosen for a segment, and how general the next one should be.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
 
 use fxla_ir::launch::{Form, Numbers, Pattern, Stage};
 use fxla_pjrt::Handle;
@@ -6,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 /// Shapes that get an executable of their own before one is made to serve them all.
 const EXACT_SHAPES: usize = 2;
-/// Past this many, the least recently used is dropped. The disk cache still has it.
-const MAX_EXECUTABLES: usize = 256;
+/// Past this many, the least recently used is forgotten.
+pub(crate) const MAX_VARIANTS: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Variants {
@@ -15,19 +18,19 @@ pub(crate) struct Variants {
     calls: u64,
 }
 
-struct Variant {
-    pattern: Pattern,
-    executable: Handle,
+pub(crate) struct Variant {
+    pub pattern: Pattern,
+    pub executable: Weak<dyn Any + Send + Sync>,
     last_call: u64,
 }
 
 impl Variants {
-    pub fn find(&mut self, stage: &Stage) -> Option<Handle> {
+    pub fn find(&mut self, stage: &Stage) -> Option<&mut Variant> {
         let variant =
             self.by_form.get_mut(&stage.form)?.iter_mut().find(|variant| variant.pattern.accepts(&stage.numbers))?;
         self.calls += 1;
         variant.last_call = self.calls;
-        Some(variant.executable.clone())
+        Some(variant)
     }
 
     /// An offset that has changed becomes an operand. So do sizes that keep changing, if the device allows it.
@@ -57,11 +60,12 @@ impl Variants {
         )
     }
 
-    pub fn insert(&mut self, form: Form, pattern: Pattern, executable: Handle) {
+    pub fn insert(&mut self, form: Form, pattern: Pattern, executable: &Handle) {
+        let executable = Arc::downgrade(executable);
         self.calls += 1;
         self.by_form.entry(form).or_default().push(Variant { pattern, executable, last_call: self.calls });
         let last_calls = || self.by_form.values().flatten().map(|variant| variant.last_call);
-        if let Some(oldest) = last_calls().min().filter(|_| last_calls().count() > MAX_EXECUTABLES) {
+        if let Some(oldest) = last_calls().min().filter(|_| last_calls().count() > MAX_VARIANTS) {
             self.by_form.retain(|_, variants| {
                 variants.retain(|variant| variant.last_call != oldest);
                 !variants.is_empty()

@@ -123,7 +123,10 @@ impl Mappers {
                 [first, last, map.splice(&[], "%one = arith.constant 1 : i64").result()]
             });
             steps.last_mut()?.bounds = bounds.collect();
-            let other = self.0.iter().find(|other| map.string("mapper_id") == Some(other.symbol) && other.symbol != mapper.symbol);
+            let other = self
+                .0
+                .iter()
+                .find(|other| map.string("mapper_id") == Some(other.symbol) && other.symbol != mapper.symbol);
             let path = Path { variable: mapper.variable, name: unmangle(&mapper.ty).to_owned().leak(), steps };
             Some(Named { path, flags, mapper: other.map(|other| other.symbol) })
         };

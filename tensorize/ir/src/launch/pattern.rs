@@ -60,6 +60,19 @@ impl Pattern {
         Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
     }
 
+    /// A wide pattern that depends on `numbers` alone. Small numbers, such as a stencil's reach, stay compiled in.
+    pub fn general(numbers: &Numbers, sizes_may_vary: bool) -> Self {
+        const SMALL: u64 = 8;
+        let mut first = FxHashMap::default();
+        let known = |(position, (&value, &role)): (u32, (&i64, &Role))| match role {
+            Role::Data => Known::Operand(position),
+            Role::Size if !sizes_may_vary => Known::Constant(value),
+            _ if value.unsigned_abs() <= SMALL => Known::Constant(value),
+            _ => Known::Operand(*first.entry(value).or_insert(position)),
+        };
+        Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
+    }
+
     pub fn accepts(&self, numbers: &Numbers) -> bool {
         (0..self.0.len()).all(|position| self.holds(position, numbers))
     }
