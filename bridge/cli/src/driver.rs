@@ -31,6 +31,13 @@ const MOST_NESTED_FILES: u32 = 16;
 const STOPS_EARLY: &[&str] = &["-c", "-S", "-E", "-fsyntax-only", "--compile", "--assemble", "--preprocess"];
 /// With these, the linker takes no shared library.
 const LINKS_STATICALLY: &[&str] = &["-static", "--static", "-static-pie", "-r"];
+/// Meson adds these flags of clang's to its checks of the compiler, and flang refuses them.
+const ONLY_FOR_CLANG: &[&str] = &[
+    "-Werror=implicit-function-declaration",
+    "-Werror=unknown-warning-option",
+    "-Werror=unused-command-line-argument",
+    "-Werror=ignored-optimization-argument",
+];
 /// The argument after one of these is not an input.
 const TAKES_A_VALUE: &[&str] = &[
     "-o",
@@ -80,6 +87,7 @@ impl Driver {
     /// What `fxla-flang ARGUMENTS` runs.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut arguments: Vec<OsString> = arguments.iter().map(|argument| argument.as_ref().to_owned()).collect();
+        arguments.retain(|argument| !ONLY_FOR_CLANG.iter().any(|flag| argument == flag));
         let expanded = expand_response_files(&arguments, MOST_NESTED_FILES);
         let Request { has_input, links_dynamically, has_openmp } = Request::read(&expanded);
         let mut command = Command::new(FLANG);
