@@ -139,14 +139,16 @@ fn another_linker_can_ask_for_the_flags() {
 }
 
 #[test]
-fn only_files_with_regions_get_openmp_6() {
+fn only_files_with_device_directives_get_a_later_openmp() {
     let sandbox = sandbox();
     let version = "print '(i0)', _OPENMP\n";
     sandbox.write("with.F90", REGION.replace("  print", &format!("{version}  print")));
     sandbox.write("without.F90", format!("! workdistribute\nprint *, '!$omp workdistribute'\n{version}end\n"));
     assert!(compile_quietly(&sandbox, "-fopenmp -E with.F90").contains("202411"));
     assert!(!compile_quietly(&sandbox, "-fopenmp -E without.F90").contains("202411"));
-    compile(&sandbox, "-fopenmp -fopenmp-version=52 -c with.F90").failure("WORKDISTRIBUTE");
+    sandbox.write("loop.F90", format!("!$omp target\n{version}!$omp end target\nend\n"));
+    assert!(compile_quietly(&sandbox, "-fopenmp -E loop.F90").contains("202111"));
+    assert!(compile(&sandbox, "-fopenmp -fopenmp-version=45 -E with.F90").success().stdout.contains("201511"));
 }
 
 #[test]

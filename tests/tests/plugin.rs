@@ -123,9 +123,8 @@ fn kernels_follow_fp_contract() {
 }
 
 #[test]
-fn a_character_that_is_private_on_only_some_targets_is_refused() {
-    let sandbox = Sandbox::default();
-    let region = |clause| format!("!$omp target {clause}\nword = 'new'\n!$omp end target\n");
-    sandbox.write("words.f90", format!("character(3) :: word\n{}{}end\n", region("private(word)"), region("")));
-    finish(sandbox.fxla_flang().args(["-fopenmp", "words.f90"])).failure("name it in a map clause");
+fn a_character_may_be_private_on_only_some_targets() {
+    let region = |clause, word| format!("!$omp target {clause}\nword = '{word}'\n!$omp end target\nprint *, word\n");
+    let source = format!("character(3) :: word = 'old'\n{}{}end\n", region("private(word)", "own"), region("", "new"));
+    assert_eq!(Program::from_text(&source, &[]).run(&[]).stdout, " old\n new\n");
 }

@@ -14,6 +14,7 @@
 #include "flang/Optimizer/Support/Utils.h"
 #include "flang/Parser/parse-tree-visitor.h"
 #include "flang/Parser/parsing.h"
+#include "flang/Semantics/openmp-dsa.h"
 #include "flang/Semantics/tools.h"
 
 extern "C" bool fxla_offload_concurrent_loops(void *module);
@@ -97,7 +98,8 @@ inline void keepOptional(semantics::Scope &scope) {
   using semantics::Attr;
   if (scope.kind() == semantics::Scope::Kind::OtherConstruct)
     for (auto &[name, symbol] : scope)
-      if (symbol->test(semantics::Symbol::Flag::OmpShared) && symbol->GetUltimate().attrs().test(Attr::OPTIONAL))
+      if (semantics::GetSymbolDSA(*symbol).test(semantics::Symbol::Flag::OmpShared) &&
+          symbol->GetUltimate().attrs().test(Attr::OPTIONAL))
         symbol->attrs().set(Attr::OPTIONAL);
   for (semantics::Scope &inner : scope.children())
     keepOptional(inner);
@@ -153,6 +155,24 @@ inline void markOutputs(const semantics::Scope &scope, mlir::SymbolTable &functi
       markOutputs(inner, functions);
 }
 
+// Marks the globals that a module declares `target`, whichever file defines them.
+inline void markDeclared(const semantics::Scope &scope, mlir::SymbolTable &globals) {
+  auto mark = [&](const auto &entry) {
+    const auto &[name, symbol] = entry;
+    bool isStorage = symbol->template has<semantics::ObjectEntityDetails>() ||
+                     symbol->template has<semantics::CommonBlockDetails>();
+    if (std::string type = declaredMark + name.ToString(); isStorage && scope.find(type) != scope.end())
+      if (mlir::Operation *global = globals.lookup(Fortran::lower::mangle::mangleName(*symbol)))
+        global->setAttr("fxla.declared", mlir::UnitAttr::get(global->getContext()));
+  };
+  if (scope.IsModule()) {
+    llvm::for_each(scope, mark);
+    llvm::for_each(scope.commonBlocks(), mark);
+  }
+  for (const semantics::Scope &inner : scope.children())
+    markDeclared(inner, globals);
+}
+
 // flang heeds `requires` only in a file's first program unit, and only beside a target construct.
 inline bool requiresUnifiedMemory(const semantics::Scope &scope) {
   auto says = [](const auto &details) {
@@ -182,8 +202,9 @@ inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &i
   bridge.lower(*instance.getParsing().parseTree(), semantics);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = bridge.getModuleAndRelease();
-  mlir::SymbolTable functions(*module);
-  markOutputs(semantics.globalScope(), functions);
+  mlir::SymbolTable symbols(*module);
+  markOutputs(semantics.globalScope(), symbols);
+  markDeclared(semantics.globalScope(), symbols);
   if (requiresUnifiedMemory(semantics.globalScope()))
     llvm::cast<mlir::omp::OffloadModuleInterface>(module->getOperation())
         .setRequires(mlir::omp::ClauseRequires::unified_shared_memory);

@@ -45,16 +45,46 @@ Expr variable(const Name &name) {
   return expression(std::move(designator));
 }
 
-ExecutionPartConstruct note(const std::string &words, Expr item, CharBlock at) {
+Name newName(std::string text) {
   // Names refer to their text until the compile ends.
   static std::deque<std::string> texts;
-  const std::string &text = texts.emplace_back("fxla." + words);
+  return Name{CharBlock(texts.emplace_back(std::move(text)))};
+}
+
+ExecutionPartConstruct note(const std::string &words, Expr item, CharBlock at) {
   std::list<Association> associations;
-  associations.emplace_back(Name{CharBlock(text)}, Selector(std::move(item)));
+  associations.emplace_back(newName("fxla." + words), Selector(std::move(item)));
   Statement<AssociateStmt> begin(std::nullopt, AssociateStmt(std::optional<Name>(), std::move(associations)));
   Statement<EndAssociateStmt> end(std::nullopt, EndAssociateStmt(std::optional<Name>()));
   begin.source = end.source = at;
   return executable(AssociateConstruct(std::move(begin), Block(), std::move(end)));
+}
+
+DeclarationConstruct emptyType(const std::string &name, CharBlock at) {
+  Statement<DerivedTypeStmt> begin(std::nullopt,
+                                   DerivedTypeStmt(std::list<TypeAttrSpec>(), newName(name), std::list<Name>()));
+  Statement<EndTypeStmt> end(std::nullopt, EndTypeStmt(std::optional<Name>()));
+  begin.source = end.source = at;
+  DerivedTypeDef type(std::move(begin), std::list<Statement<TypeParamDefStmt>>(),
+                      std::list<Statement<PrivateOrSequence>>(), std::list<Statement<ComponentDefStmt>>(),
+                      std::optional<TypeBoundProcedurePart>(), std::move(end));
+  return DeclarationConstruct(SpecificationConstruct(common::Indirection(std::move(type))));
+}
+
+// Collects the variables and common blocks that `declare target` directives name.
+void addDeclared(const OpenMPDeclareTargetConstruct *declared, std::set<std::string> &names) {
+  auto add = [&](const OmpObject *object) {
+    if (const Name *name = object ? Unwrap<Name>(*object) : nullptr)
+      names.insert(name->ToString());
+  };
+  if (!declared)
+    return;
+  for (const OmpArgument &argument : declared->v.Arguments().v)
+    add(Unwrap<OmpObject>(argument));
+  for (const OmpClause &clause : declared->v.Clauses().v)
+    if (const OmpObjectList *list = omp::GetOmpObjectList(clause))
+      for (const OmpObject &object : list->v)
+        add(&object);
 }
 
 template <typename Part> Part directive(Directive id, Clauses clauses, CharBlock at) {
@@ -414,7 +444,19 @@ struct Visitor {
   template <typename Node> bool Pre(Node &) { return true; }
   template <typename Node> void Post(Node &) {}
   bool Pre(Expr &) { return false; }
-  bool Pre(ActionStmt &) { return false; }
+  void Post(CycleStmt &cycle) { cycles += !cycle.v; }
+
+  void Post(Module &module) {
+    auto &part = std::get<SpecificationPart>(module.t);
+    auto &declarations = std::get<std::list<DeclarationConstruct>>(part.t);
+    std::set<std::string> names;
+    for (const auto &construct : std::get<std::list<OpenMPDeclarativeConstruct>>(part.t))
+      addDeclared(Unwrap<OpenMPDeclareTargetConstruct>(construct), names);
+    for (const auto &construct : declarations)
+      addDeclared(Unwrap<OpenMPDeclareTargetConstruct>(construct), names);
+    for (const std::string &name : names)
+      declarations.push_back(emptyType(declaredMark + name, std::get<Statement<ModuleStmt>>(module.t).source));
+  }
 
   bool Pre(SpecificationPart &) {
     declaredHere.clear();
@@ -458,10 +500,28 @@ struct Visitor {
       name.v = Directive::OMPD_parallel_loop;
       name.source = CharBlock(name.source.begin() - std::strlen("par"), name.source.end());
     }
+    cyclesBefore.push_back(cycles);
     return enter(construct.BeginDir());
   }
   void Post(OmpBlockConstruct &) { enclosing.pop_back(); }
-  void Post(OpenMPLoopConstruct &) { enclosing.pop_back(); }
+
+  void Post(OpenMPLoopConstruct &construct) {
+    enclosing.pop_back();
+    bool hasCycle = cycles != cyclesBefore.pop_back_val();
+    auto &[begin, body, end] = construct.t;
+    if (!hasCycle || begin.DirId() != Directive::OMPD_do_simd)
+      return;
+    // flang refuses `cycle` in `do simd`, and takes it in `do`.
+    std::get<OmpDirectiveName>(begin.t).v = Directive::OMPD_do;
+    if (end)
+      std::get<OmpDirectiveName>(end->t).v = Directive::OMPD_do;
+    if (auto &list = std::get<std::optional<OmpClauseList>>(begin.t))
+      list->v.remove_if([](const OmpClause &clause) {
+        return llvm::is_contained({Clause::OMPC_if, Clause::OMPC_safelen, Clause::OMPC_simdlen, Clause::OMPC_aligned,
+                                                Clause::OMPC_nontemporal},
+                                               clause.Id());
+      });
+  }
 
   void Post(Block &block) {
     for (auto next = block.begin(); next != block.end();) {
@@ -477,6 +537,9 @@ struct Visitor {
 
 private:
   std::set<std::string> declaredHere;
+  // How many `cycle` statements with no name have been met, in all and before each enclosing loop construct.
+  unsigned cycles = 0;
+  llvm::SmallVector<unsigned> cyclesBefore;
 
   bool enter(const OmpDirectiveSpecification &begin) {
     // A `loop` construct binds through these.

@@ -30,6 +30,10 @@ struct Target {
   std::set<Fortran::parser::OmpVariableCategory::Value> copied;
 };
 
+// Module files do not say which variables are `declare target`. So the module gets an empty type for each, which has
+// the variable's name after this.
+inline const std::string declaredMark = "fxla$";
+
 struct Respelt {
   // The statements of each `workdistribute` region.
   std::vector<const Fortran::parser::Block *> regions;

@@ -41,6 +41,9 @@ pub fn rewrite(
     }
     mend::cshift::expand_all(module);
     mend::targets::mark_all(module);
+    if !uses_flangs_offloading(module) {
+        mapping::globals::find_device_copies(module);
+    }
     if module.is_valid() { Ok(()) } else { Err("a bug in fxla: the rewritten program is invalid".into()) }
 }
 

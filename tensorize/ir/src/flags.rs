@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const MAPPER = 1 << 14;
         /// With `FIRSTPRIVATE`: a `declare target` scalar is mapped instead, and any other is given a null address.
         const SHARED_IF_DECLARED = 1 << 15;
+        /// A `declare target` variable whose device copy native code finds through `fxla_device_offset`.
+        const IS_FOUND_BY_OFFSET = 1 << 16;
     }
 }
 

@@ -97,7 +97,7 @@ fn a_variable_may_be_mapped_in_parts_or_not_at_all() {
     for variables in [&[DISCRETE][..], &[DISCRETE, DEFAULT]] {
         assert_eq!(program.run(variables).stdout, "done\n");
     }
-    finish(program.command(&[DISCRETE, DEFAULT]).arg("whole")).failure("a(1:2) and a(7:8) were mapped apart");
+    finish(program.command(&[DISCRETE, DEFAULT]).arg("whole")).failure("parts of a were mapped apart");
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_missing_plugin_costs_one_warning_unless_offload_is_mandatory() {
 #[test]
 fn breaking_the_mapping_rules_stops_the_program() {
     for (directive, cause) in [
-        ("enter data map(to: a(3:8))", "program.f90:3: error: a(3:8) reaches beyond"),
+        ("enter data map(to: a(3:8))", "program.f90:3: error: a reaches beyond"),
         ("enter data map(present, to: a(7:8))", "program.f90:3: error: a(7:8) is not present"),
         ("update from(present: a(7:8))", "program.f90:3: error: a(7:8) is not present"),
     ] {

@@ -122,6 +122,10 @@ pub fn read(module: Op) -> Vec<Directive> {
         };
         // The note's own name is not in the source, so only its expression has a place.
         let placed = note.store().expect("a directive's note is over a literal");
+        // The parts of a combined directive start at different letters of it.
+        let is_same_line =
+            |earlier: &&Directive| Place { column: earlier.place.column, ..placed.place() } == earlier.place;
+        directives.last().filter(is_same_line).into_iter().for_each(|earlier| placed.take_location(earlier.construct));
         let mut directive = Directive {
             words: name.to_vec(),
             clauses: std::mem::take(&mut clauses),

@@ -1,6 +1,6 @@
-//! Tells the runtime of a file's `declare target` variables, and of what it `requires`, when the program starts.
+//! A file's `declare target` variables, and what it `requires`. A constructor tells the runtime of both.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use melior::ir::operation::OperationLike;
 
@@ -9,6 +9,9 @@ use super::items::{Flags, Item};
 use crate::mlir::Op;
 use crate::region::unmangle;
 use crate::runtime::Runtime;
+
+/// The attribute of a global that its module declares `target`.
+const MARK: &str = "fxla.declared";
 
 const CONSTRUCTOR: &str = r#"
     llvm.func internal @fxla.start() {
@@ -20,6 +23,56 @@ const CONSTRUCTOR: &str = r#"
 
 fn is_declared(global: Op) -> bool {
     global.attribute("omp.declare_target").is_some() && !global.has_flag("omp.declare_target", "host")
+}
+
+/// Whether every file that can name a global knows it to be `declare target`. The front end marks a module's.
+fn is_found_by_offset(global: Op) -> bool {
+    let is_modules = global.string("sym_name").is_some_and(|symbol| symbol.starts_with("_QM") && !symbol.contains('F'));
+    let is_variable = global.is("fir.global") && global.attribute("constant").is_none();
+    is_variable && (global.attribute(MARK).is_some() || is_declared(global) && !is_modules)
+}
+
+/// Makes each procedure that names a `declare target` variable use the device's copy while it runs for a target region.
+/// The copy is found by an offset from the host's, so that flang still knows which variable an address lies in.
+pub fn find_device_copies(module: Op) {
+    let members = module.body().operations();
+    let globals = members.iter().copied().filter(|op| is_found_by_offset(*op));
+    let symbols: HashSet<&str> = globals.filter_map(|global| global.string("sym_name")).collect();
+    members.iter().for_each(|op| op.remove_attribute(MARK));
+    let is_procedure =
+        |op: &&Op| op.is("func.func") && !matches!(op.string("sym_name"), Some("fxla.declare" | "_QQmain"));
+    let procedures = members.iter().filter(is_procedure).filter(|_| !symbols.is_empty());
+    let names_declared = |op: &Op| op.string("symbol").is_some_and(|symbol| symbols.contains(symbol));
+    let uses: Vec<Op> =
+        procedures.flat_map(|function| function.find_all("fir.address_of")).filter(names_declared).collect();
+    let Some(first) = uses.first() else { return };
+    let declarations = "fir.global @fxla_pinned_globals target : i32
+                        func.func private @fxla_device_offset(i64) -> i64 attributes {fir.runtime}";
+    members[0].splice_symbols(declarations, *first);
+
+    for address in uses.into_iter().map(Op::result) {
+        let users: Vec<Op> = address.users().collect();
+        let ty = address.ty();
+        let text = format!(
+            "%counter = fir.address_of(@fxla_pinned_globals) : !fir.ref<i32>
+             %count = fir.load %counter : !fir.ref<i32>
+             %none = arith.constant 0 : i32
+             %may_be_on_device = arith.cmpi ne, %count, %none : i32
+             %offset = fir.if %may_be_on_device -> i64 {{
+               %word = fir.convert %address : ({ty}) -> i64
+               %found = fir.call @fxla_device_offset(%word) : (i64) -> i64
+               fir.result %found : i64
+             }} else {{
+               %zero = arith.constant 0 : i64
+               fir.result %zero : i64
+             }}
+             %bytes = fir.convert %address : ({ty}) -> !fir.ref<!fir.array<?xi8>>
+             %start = fir.coordinate_of %bytes, %offset : (!fir.ref<!fir.array<?xi8>>, i64) -> !fir.ref<i8>
+             %copy = fir.convert %start : (!fir.ref<i8>) -> {ty}"
+        );
+        let copy = address.owner().next().splice(&[("address", address)], &text).result();
+        users.into_iter().for_each(|user| user.replace_operand(address, copy));
+    }
 }
 
 fn defined(module: Op) -> impl Iterator<Item = Op> {
@@ -61,7 +114,8 @@ pub fn declare(globals: &[Op], runtime: &mut Runtime) {
     for global in globals {
         let [symbol, ty] = ["symref", "type"].map(|name| global.attribute(name).expect("a global has it"));
         let address = end.splice(&[], &format!("%address = fir.address_of({symbol}) : !fir.ref<{ty}>")).result();
-        let flags = if global.has_flag("omp.declare_target", "link") { Flags::LINK } else { Flags::TO };
+        let mut flags = if global.has_flag("omp.declare_target", "link") { Flags::LINK } else { Flags::TO };
+        flags.set(Flags::IS_FOUND_BY_OFFSET, is_found_by_offset(*global));
         directive.items.0.push(Item::whole(address, unmangle(global.string("sym_name").unwrap_or_default()), flags));
     }
     directive.begin(Kind::Declare, &[], runtime, end);

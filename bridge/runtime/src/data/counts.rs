@@ -144,11 +144,10 @@ fn holder(table: &Table, entry: &Entry, section: &Footprint, kind: Kind) -> Resu
         )));
     } else if matches!(kind, Kind::Target { .. })
         && entry.unit.is_some()
-        && let Some((_, _, second)) = holders.find(|(_, held, _)| !common_parts(section, held).is_empty())
+        && holders.any(|(_, held, _)| !common_parts(section, held).is_empty())
     {
         return Err(Failure::before_storing(format_args!(
-            "{other} and {} were mapped apart, so a region must name the part of {name} that it uses",
-            second.mapping.name
+            "parts of {other} were mapped apart, so a region must name the part of {name} that it uses"
         )));
     }
     Ok(key)

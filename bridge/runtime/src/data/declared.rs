@@ -11,6 +11,8 @@ use crate::engine;
 use crate::messages::stop;
 
 static VARIABLES: RwLock<Spans<()>> = RwLock::new(Spans::new());
+/// Those that native code can reach only at the host's address, as in object files of the first format.
+static SWAPPED: RwLock<Spans<()>> = RwLock::new(Spans::new());
 static IS_UNIFIED: AtomicBool = AtomicBool::new(false);
 
 /// Records a `declare target` variable.
@@ -20,6 +22,19 @@ pub(super) fn add(variable: Footprint) {
 
 pub(super) fn contains(address: i64) -> bool {
     VARIABLES.read().meeting(&Footprint::new(address, 1, [])).next().is_some()
+}
+
+pub(super) fn add_swapped(address: i64) {
+    SWAPPED.write().insert(Footprint::new(address, 1, []), ());
+}
+
+/// Whether native code needs the device's values of this memory to stand in the host's place.
+pub(super) fn is_swapped(host: &Footprint) -> bool {
+    SWAPPED.read().meeting(host).next().is_some()
+}
+
+pub(super) fn has_swapped() -> bool {
+    !SWAPPED.read().is_empty()
 }
 
 /// Whether a map clause gives the device a copy of its own.

@@ -77,6 +77,8 @@ pub(super) fn begin(
 ) -> Option<Construct> {
     if kind == Kind::Declare {
         let entries = entries();
+        let swapped = entries.iter().filter(|entry| !entry.is(Flags::IS_FOUND_BY_OFFSET));
+        swapped.for_each(|entry| declared::add_swapped(entry.variable));
         let plain = entries.iter().filter(|entry| entry.descriptor.is_none());
         plain.filter_map(|entry| entry.section.clone()).for_each(declared::add);
         if api::is_offloading() {
@@ -162,11 +164,12 @@ impl Data {
                 descriptors.extend(value);
                 continue;
             }
-            let is_global = mapping.as_ref().is_some_and(|mapping| mapping.is_global());
-            needs_turn |= is_global && is_region;
+            let is_swapped =
+                mapping.as_ref().is_some_and(|mapping| mapping.is_global() && declared::is_swapped(&mapping.host));
+            needs_turn |= is_swapped && is_region;
             // All the code of one region must find a global in the same place.
             let distance =
-                if is_global && uses_globals { 0 } else { distance(&mut table, entry, &mut mapping, kind, place)? };
+                if is_swapped && uses_globals { 0 } else { distance(&mut table, entry, &mut mapping, kind, place)? };
             addresses.push(match entry.moved_descriptor(distance).filter(|_| distance != 0) {
                 None => entry.variable + distance,
                 Some(bytes) => {

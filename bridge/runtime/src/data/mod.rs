@@ -14,6 +14,7 @@ mod entry;
 mod host_loops;
 mod icv;
 mod mapping;
+mod offsets;
 mod raw;
 mod region;
 mod sections;

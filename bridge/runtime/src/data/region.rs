@@ -8,7 +8,8 @@ use fxla_ir::{Footprint, View};
 use fxla_pjrt::DefaultArithmetic;
 use rustc_hash::FxHashMap;
 
-use super::{Mapping, table};
+use super::offsets::Offsets;
+use super::{Mapping, declared, table};
 use crate::engine::Failure;
 use crate::messages::{Place, stop};
 
@@ -24,6 +25,8 @@ pub(crate) struct Region {
     pinned: Option<FxHashMap<i64, (Arc<Mapping>, bool)>>,
     /// Whether it names a `declare target` variable, or calls a procedure that might.
     uses_globals: bool,
+    /// Held while its native code may look for those variables.
+    offsets: Option<Offsets>,
 }
 
 pub(super) struct Argument {
@@ -40,7 +43,7 @@ impl Region {
         on_host: Vec<Footprint>,
         uses_globals: bool,
     ) -> Option<Self> {
-        CURRENT.replace(Some(Self { place, arguments, on_host, pinned: None, uses_globals }))
+        CURRENT.replace(Some(Self { place, arguments, on_host, pinned: None, uses_globals, offsets: None }))
     }
 
     pub(super) fn leave(outer: Option<Self>) -> Result<(), Failure> {
@@ -60,7 +63,11 @@ impl Region {
             region.pinned = Some(FxHashMap::default());
             let globals = if region.uses_globals { table().globals.clone() } else { Vec::new() };
             let arguments: Vec<_> = region.arguments.iter().map(|argument| argument.mapping.clone()).collect();
-            globals.into_iter().for_each(|global| region.add_pin(global, true));
+            for global in globals {
+                let swap = declared::is_swapped(&global.host);
+                region.add_pin(global, swap);
+            }
+            region.offsets = region.uses_globals.then(Offsets::publish);
             arguments.into_iter().for_each(|mapping| region.add_pin(mapping, false));
         });
     }

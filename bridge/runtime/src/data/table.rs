@@ -32,12 +32,11 @@ pub(super) const FOREVER: u64 = u64::MAX;
 
 pub(super) type Turn = ReentrantMutexGuard<'static, ()>;
 
-/// Native code finds the device's `declare target` variables at the host's addresses. So a region that may use one
+/// Where the device's `declare target` variables are swapped to the host's addresses, a region that may use one
 /// has a turn to itself, and other directives wait for its end. Take it before the table.
 pub(super) fn turn() -> Option<Turn> {
     static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
-    let has_globals = !is_empty() && !table().globals.is_empty();
-    has_globals.then(|| TURN.lock())
+    super::declared::has_swapped().then(|| TURN.lock())
 }
 
 /// Take it before any mapping's own lock.
