@@ -14,6 +14,7 @@ macro_rules! matches_serial {
 
 matches_serial!(components 0.0, contained 0.0, dimensions 0.0, extrema 0.0, functions 1e-5, powers 0.0, variables 0.0);
 matches_serial!(constructors 0.0, constructor_bounds 0.0, locations 0.0, model 0.0, norms 1e-14, rearranging 0.0);
+matches_serial!(wrapping_subscripts 0.0);
 
 #[test]
 fn sizes_that_come_late_are_right_under_every_placement() {
@@ -21,6 +22,12 @@ fn sizes_that_come_late_are_right_under_every_placement() {
     let expected = program.assert_matches_serial(&[], 0.0).stdout;
     assert_eq!(program.run(&[("FXLA_DEVICE", "cpu-discrete")]).stdout, expected);
     assert_eq!(program.run(&[("OMP_TARGET_OFFLOAD", "default"), ("FXLA_PROFILE", "1")]).stdout, expected);
+}
+
+#[test]
+fn constants_keep_their_sign_when_xla_folds_them() {
+    let program = Program::from_file(&checkout("fixtures/lift/stored_constants.f90"), &[]);
+    program.assert_matches_serial(&[("FXLA_DEVICE", "cpu-discrete")], 0.0);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::expression::{Emitter, Term};
 use super::writer::{Tensor, Writer, integers};
 use super::{TILED_LENGTH, TILED_MARGIN};
 use crate::analysis::Polynomial;
-use crate::{Binary, Scalar, Value, Var};
+use crate::{Binary, Op, Scalar, Type, Value, Var};
 
 /// A regular address, as a walk forwards through memory.
 struct Walk {
@@ -51,7 +51,21 @@ impl Emitter<'_> {
 
     /// In a tiled module a position is cut to bits that it never exceeds, which lets LLVM drop XLA's clamp.
     pub(super) fn position(&mut self, flat: &Tensor, position: Value) -> Term {
-        let bits = if flat.shape[0] == TILED_LENGTH { TILED_LENGTH / 2 - 1 } else { -1 };
+        let wraps = |part: Value| {
+            matches!(
+                self.graph.op(part),
+                Op::Binary(Binary::Rem | Binary::And, ..) | Op::Convert(Type::I8 | Type::I16, _)
+            )
+        };
+        let bits = match flat.shape[0] {
+            // XLA's LLVM checks that the cut position does not wrap, and takes that to hold for `i % 8` inside it too. It
+            // then loads consecutive elements. A mask with a gap is opaque to that analysis.
+            TILED_LENGTH if self.graph.reachable([position]).into_iter().any(wraps) => {
+                TILED_LENGTH / 2 - 1 - TILED_LENGTH / 8
+            }
+            TILED_LENGTH => TILED_LENGTH / 2 - 1,
+            _ => -1,
+        };
         let position = self.graph.with(position, Binary::And, bits);
         self.term(position)
     }

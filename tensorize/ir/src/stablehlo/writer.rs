@@ -121,7 +121,9 @@ impl Writer {
     }
 
     pub fn compare(&mut self, direction: &str, a: &Tensor, b: &Tensor) -> Tensor {
-        let direction = format!("{{comparison_direction = #stablehlo<comparison_direction {direction}>}}");
+        // Without a type, XLA's folder compares two constant integers as unsigned.
+        let kind = if a.ty.is_integer() { ", compare_type = #stablehlo<comparison_type SIGNED>" } else { "" };
+        let direction = format!("{{comparison_direction = #stablehlo<comparison_direction {direction}>{kind}}}");
         self.op("compare", &[a, b], &direction, Type::Bool, &a.shape)
     }
 
