@@ -12,8 +12,12 @@ const PLACEMENTS: [&str; 3] = ["disabled", "default", "mandatory"];
 /// Runs a program with three threads on each device, under each of `placements`.
 fn assert_prints(program: &Program, expected: &str, placements: &[&str]) {
     for (device, placement) in iproduct!(DEVICES, placements) {
-        let variables =
-            [("FXLA_DEVICE", device), ("OMP_TARGET_OFFLOAD", placement), ("OMP_NUM_THREADS", "3"), ("KMP_BLOCKTIME", "0")];
+        let variables = [
+            ("FXLA_DEVICE", device),
+            ("OMP_TARGET_OFFLOAD", placement),
+            ("OMP_NUM_THREADS", "3"),
+            ("KMP_BLOCKTIME", "0"),
+        ];
         eprintln!("on {device}, {placement}");
         assert_same_output(&program.run(&variables).stdout, expected, 1e-13);
     }
@@ -47,6 +51,19 @@ fn the_conformance_programs_print_the_serial_answer() {
 fn every_kind_of_variable_reaches_a_region() {
     let program = Program::from_file(&checkout("fixtures/directives/variables.f90"), &["-O1"]);
     assert_prints(&program, &program.serial_output(), &PLACEMENTS);
+}
+
+#[test]
+fn rarer_forms_give_the_serial_answer() {
+    let program = Program::from_file(&checkout("fixtures/directives/corners.f90"), &["-O1"]);
+    assert_prints(&program, &program.serial_output(), &PLACEMENTS);
+}
+
+#[test]
+fn a_region_leaves_the_hosts_number_of_threads_alone() {
+    let source = "use omp_lib\n!$omp target\ncall omp_set_num_threads(7)\n!$omp end target\n\
+                  print *, omp_get_max_threads()\nend\n";
+    assert_prints(&Program::from_text(source, &[]), "3", &PLACEMENTS[1..]);
 }
 
 #[test]
@@ -100,7 +117,10 @@ fn a_reduction_into_an_unmapped_scalar_gets_a_warning() {
         )
     };
     let warning = compile(&source(""), &[]).success().stderr;
-    assert!(warning.contains("warning: the value assigned to 's' is lost") && warning.contains("map(tofrom: s)"), "{warning}");
+    assert!(
+        warning.contains("warning: the value assigned to 's' is lost") && warning.contains("map(tofrom: s)"),
+        "{warning}"
+    );
     assert_eq!(compile(&source("map(s)"), &[]).success().stderr, "");
 }
 

@@ -17,7 +17,7 @@
 #include "flang/Semantics/openmp-dsa.h"
 #include "flang/Semantics/tools.h"
 
-extern "C" bool fxla_offload_concurrent_loops(void *module);
+extern "C" bool fxla_mend_lowering(void *module, bool offloadsConcurrentLoops);
 
 namespace fxla {
 
@@ -115,7 +115,8 @@ class Analysis : public frontend::FrontendAction {
       return false;
     if (HiddenParallelLoops hidden(instance.getParsing().cooked().AsCharBlock()); !runParse(/*emitMessages=*/false))
       return false;
-    Respelt respelt = respellDirectives(*instance.getParsing().parseTree());
+    Respelt respelt =
+        respellDirectives(*instance.getParsing().parseTree(), instance.getInvocation().getLangOpts().OpenMPVersion);
     if (!runSemanticChecks())
       return false;
     for (const Target &target : respelt.targets)
@@ -184,6 +185,14 @@ inline bool requiresUnifiedMemory(const semantics::Scope &scope) {
          llvm::any_of(scope.children(), requiresUnifiedMemory);
 }
 
+// A handler of MLIR's diagnostics that leaves the printing to the next one.
+inline auto noteErrorsIn(bool &flag) {
+  return [&flag](mlir::Diagnostic &diagnostic) {
+    flag |= diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error;
+    return mlir::failure();
+  };
+}
+
 // The HLFIR for the tree that `Analysis` left. Null after an error, which MLIR has printed.
 inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &instance, mlir::MLIRContext &context) {
   frontend::CompilerInvocation &flags = instance.getInvocation();
@@ -199,24 +208,27 @@ inline mlir::OwningOpRef<mlir::ModuleOp> lowerTree(frontend::CompilerInstance &i
   setOpenMPVersionAttribute(bridge.getModule(), flags.getLangOpts().OpenMPVersion);
   if (flags.getLangOpts().FastRealMod)
     bridge.getModule()->setAttr("fir.fast_real_mod", mlir::BoolAttr::get(&context, true));
+  // flang goes on after some errors, and drops what it could not lower.
+  bool hasPrintedError = false;
+  mlir::ScopedDiagnosticHandler watcher(&context, noteErrorsIn(hasPrintedError));
   bridge.lower(*instance.getParsing().parseTree(), semantics);
 
   mlir::OwningOpRef<mlir::ModuleOp> module = bridge.getModuleAndRelease();
-  mlir::SymbolTable symbols(*module);
-  markOutputs(semantics.globalScope(), symbols);
-  markDeclared(semantics.globalScope(), symbols);
   if (requiresUnifiedMemory(semantics.globalScope()))
     llvm::cast<mlir::omp::OffloadModuleInterface>(module->getOperation())
         .setRequires(mlir::omp::ClauseRequires::unified_shared_memory);
   using Mapping = frontend::CodeGenOptions::DoConcurrentMappingKind;
   Mapping concurrent = flags.getCodeGenOpts().getDoConcurrentMapping();
-  if (concurrent == Mapping::DCMK_Device && !fxla_offload_concurrent_loops(module->getOperation()))
+  if (!fxla_mend_lowering(module->getOperation(), concurrent == Mapping::DCMK_Device))
     return nullptr;
+  mlir::SymbolTable symbols(*module);
+  markOutputs(semantics.globalScope(), symbols);
+  markDeclared(semantics.globalScope(), symbols);
   mlir::PassManager passes((*module)->getName(), mlir::OpPassManager::Nesting::Implicit);
   if (concurrent != Mapping::DCMK_None)
     passes.addPass(flangomp::createDoConcurrentConversionPass(/*mapToDevice=*/false));
   passes.addPass(std::make_unique<Fortran::lower::VerifierPass>());
-  return mlir::succeeded(passes.run(*module)) ? std::move(module) : nullptr;
+  return !hasPrintedError && mlir::succeeded(passes.run(*module)) ? std::move(module) : nullptr;
 }
 
 } // namespace fxla

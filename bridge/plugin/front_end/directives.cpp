@@ -39,16 +39,50 @@ Expr expression(Designator designator) {
   return expr;
 }
 
-Expr variable(const Name &name) {
-  Designator designator{DataRef(Name(name))};
-  designator.source = name.source;
-  return expression(std::move(designator));
+// flang reads the function's name from the source of a `%loc`, which must lie in a scope. Parsing is over, so the `$omp`
+// of the directive at `place` can hold that text.
+CharBlock spellPercentLoc(CharBlock place) {
+  constexpr llvm::StringLiteral text = "%loc";
+  char *sentinel = const_cast<char *>(place.begin());
+  while (*sentinel != '$' && *sentinel != text.front())
+    --sentinel;
+  llvm::copy(text, sentinel);
+  return CharBlock(sentinel, text.size());
 }
 
 Name newName(std::string text) {
   // Names refer to their text until the compile ends.
   static std::deque<std::string> texts;
   return Name{CharBlock(texts.emplace_back(std::move(text)))};
+}
+
+Designator designator(const Name &name) {
+  Designator whole{DataRef(Name(name))};
+  whole.source = name.source;
+  return whole;
+}
+
+// `name(:0, :0)`, which no expression refuses for its assumed size.
+Designator emptySection(const Name &name, size_t rank) {
+  std::list<SectionSubscript> subscripts;
+  while (subscripts.size() < rank) {
+    Expr zero(LiteralConstant(IntLiteralConstant(newName("0").source, std::optional<KindParam>())));
+    zero.source = name.source;
+    std::optional<Subscript> last(Subscript(IntExpr(common::Indirection<Expr>(std::move(zero)))));
+    subscripts.emplace_back(SubscriptTriplet(std::optional<Subscript>(), std::move(last), std::optional<Subscript>()));
+  }
+  Designator section{DataRef(common::Indirection<ArrayElement>(ArrayElement(DataRef(Name(name)), std::move(subscripts))))};
+  section.source = name.source;
+  return section;
+}
+
+// An `associate` construct refuses some variables, such as one of assumed rank or type. `%loc` refuses only a named
+// constant.
+Expr address(Designator designator, CharBlock percentLoc) {
+  Variable variable{common::Indirection<Designator>(std::move(designator))};
+  Expr address{Expr::PercentLoc(common::Indirection<Variable>(std::move(variable)))};
+  address.source = percentLoc;
+  return address;
 }
 
 ExecutionPartConstruct note(const std::string &words, Expr item, CharBlock at) {
@@ -137,14 +171,22 @@ template <typename Modifiers> std::string modifierWords(const std::optional<Modi
   return words;
 }
 
-// The members of each common block that the enclosing procedures declare.
-using CommonBlocks = std::map<std::string, std::vector<Name>>;
+// What a procedure and its hosts declare, as far as it matters before names are resolved.
+struct Declarations {
+  std::map<std::string, std::vector<Name>> commonBlocks;
+  // The common blocks that the procedure itself has named so far.
+  std::set<std::string> ownBlocks;
+  // Likewise its variables.
+  std::set<std::string> ownVariables;
+  std::set<std::string> dummies;
+  std::map<std::string, size_t> assumedSizeRanks;
+};
 
 // Takes one directive apart, and builds the statements that replace it.
 class Respelling {
 public:
-  Respelling(OmpDirectiveSpecification &begin, Directive enclosing, const CommonBlocks &commons, Respelt &results)
-      : id(begin.DirId()), enclosing(enclosing), commons(commons), results(results),
+  Respelling(OmpDirectiveSpecification &begin, Directive enclosing, const Declarations &declared, Respelt &results)
+      : id(begin.DirId()), enclosing(enclosing), declared(declared), results(results),
         source(begin.DirName().source.begin(), begin.source.end()), notePlace(nextPlace()) {}
 
   // Whether fxla takes over this directive. flang is left to refuse one that is malformed.
@@ -173,12 +215,12 @@ public:
       return waitForDependences();
     if (isData())
       return data(std::move(body));
-    return has(Directive::OMPD_target) ? target(std::move(body)) : work(std::move(body));
+    return has(Directive::OMPD_target) ? target(std::move(body)) : threads(std::move(body));
   }
 
 private:
   Directive id, enclosing;
-  const CommonBlocks &commons;
+  const Declarations &declared;
   Respelt &results;
   Clauses clauses;
   // What is left of the directive's text.
@@ -222,23 +264,30 @@ private:
     return std::exchange(notes, Block());
   }
 
-  // With `keeps`, the clause stays whole, and sections in it get no note.
-  void noteItems(const std::string &words, const OmpClause &clause, bool keeps) {
+  // A clause that stays on its construct is left whole, and the sections in it get no note.
+  void noteItems(const std::string &words, const OmpClause &clause, bool staysOnConstruct) {
     auto add = [&](const Name &name) {
       named.insert(name.ToString());
-      addNote(words, variable(name));
+      bool isMotion = llvm::is_contained({Clause::OMPC_map, Clause::OMPC_to, Clause::OMPC_from}, clause.Id());
+      if (isMotion && !declared.dummies.count(name.ToString()))
+        return addNote(words, expression(designator(name)));
+      auto rank = declared.assumedSizeRanks.find(name.ToString());
+      CharBlock percentLoc = spellPercentLoc(notePlace);
+      Expr item = address(rank == declared.assumedSizeRanks.end() ? designator(name) : emptySection(name, rank->second),
+                          percentLoc);
+      notes.push_back(note(words, std::move(item), CharBlock(percentLoc.begin(), notePlace.end())));
     };
     for (OmpObject &object : const_cast<OmpObjectList *>(omp::GetOmpObjectList(clause))->v) {
       if (auto *designator = std::get_if<Designator>(&object.u)) {
         auto *reference = std::get_if<DataRef>(&designator->u);
         if (auto *name = reference ? std::get_if<Name>(&reference->u) : nullptr) {
           add(*name);
-        } else if (!keeps) {
+        } else if (!staysOnConstruct) {
           named.insert(GetFirstName(*designator).ToString());
           addNote(words, expression(std::move(*designator)));
         }
-      } else if (auto *block = std::get_if<Name>(&object.u); block && commons.count(block->ToString())) {
-        llvm::for_each(commons.at(block->ToString()), add);
+      } else if (auto *block = std::get_if<Name>(&object.u); block && declared.commonBlocks.count(block->ToString())) {
+        llvm::for_each(declared.commonBlocks.at(block->ToString()), add);
       } else {
         addNote("undeclared_common_block");
       }
@@ -257,7 +306,7 @@ private:
         words += modifierWords(std::get<0>(to->v.t));
       else if (auto *from = std::get_if<OmpClause::From>(&clause.u))
         words += modifierWords(std::get<0>(from->v.t));
-      noteItems(words, clause, /*keeps=*/false);
+      noteItems(words, clause, /*staysOnConstruct=*/false);
     }
     for (OmpClause &clause : take({Clause::OMPC_device})) {
       auto &[modifiers, number] = std::get<OmpClause::Device>(clause.u).v.t;
@@ -318,15 +367,15 @@ private:
       auto &[behaviour, categories] = std::get<OmpClause::Defaultmap>(clause.u).v.t;
       addNote("defaultmap." + word(OmpDefaultmapClause::EnumToString(behaviour)) + modifierWords(categories));
       if (behaviour == OmpDefaultmapClause::ImplicitBehavior::Firstprivate)
-        found.copied.insert(categories ? std::get<0>(categories->front().u).v : Category::All);
+        found.firstprivateCategories.insert(categories ? std::get<0>(categories->front().u).v : Category::All);
     }
     take({Clause::OMPC_allocate, Clause::OMPC_uses_allocators});
     bool isAlone = id == Directive::OMPD_target;
     for (const OmpClause &clause : clauses) {
       if (llvm::is_contained({Clause::OMPC_private, Clause::OMPC_firstprivate}, clause.Id()))
-        noteItems("private", clause, /*keeps=*/true);
+        noteItems("private", clause, /*staysOnConstruct=*/true);
       else if (llvm::is_contained({Clause::OMPC_reduction, Clause::OMPC_lastprivate, Clause::OMPC_linear}, clause.Id()))
-        noteItems("result", clause, /*keeps=*/true);
+        noteItems("result", clause, /*staysOnConstruct=*/true);
     }
     Clauses own = isAlone                               ? take({Clause::OMPC_private, Clause::OMPC_firstprivate})
                   : id == Directive::OMPD_target_simd ? take({Clause::OMPC_firstprivate})
@@ -341,7 +390,7 @@ private:
     found.named = named;
     if (!isAlone) {
       notePlace = nextPlace();
-      body = work(std::move(body));
+      body = threads(std::move(body));
     }
     statements.push_back(blockConstruct(Directive::OMPD_parallel, std::move(own), std::move(body), found.directive));
     results.targets.push_back(std::move(found));
@@ -349,13 +398,14 @@ private:
   }
 
   // Everything but `target`. Teams are threads: `teams` becomes `parallel`, and `distribute` becomes `parallel do`.
-  Block work(Block body) {
+  Block threads(Block body) {
     using Binding = OmpBindClause::Binding;
     std::optional<Binding> binding;
     for (OmpClause &clause : take({Clause::OMPC_bind}))
       binding = std::get<OmpClause::Bind>(clause.u).v.v;
     noteThreadCounts();
-    bool isSimd = id == Directive::OMPD_target_simd;
+    // `simd` may hold no other construct.
+    bool isSimd = id == Directive::OMPD_target_simd || (id == Directive::OMPD_loop && isIn(Directive::OMPD_simd));
     keepHostClauses(isSimd);
 
     std::string name;
@@ -363,7 +413,7 @@ private:
       if (leaf != Directive::OMPD_target && leaf != Directive::OMPD_workdistribute)
         name += word(llvm::omp::getOpenMPDirectiveName(leaf, namingVersion)) + ".";
     Directive host = isSimd ? Directive::OMPD_simd : Directive::OMPD_parallel_do;
-    if (has(Directive::OMPD_loop) && !has(Directive::OMPD_parallel)) {
+    if (has(Directive::OMPD_loop) && !has(Directive::OMPD_parallel) && !isSimd) {
       bool isOrphan = enclosing == Directive::OMPD_unknown;
       if (has(Directive::OMPD_teams))
         name += "distribute.";
@@ -412,7 +462,7 @@ private:
     take({Clause::OMPC_allocate, Clause::OMPC_nontemporal, Clause::OMPC_aligned});
     if (!isSimd)
       take({Clause::OMPC_safelen, Clause::OMPC_simdlen});
-    // Here it can name only the loop's own variable.
+    // On `distribute`, `linear` can name only the loop's own variable.
     if (has(Directive::OMPD_distribute))
       take({Clause::OMPC_linear});
     bool hasSchedule = llvm::any_of(clauses, [](const OmpClause &clause) { return clause.Id() == Clause::OMPC_schedule; });
@@ -439,12 +489,17 @@ private:
 struct Visitor {
   Respelt results;
   std::vector<Directive> enclosing{Directive::OMPD_unknown};
-  CommonBlocks commons;
+  std::vector<Declarations> procedures{{}};
+  unsigned version;
 
   template <typename Node> bool Pre(Node &) { return true; }
   template <typename Node> void Post(Node &) {}
   bool Pre(Expr &) { return false; }
-  void Post(CycleStmt &cycle) { cycles += !cycle.v; }
+
+  void Post(CycleStmt &cycle) {
+    if (!cycle.v && !loops.empty() && loopDepth == loops.back().depth + 1)
+      loops.back().hasCycle = true;
+  }
 
   void Post(Module &module) {
     auto &part = std::get<SpecificationPart>(module.t);
@@ -458,9 +513,60 @@ struct Visitor {
       declarations.push_back(emptyType(declaredMark + name, std::get<Statement<ModuleStmt>>(module.t).source));
   }
 
-  bool Pre(SpecificationPart &) {
-    declaredHere.clear();
-    return true;
+  bool Pre(ProgramUnit &) { return enterProcedure(); }
+  bool Pre(ModuleSubprogram &) { return enterProcedure(); }
+  bool Pre(InternalSubprogram &) { return enterProcedure(); }
+  bool Pre(InterfaceBody &) { return enterProcedure(); }
+  void Post(ProgramUnit &) { procedures.pop_back(); }
+  void Post(ModuleSubprogram &) { procedures.pop_back(); }
+  void Post(InternalSubprogram &) { procedures.pop_back(); }
+  void Post(InterfaceBody &) { procedures.pop_back(); }
+
+  void Post(DummyArg &dummy) {
+    if (auto *name = std::get_if<Name>(&dummy.u))
+      procedures.back().dummies.insert(name->ToString());
+  }
+
+  void Post(FunctionStmt &function) {
+    for (const Name &name : std::get<std::list<Name>>(function.t))
+      procedures.back().dummies.insert(name.ToString());
+  }
+
+  void Post(TypeDeclarationStmt &statement) {
+    const ArraySpec *common = nullptr;
+    for (const AttrSpec &attribute : std::get<std::list<AttrSpec>>(statement.t))
+      common = common ? common : std::get_if<ArraySpec>(&attribute.u);
+    for (const EntityDecl &entity : std::get<std::list<EntityDecl>>(statement.t)) {
+      const auto &own = std::get<std::optional<ArraySpec>>(entity.t);
+      declareShape(std::get<Name>(entity.t), own ? &*own : common);
+    }
+  }
+
+  void Post(DimensionStmt::Declaration &array) { declareShape(std::get<Name>(array.t), &std::get<ArraySpec>(array.t)); }
+
+  bool Pre(DoConstruct &) { return ++loopDepth; }
+  void Post(DoConstruct &) { --loopDepth; }
+
+  // OpenMP 5.2 renamed `to`, and flang would warn a program that named no version.
+  void Post(OpenMPDeclareTargetConstruct &construct) {
+    auto &list = std::get<std::optional<OmpClauseList>>(construct.v.t);
+    if (!list || version < 52)
+      return;
+    for (OmpClause &clause : list->v)
+      if (auto *to = std::get_if<OmpClause::To>(&clause.u))
+        clause.u = OmpClause::Enter(OmpEnterClause(std::optional<std::list<OmpEnterClause::Modifier>>(),
+                                                   std::move(std::get<OmpObjectList>(to->v.t))));
+  }
+
+  // Likewise `master`. flang cannot lower `taskloop simd`, where `simd` only grants a freedom.
+  void Post(OmpDirectiveName &name) {
+    llvm::SmallVector<Directive> leaves(llvm::omp::getLeafConstructsOrSelf(name.v));
+    if (version >= 52)
+      std::replace(leaves.begin(), leaves.end(), Directive::OMPD_master, Directive::OMPD_masked);
+    if (llvm::is_contained(leaves, Directive::OMPD_taskloop))
+      llvm::erase(leaves, Directive::OMPD_simd);
+    if (llvm::ArrayRef(leaves) != llvm::omp::getLeafConstructsOrSelf(name.v))
+      name.v = llvm::omp::getCompoundConstruct(leaves);
   }
 
   // `declare simd` only grants a freedom.
@@ -472,10 +578,11 @@ struct Visitor {
 
   void Post(CommonStmt::Block &block) {
     if (auto &[name, objects] = block.t; name) {
-      if (declaredHere.insert(name->ToString()).second)
-        commons.erase(name->ToString());
+      Declarations &declared = procedures.back();
+      if (declared.ownBlocks.insert(name->ToString()).second)
+        declared.commonBlocks.erase(name->ToString());
       for (const CommonBlockObject &object : objects)
-        commons[name->ToString()].push_back(std::get<Name>(object.t));
+        declared.commonBlocks[name->ToString()].push_back(std::get<Name>(object.t));
     }
   }
 
@@ -487,27 +594,29 @@ struct Visitor {
       *intrinsic = Operator::Add;
   }
 
-  // `order` only grants a freedom.
+  // `order` and `affinity` are hints.
   void Post(OmpClauseList &list) {
-    list.v.remove_if([](const OmpClause &clause) { return clause.Id() == Clause::OMPC_order; });
+    list.v.remove_if([](const OmpClause &clause) {
+      return llvm::is_contained({Clause::OMPC_order, Clause::OMPC_affinity}, clause.Id());
+    });
   }
 
   bool Pre(OmpBlockConstruct &construct) { return enter(construct.BeginDir()); }
   bool Pre(OpenMPLoopConstruct &construct) {
-    // `HiddenParallelLoops` had it parsed as another directive.
+    // `HiddenParallelLoops` had it parsed as `teams loop`, which started three letters into `parallel`.
     auto &name = std::get<OmpDirectiveName>(std::get<OmpBeginLoopDirective>(construct.t).t);
     if (name.v == Directive::OMPD_teams_loop && name.source.front() != 't') {
       name.v = Directive::OMPD_parallel_loop;
-      name.source = CharBlock(name.source.begin() - std::strlen("par"), name.source.end());
+      name.source = CharBlock(name.source.begin() - 3, name.source.end());
     }
-    cyclesBefore.push_back(cycles);
+    loops.push_back({loopDepth});
     return enter(construct.BeginDir());
   }
   void Post(OmpBlockConstruct &) { enclosing.pop_back(); }
 
   void Post(OpenMPLoopConstruct &construct) {
     enclosing.pop_back();
-    bool hasCycle = cycles != cyclesBefore.pop_back_val();
+    bool hasCycle = loops.pop_back_val().hasCycle;
     auto &[begin, body, end] = construct.t;
     if (!hasCycle || begin.DirId() != Directive::OMPD_do_simd)
       return;
@@ -536,16 +645,53 @@ struct Visitor {
   }
 
 private:
-  std::set<std::string> declaredHere;
-  // How many `cycle` statements with no name have been met, in all and before each enclosing loop construct.
-  unsigned cycles = 0;
-  llvm::SmallVector<unsigned> cyclesBefore;
+  // A loop construct: how many `do` loops are around it, and whether its own has a `cycle` with no name.
+  struct Loop {
+    unsigned depth;
+    bool hasCycle = false;
+  };
+  llvm::SmallVector<Loop> loops;
+  unsigned loopDepth = 0;
+
+  bool enterProcedure() {
+    procedures.push_back(procedures.back());
+    procedures.back().ownBlocks.clear();
+    procedures.back().ownVariables.clear();
+    return true;
+  }
+
+  // The first declaration of a name in a procedure hides the host's.
+  void declareShape(const Name &name, const ArraySpec *shape) {
+    Declarations &declared = procedures.back();
+    if (declared.ownVariables.insert(name.ToString()).second)
+      declared.assumedSizeRanks.erase(name.ToString());
+    if (auto *assumed = shape ? std::get_if<AssumedSizeSpec>(&shape->u) : nullptr)
+      declared.assumedSizeRanks[name.ToString()] = std::get<0>(assumed->t).size() + 1;
+    else if (shape && std::holds_alternative<ImpliedShapeSpec>(shape->u))
+      declared.assumedSizeRanks[name.ToString()] = 1;
+  }
 
   bool enter(const OmpDirectiveSpecification &begin) {
     // A `loop` construct binds through these.
     bool isTransparent = begin.DirId() == Directive::OMPD_target_data || begin.DirId() == Directive::OMPD_taskgroup;
     enclosing.push_back(isTransparent ? enclosing.back() : begin.DirId());
     return true;
+  }
+
+  // Whether a directive's `simd` part is dropped.
+  static bool isWithoutSimd(Directive id) {
+    auto leaves = llvm::omp::getLeafConstructs(id);
+    return llvm::is_contained(leaves, Directive::OMPD_simd) && id != Directive::OMPD_target_simd &&
+           (leaves.front() == Directive::OMPD_target || llvm::is_contained(leaves, Directive::OMPD_distribute));
+  }
+
+  // With no lanes, `ordered simd` has nothing to put in order.
+  static std::optional<Block> orderLanes(OmpDirectiveSpecification &begin, Block &body) {
+    auto &list = std::get<std::optional<OmpClauseList>>(begin.t);
+    if (!list || list->v.empty())
+      return std::nullopt;
+    list->v.remove_if([](const OmpClause &clause) { return clause.Id() == Clause::OMPC_simd; });
+    return list->v.empty() ? std::optional(std::move(body)) : std::nullopt;
   }
 
   std::optional<Block> respell(OpenMPConstruct &construct) {
@@ -555,6 +701,8 @@ private:
     }
     if (auto *block = std::get_if<OmpBlockConstruct>(&construct.u)) {
       auto &[begin, body, end] = block->t;
+      if (begin.DirId() == Directive::OMPD_ordered && isWithoutSimd(enclosing.back()))
+        return orderLanes(begin, body);
       auto *only = body.size() == 1 ? std::get_if<ExecutableConstruct>(&body.front().u) : nullptr;
       bool isClosed = end || (only && std::holds_alternative<common::Indirection<BlockConstruct>>(only->u));
       return isClosed ? respell(begin, body, end ? &*end : nullptr) : std::nullopt;
@@ -566,7 +714,7 @@ private:
   }
 
   std::optional<Block> respell(OmpDirectiveSpecification &begin, Block &body, OmpDirectiveSpecification *end) {
-    Respelling respelling(begin, enclosing.back(), commons, results);
+    Respelling respelling(begin, enclosing.back(), procedures.back(), results);
     if (!respelling.applies(begin))
       return std::nullopt;
     respelling.takeClauses(begin);
@@ -610,8 +758,9 @@ HiddenParallelLoops::~HiddenParallelLoops() {
     llvm::copy(llvm::StringRef("parallel"), place);
 }
 
-Respelt respellDirectives(Program &program) {
+Respelt respellDirectives(Program &program, unsigned version) {
   Visitor visitor;
+  visitor.version = version;
   Walk(program, visitor);
   return std::move(visitor.results);
 }
@@ -626,7 +775,7 @@ void settleSharing(const Target &target, semantics::SemanticsContext &context) {
     const semantics::Symbol &variable = symbol->GetUltimate();
     Category category = categoryOf(variable);
     // The plugin copies scalars itself.
-    bool isCopied = category != Category::Scalar && (target.copied.count(category) || target.copied.count(Category::All));
+    bool isCopied = category != Category::Scalar && (target.firstprivateCategories.count(category) || target.firstprivateCategories.count(Category::All));
     if (isCopied && symbol->test(Flag::OmpShared) && !target.named.count(name.ToString()) &&
         !variable.test(Flag::OmpDeclareTarget) && !semantics::IsAssumedSizeArray(variable))
       symbol->flags().reset(Flag::OmpShared).set(Flag::OmpFirstPrivate).set(Flag::OmpImplicit);

@@ -27,7 +27,7 @@ struct Target {
   // The variables that its clauses name.
   std::set<std::string> named;
   // The categories that `defaultmap` makes firstprivate.
-  std::set<Fortran::parser::OmpVariableCategory::Value> copied;
+  std::set<Fortran::parser::OmpVariableCategory::Value> firstprivateCategories;
 };
 
 // Module files do not say which variables are `declare target`. So the module gets an empty type for each, which has
@@ -49,7 +49,7 @@ public:
   ~HiddenParallelLoops();
 };
 
-Respelt respellDirectives(Fortran::parser::Program &);
+Respelt respellDirectives(Fortran::parser::Program &, unsigned version);
 
 // Call after names are resolved. Makes a stand-in privatise what its `target` construct would.
 void settleSharing(const Target &, Fortran::semantics::SemanticsContext &);

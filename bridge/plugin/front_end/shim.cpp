@@ -80,15 +80,15 @@ struct CodeGen : CodeGenAction {
   // Null when the input is LLVM IR.
   mlir::Operation *module() { return mlirModule ? mlirModule->getOperation() : nullptr; }
 
-  // flang goes on after some errors, and drops what it could not lower.
-  bool hasPrintedError = false;
-  void watchForErrors() {
+  // Returns false if an error was printed. flang would go on after some, and drop what it could not lower.
+  bool generate() {
+    hasPrintedError = false;
     if (mlirCtx)
-      mlirCtx->getDiagEngine().registerHandler([this](mlir::Diagnostic &diagnostic) {
-        hasPrintedError |= diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error;
-        return mlir::failure();
-      });
+      mlirCtx->getDiagEngine().registerHandler(fxla::noteErrorsIn(hasPrintedError));
+    llvm::consumeError(execute());
+    return !hasPrintedError;
   }
+  bool hasPrintedError;
 
   // As `beginSourceFile`, but by way of `fxla::Analysis`.
   bool beginWithOpenMP(CompilerInstance &compiler, const FrontendInputFile &input) {
@@ -104,9 +104,8 @@ struct CodeGen : CodeGenAction {
     if (!beginSourceFile(compiler, FrontendInputFile(empty, Language::MLIR)))
       return false;
     setCurrentInput(input);
-    watchForErrors();
     mlirModule = fxla::lowerTree(compiler, *mlirCtx);
-    return module() && !hasPrintedError;
+    return module();
   }
 };
 
@@ -178,11 +177,8 @@ protected:
   bool ownsDirectives;
 
   bool begin(CodeGen &inner) {
-    if (!ownsDirectives) {
-      bool ok = inner.beginSourceFile(getInstance(), getCurrentInput());
-      inner.watchForErrors();
-      return ok;
-    }
+    if (!ownsDirectives)
+      return inner.beginSourceFile(getInstance(), getCurrentInput());
     bool ok = inner.beginWithOpenMP(getInstance(), getCurrentInput());
     return !getInstance().getDiagnostics().hasErrorOccurred() && check(ok);
   }
@@ -204,10 +200,8 @@ class Compile : public Action {
       CodeGen inner(*backend);
       if (!begin(inner))
         return;
-      if (!inner.module() || check(fxla_rewrite_module(options, inner.module()))) {
-        llvm::consumeError(inner.execute());
-        check(!inner.hasPrintedError || instance.getDiagnostics().hasErrorOccurred());
-      }
+      if (!inner.module() || check(fxla_rewrite_module(options, inner.module())))
+        check(inner.generate() || instance.getDiagnostics().hasErrorOccurred());
       inner.endSourceFile();
     } else if (ownsDirectives && request.action == ParseSyntaxOnly) {
       fxla::Analysis().beginSourceFile(instance, getCurrentInput());

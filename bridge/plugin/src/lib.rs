@@ -87,17 +87,21 @@ pub unsafe extern "C" fn fxla_warn_openmp_is_off(
     })
 }
 
-/// Makes target constructs of the `do concurrent` loops in a module that flang has just lowered.
+/// Repairs a module that flang has just lowered, before anything verifies it or converts its `do concurrent` loops.
 ///
 /// # Safety
 /// `module` is an `mlir::Operation` that nothing else uses during the call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn fxla_offload_concurrent_loops(module: *mut c_void) -> bool {
+pub unsafe extern "C" fn fxla_mend_lowering(module: *mut c_void, offloads_concurrent_loops: bool) -> bool {
     // SAFETY: the caller's promise.
     let module = unsafe { Op::from_pointer(module) };
-    diagnostics::contain(|| constructs::concurrent::enclose_all(module))
-        .inspect_err(|bug| eprintln!("error: {bug}"))
-        .is_ok()
+    let mend = || {
+        mend::reductions::rename_all(module);
+        if offloads_concurrent_loops {
+            constructs::concurrent::enclose_all(module);
+        }
+    };
+    diagnostics::contain(mend).inspect_err(|bug| eprintln!("error: {bug}")).is_ok()
 }
 
 /// Prepares a module for code generation.

@@ -3,7 +3,7 @@
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
-use crate::constructs::teams::Team;
+use crate::constructs::teams::Threaded;
 use crate::diagnostics::{Diagnostics, Place, contain};
 use crate::mlir::Op;
 use crate::region::{self, Kind, Region};
@@ -19,7 +19,7 @@ pub struct Lifting<'a> {
 
 impl Lifting<'_> {
     /// Lifts a region that a directive marks. `teams` are the `parallel` constructs that have threads.
-    pub fn marked(&mut self, region: &Region, teams: &[Team]) -> Pieces {
+    pub fn marked(&mut self, region: &Region, teams: &[Threaded]) -> Pieces {
         let construct = region.construct;
         let stays_native = |reason: &str| {
             let Place { file, line, .. } = construct.place();
@@ -31,7 +31,7 @@ impl Lifting<'_> {
                 stays_native("it is in neither a loop construct nor a workdistribute region")
             }
             Kind::Serial => stays_native("it holds a loop construct under other control flow"),
-            Kind::Loop if teams.iter().any(|team| team.parallel == construct && team.is_exact) => {
+            Kind::Loop if teams.iter().any(|team| team.parallel == construct && team.needs_exact_count) => {
                 stays_native("its result may depend on the number of its teams or threads")
             }
             Kind::Loop => self.lift(region, &[construct]),

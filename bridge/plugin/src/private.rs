@@ -115,8 +115,11 @@ impl Privatisers {
             } else {
                 let ty = recipe.attribute("type").expect("a reduction has a type");
                 let slot = start.splice(&[], &format!("%slot = fir.alloca {ty}")).result();
-                let mold = start.splice(&[], &format!("%mold = fir.zero_bits {ty}")).result();
-                store(inline(recipe, IDENTITY, &[mold], start).expect("a reduction has an identity"), slot, start);
+                store(
+                    inline(recipe, IDENTITY, &[load(variable, start)], start).expect("a reduction has an identity"),
+                    slot,
+                    start,
+                );
                 slot
             };
             construct.body().replace_argument(argument, mapping::convert(copy, &argument.ty(), start));

@@ -17,7 +17,7 @@ fn the_answer_is_the_serial_one_or_the_program_stops() {
                 "stale",
                 "host_loops.f90:14: error: this do concurrent runs on the host, but the newest x is on the device",
             ),
-            ("same_value", "host_loops.f90:44: error: this do concurrent wrote b on the host"),
+            ("same_value", "host_loops.f90:45: error: this do concurrent wrote b on the host"),
         ] {
             finish(program.command(&[DISCRETE]).arg(case)).failure(cause).failure("-fdo-concurrent-to-openmp=device");
         }

@@ -96,9 +96,11 @@ impl Clauses {
             return Sharing::Private;
         }
         let category = category(declaration);
+        // Equivalenced variables have pointer types.
+        let may_have_other_name = origin::has_attribute(declaration, "target") || variable.ty().starts_with("!fir.ptr");
         let default = self.defaults.iter().find(|(_, named)| [category, "all"].contains(named));
         match default.map_or("default", |(behaviour, _)| behaviour) {
-            "default" if category == "scalar" => Sharing::ImplicitFirstprivate,
+            "default" if category == "scalar" && !may_have_other_name => Sharing::ImplicitFirstprivate,
             "firstprivate" if category == "scalar" => Sharing::ImplicitFirstprivate,
             "firstprivate" => Sharing::Private,
             "none" => Sharing::Missing,

@@ -46,11 +46,11 @@ pub fn serialise_loop(worksharing: Op, privatisers: &Privatisers) {
         privatisers.apply(wrapper, worksharing, &[after]);
     }
 
-    let (bounds, variables) = (nest.operands(), nest.body().arguments());
+    let bounds = nest.operands().into_iter().map(|bound| bound.converted("index", worksharing)).collect_vec();
+    let variables = nest.body().arguments();
     let mut before = worksharing;
     for (level, variable) in variables.iter().enumerate() {
-        let [first, last, step] =
-            [0, 1, 2].map(|group| bounds[group * variables.len() + level].converted("index", worksharing));
+        let [first, last, step] = [0, 1, 2].map(|group| bounds[group * variables.len() + level]);
         let text = "fir.do_loop %index = %first to %last step %step { }";
         let body = before.splice(&[("first", first), ("last", last), ("step", step)], text).body();
         before = body.terminator();

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use self::clauses::Clauses;
 use self::notes::Directive;
-use self::teams::{Part, Team};
+use self::teams::{Part, Threaded};
 use crate::calls::Functions;
 use crate::diagnostics::Diagnostics;
 use crate::mapping::mappers::Mappers;
@@ -31,7 +31,7 @@ pub enum Purpose {
 
 pub struct Lowered {
     pub targets: Vec<Outlined>,
-    pub teams: Vec<Team>,
+    pub teams: Vec<Threaded>,
 }
 
 /// Whether the module has anything for [`lower`].

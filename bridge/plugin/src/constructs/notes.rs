@@ -11,6 +11,20 @@ use crate::{origin, private};
 /// What the front end builds for a directive that has a body.
 const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];
 
+/// With views and arithmetic, these are all that it takes to find a variable or a section.
+const ADDRESSING: &[&str] = &[
+    "fir.alloca",
+    "fir.box_dims",
+    "fir.box_elesize",
+    "fir.emboxproc",
+    "fir.if",
+    "fir.is_present",
+    "fir.result",
+    "fir.shape",
+    "fir.shape_shift",
+    "fir.shift",
+];
+
 pub struct Note {
     /// The clause's name, and then its modifiers.
     pub words: Vec<&'static str>,
@@ -70,12 +84,18 @@ impl Note {
         self.item().users().find(|user| user.is("fir.store") && self.item().owner().is("fir.alloca"))
     }
 
+    /// The last operation that the item's variable is reached through. A whole variable may be in `%loc`.
+    pub fn designator(&self) -> Op {
+        let last = self.store().map_or(self.item(), |store| store.operand(0)).owner();
+        // An optional variable's address is taken only if it is present.
+        if last.is("fir.if") { last.body().terminator().operand(0).owner() } else { last }
+    }
+
     /// Also erases the code that only the note needed, which may read an absent or unallocated variable.
     pub fn erase(&self) {
-        let is_pure = |op: Op| {
-            let others = ["fir.alloca", "fir.shape", "fir.shape_shift", "fir.shift", "fir.box_dims", "fir.box_elesize"];
+        let is_harmless = |op: Op| {
             op.name().starts_with("arith.")
-                || others.contains(&op.name())
+                || ADDRESSING.contains(&op.name())
                 || origin::is_view(op) && !origin::is_declaration(op)
         };
         let mut erased = HashSet::new();
@@ -85,8 +105,10 @@ impl Note {
             op.erase();
         }
         while let Some(op) = pending.pop() {
-            if !erased.contains(&op.id()) && is_pure(op) && !op.results().into_iter().any(Value::is_used) {
-                pending.extend(op.operands().into_iter().filter_map(Value::definition));
+            let is_unused = |op: Op| !op.results().into_iter().any(Value::is_used);
+            if !erased.contains(&op.id()) && is_unused(op) && op.walk().into_iter().all(is_harmless) {
+                let inputs = op.walk().into_iter().flat_map(Op::operands).filter_map(Value::definition);
+                pending.extend(inputs.filter(|input| !input.is_inside(op)));
                 erased.insert(op.id());
                 op.erase();
             }

@@ -4,14 +4,15 @@
 
 use itertools::Itertools;
 
-use super::{edit, indices};
+use super::{clauses, edit, indices};
 use crate::calls::Functions;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
+use crate::mapping::body;
+use crate::mlir::{Op, Value};
 use crate::native::PARALLEL_THREADS;
 use crate::origin::{self, Base};
 use crate::private::{self, Privatisers};
 use crate::region;
-use crate::target::Outlined;
+use crate::target::{Outlined, captures};
 
 /// A directive, or what follows `target` in one, and the host construct that stands in for it.
 pub struct Part {
@@ -27,14 +28,14 @@ impl Part {
     }
 
     /// Whether a team's one thread runs its share of the loop, so that only more teams make it faster.
-    fn wants_teams(&self) -> bool {
+    fn needs_many_teams(&self) -> bool {
         self.has("distribute") && !self.has("parallel")
     }
 }
 
 /// A `parallel` construct that has threads.
 #[derive(Clone)]
-pub struct Team {
+pub struct Threaded {
     pub parallel: Op,
     /// Each thread stands for one team of a league.
     pub is_league: bool,
@@ -42,7 +43,7 @@ pub struct Team {
     pub wanted: Option<Value>,
     pub thread_limit: Option<Value>,
     /// The program can tell how many there are, so it gets what it wants. Otherwise that is only an upper bound.
-    pub is_exact: bool,
+    pub needs_exact_count: bool,
     /// It has one thread unless this holds.
     pub condition: Option<Value>,
     /// It has one thread.
@@ -52,14 +53,14 @@ pub struct Team {
 struct Settler<'a> {
     parts: &'a [Part],
     functions: &'a Functions,
-    teams: Vec<Team>,
+    teams: Vec<Threaded>,
 }
 
-pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, privatisers: &Privatisers) -> Vec<Team> {
+pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, privatisers: &Privatisers) -> Vec<Threaded> {
     let mut settler = Settler { parts, functions, teams: Vec::new() };
     let loop_of = |part: &Part| part.construct.find_all("omp.wsloop").first().copied();
-    let leaves_index = |part: &&Part| part.has("loop") || part.has("simd") && part.has("distribute");
-    let indexed = parts.iter().filter(leaves_index).filter_map(loop_of).collect_vec();
+    let sets_its_variable = |part: &&Part| part.has("loop") || part.has("simd") && part.has("distribute");
+    let indexed = parts.iter().filter(sets_its_variable).filter_map(loop_of).collect_vec();
 
     let is_in_league =
         |part: &Part| parts.iter().any(|league| league.has("teams") && part.construct.is_inside(league.construct));
@@ -70,12 +71,12 @@ pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, priva
         parts.iter().filter(|part| part.has("serial")).filter_map(|part| Some((part.construct, loop_of(part)?)));
     let serial = serial.collect_vec();
 
-    let mut idle = leagues.into_iter().flat_map(|league| settler.league(league)).collect_vec();
+    let mut without_threads = leagues.into_iter().flat_map(|league| settler.league(league)).collect_vec();
     // The threads of the caller's league share such a loop.
-    idle.extend(orphans);
-    idle.extend(serial.iter().map(|(parallel, _)| parallel));
+    without_threads.extend(orphans);
+    without_threads.extend(serial.iter().map(|(parallel, _)| parallel));
     for target in targets {
-        for parallel in settler.outermost(target.function, &idle) {
+        for parallel in settler.outermost(target.function, &without_threads) {
             settler.add(parallel, None);
         }
         for team in settler.teams.iter_mut().filter(|team| team.parallel.is_inside(target.function)) {
@@ -86,7 +87,7 @@ pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, priva
 
     indexed.into_iter().for_each(indices::leave_last_values);
     serial.iter().for_each(|(_, worksharing)| edit::serialise_loop(*worksharing, privatisers));
-    idle.into_iter().for_each(|parallel| edit::inline(parallel, privatisers));
+    without_threads.into_iter().for_each(|parallel| edit::inline(parallel, privatisers));
     settler.teams
 }
 
@@ -103,52 +104,57 @@ impl Settler<'_> {
         let loops = inner.iter().map(|part| part.construct).collect_vec();
         let is_combined = league.has("distribute");
         let has_region = parallel.walk().into_iter().any(region::is_workdistribute);
-        let is_counted = self.functions.may_count_threads(parallel);
+        let asks_its_place = self.functions.may_count_threads(parallel);
         // With more teams than one, they all run what is outside the loops.
         let has_only_loops = is_combined || self.does_nothing_but(parallel, &loops);
-        let is_exact = league.num_teams.is_some() && (is_counted || !has_only_loops) && !has_region;
-        let wants_teams = league.wants_teams() || inner.iter().any(|part| part.wants_teams());
+        let needs_exact_count = league.num_teams.is_some() && (asks_its_place || !has_only_loops) && !has_region;
+        let needs_many_teams = league.needs_many_teams() || inner.iter().any(|part| part.needs_many_teams());
 
-        if is_exact || has_only_loops && wants_teams {
+        if needs_exact_count || has_only_loops && needs_many_teams {
             let (wanted, thread_limit) = (league.num_teams, league.thread_limit);
-            let team =
-                Team { parallel, is_league: true, wanted, thread_limit, is_exact, condition: None, is_serial: false };
+            let team = Threaded {
+                parallel,
+                is_league: true,
+                wanted,
+                thread_limit,
+                needs_exact_count,
+                condition: None,
+                is_serial: false,
+            };
             self.teams.push(team);
             return loops;
         } else if is_combined {
             self.add(parallel, league.thread_limit);
             return Vec::new();
         }
-        let is_scalar = |(_, copy): &(Value, Value)| pointee(&copy.ty()).is_some_and(is_intrinsic_scalar);
-        let has_private_array = !private::private_variables(parallel).iter().all(is_scalar);
         for inner in self.outermost(parallel, &[]) {
-            let wants_teams = self.part(inner).is_some_and(Part::wants_teams);
+            let needs_many_teams = self.part(inner).is_some_and(Part::needs_many_teams);
             let team = self.add(inner, league.thread_limit);
-            // The one team has one copy of its private arrays, and one number.
-            team.is_serial = wants_teams && (has_private_array || is_counted);
-            team.is_league = wants_teams;
+            // The one team has one number, and one copy of its own variables.
+            team.is_serial = needs_many_teams && (asks_its_place || changes_variable_of(parallel, inner));
+            team.is_league = needs_many_teams;
         }
         vec![parallel]
     }
 
-    fn add(&mut self, parallel: Op, thread_limit: Option<Value>) -> &mut Team {
+    fn add(&mut self, parallel: Op, thread_limit: Option<Value>) -> &mut Threaded {
         let wanted = parallel.operand_group(PARALLEL_THREADS).pop();
-        let is_exact = wanted.is_some() && can_tell_threads(parallel, self.functions);
-        self.teams.push_mut(Team {
+        let needs_exact_count = wanted.is_some() && can_tell_threads(parallel, self.functions);
+        self.teams.push_mut(Threaded {
             parallel,
             is_league: false,
             wanted,
             thread_limit,
-            is_exact,
+            needs_exact_count,
             condition: None,
             is_serial: false,
         })
     }
 
-    /// The `parallel` constructs in `root` that are in no other, have no threads yet, and are not to be `idle`.
-    fn outermost(&self, root: Op, idle: &[Op]) -> Vec<Op> {
+    /// The `parallel` constructs in `root` that are in no other, have no threads yet, and are not among those `without_threads`.
+    fn outermost(&self, root: Op, without_threads: &[Op]) -> Vec<Op> {
         let is_serial = |op: &Op| self.part(*op).is_some_and(|part| part.has("serial"));
-        let is_active = |op: &Op| op.is("omp.parallel") && !idle.contains(op) && !is_serial(op);
+        let is_active = |op: &Op| op.is("omp.parallel") && !without_threads.contains(op) && !is_serial(op);
         let is_new = |op: &Op| self.teams.iter().all(|team| team.parallel != *op);
         let is_outermost = |op: &Op| !op.ancestors().take_while(|outer| *outer != root).any(|outer| is_active(&outer));
         // A `parallel workshare` has a way of its own to get threads.
@@ -159,6 +165,20 @@ impl Settler<'_> {
     fn does_nothing_but(&self, parallel: Op, loops: &[Op]) -> bool {
         does_nothing_but(parallel, loops, self.functions)
     }
+}
+
+/// Whether a loop may change a private, reduced or local variable of its league, other than a plain scalar. Threads get
+/// copies of those scalars by themselves.
+fn changes_variable_of(league: Op, inner: Op) -> bool {
+    let is_changed = |declaration: &Op| {
+        let accesses = origin::accesses(declaration.results()).into_iter().filter(|(op, _)| op.is_inside(inner));
+        let is_scalar = clauses::category(*declaration) == "scalar";
+        let is_plain = |(op, address): (Op, Value)| {
+            op.is("fir.load") || is_scalar && origin::assigns(op, address) || op.name().starts_with("omp.")
+        };
+        !accesses.into_iter().all(is_plain) || !is_scalar && !declaration.results().into_iter().all(body::is_only_read)
+    };
+    captures::variables(inner).iter().filter(|declaration| declaration.is_inside(league)).any(is_changed)
 }
 
 /// Whether the result of a `parallel` construct may depend on how many threads it has.

@@ -52,9 +52,10 @@ pub struct Path {
 impl Path {
     /// Reads a note's item and erases the note. `None` for a named constant.
     pub fn take(note: &Note) -> Result<Option<Self>, &'static str> {
-        let wholes = std::iter::successors(note.item().definition(), |op| op.operands().first()?.definition());
-        let chain =
-            wholes.take_while_inclusive(|op| origin::is_view(*op) && !origin::is_declaration(*op)).collect_vec();
+        let wholes = std::iter::successors(Some(note.designator()), |op| op.operands().first()?.definition());
+        let chain = wholes
+            .take_while_inclusive(|op| (origin::is_view(*op) || op.is("fir.emboxproc")) && !origin::is_declaration(*op))
+            .collect_vec();
         let declaration = chain.last().copied().filter(|op| origin::is_declaration(*op));
         let declaration = match declaration {
             Some(declaration) if !origin::has_attribute(declaration, "parameter") => declaration,
@@ -68,7 +69,9 @@ impl Path {
         };
 
         let mut steps = vec![Step::default()];
-        for designator in chain.into_iter().rev().filter(|op| op.is("hlfir.designate")) {
+        // `%loc` stands for a whole variable, even if its size is assumed and the note names a section.
+        let is_whole = note.store().is_some();
+        for designator in chain.into_iter().rev().filter(|op| op.is("hlfir.designate") && !is_whole) {
             if let Some(field) = designator.string("component") {
                 let component = Component::all(&designator.operand(0).ty(), designator).into_iter();
                 let component = component.into_iter().find(|component| component.field == field);

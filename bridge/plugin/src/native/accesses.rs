@@ -10,7 +10,7 @@ use crate::{origin, private};
 const DEEPEST_CALL: u32 = 8;
 
 /// Under these, threads take turns at a variable, so the program means it to be shared.
-const SYNCHRONISING: &[&str] = &["omp.critical", "omp.ordered.region", "omp.atomic.capture"];
+pub const SYNCHRONISING: &[&str] = &["omp.critical", "omp.ordered.region", "omp.atomic.capture"];
 
 #[derive(Clone, Copy, Default)]
 pub struct Effect {
@@ -19,6 +19,8 @@ pub struct Effect {
     pub may_assign: bool,
     pub must_assign: bool,
     pub is_synchronised: bool,
+    /// It goes to a procedure that has no interface, which may read it or assign it.
+    pub is_passed_blindly: bool,
 }
 
 /// The effect of a construct's or a function's body on the variable at `addresses`.
@@ -38,6 +40,7 @@ fn of_body(holder: Op, addresses: Vec<Value>, functions: &Functions, depth: u32)
         let own = of_access(op, address, functions, depth);
         let enclosing = || op.ancestors().take_while(|outer| *outer != holder);
         flow.total.may_assign |= own.may_assign;
+        flow.total.is_passed_blindly |= own.is_passed_blindly;
         flow.total.is_synchronised |=
             own.is_synchronised || enclosing().any(|outer| SYNCHRONISING.contains(&outer.name()));
         flow.holders.extend(enclosing().map(Op::id));
@@ -54,11 +57,14 @@ fn of_access(op: Op, address: Value, functions: &Functions, depth: u32) -> Effec
     let update = Effect { may_assign: true, ..read };
     let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
     match op.name() {
+        // That is one part of a complex number.
+        _ if origin::assigns(op, address) && address.owner().is("hlfir.designate") => update,
         _ if origin::assigns(op, address) => Effect { reads: op.operand(0) == address, ..write },
         name if name.starts_with("omp.atomic") => Effect { is_synchronised: true, ..update },
         "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => update,
-        // A firstprivate copy is made from a variable that has been assigned, or from one that never is.
+        // The construct has a private copy. Its `lastprivate` assignment is an access of its own.
         "omp.parallel" | "omp.wsloop" | "omp.simd" => Effect::default(),
+        "fir.call" if is_filled_by_runtime(op) => write,
         "fir.call" => {
             let position = op.operands().iter().position(|operand| *operand == address).unwrap_or_default();
             let Some(callee) = functions.callee(op) else { return read };
@@ -69,11 +75,19 @@ fn of_access(op: Op, address: Value, functions: &Functions, depth: u32) -> Effec
                 Some(dummy) if depth < DEEPEST_CALL => of_body(callee, vec![dummy], functions, depth + 1),
                 Some(_) => update,
                 None if intent.contains("fxla.inout") => update,
-                None => read,
+                None => Effect { is_passed_blindly: functions.is_impure_call(op), ..read },
             }
         }
         _ => read,
     }
+}
+
+/// Whether this is a call of flang's runtime that assigns the variable it is given.
+pub fn is_filled_by_runtime(call: Op) -> bool {
+    let routines = ["_FortranAioInput", "_FortranARandomNumber"];
+    let is_internal_write = |name: &str| name.starts_with("_FortranAioBeginInternal") && name.ends_with("Output");
+    call.string("callee")
+        .is_some_and(|name| routines.iter().any(|start| name.starts_with(start)) || is_internal_write(name))
 }
 
 /// Follows control flow to find whether a read may come before the first assignment.

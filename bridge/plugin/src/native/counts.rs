@@ -4,17 +4,17 @@ use fxla_ir::ThreadFlags;
 
 use super::{PARALLEL_IF, PARALLEL_THREADS, deactivate};
 use crate::constructs::edit;
-use crate::constructs::teams::Team;
+use crate::constructs::teams::Threaded;
 use crate::guard::both;
 use crate::mlir::{Op, Value};
 
 /// `is_large` says whether the work pays for threads, if that is known.
-pub fn set(team: &Team, is_large: Option<Value>, has_impure_call: bool) {
+pub fn set(team: &Threaded, is_large: Option<Value>, has_impure_call: bool) {
     let parallel = team.parallel;
-    if team.is_exact || has_impure_call && team.thread_limit.is_some() {
+    if team.needs_exact_count || has_impure_call && team.thread_limit.is_some() {
         // A league's limit is for the threads of each team, so it must not hold back the league.
         let limit = team.thread_limit.filter(|_| !team.is_league);
-        scope_settings(limit, team.is_exact, parallel, &[parallel.next()]);
+        scope_settings(limit, team.needs_exact_count, parallel, &[parallel.next()]);
         if team.is_league && team.thread_limit.is_some() {
             scope_settings(team.thread_limit, false, parallel.body().first(), &edit::exits(parallel));
         }
@@ -27,7 +27,7 @@ pub fn set(team: &Team, is_large: Option<Value>, has_impure_call: bool) {
     parallel.set_operand_group(PARALLEL_IF, condition.as_slice());
 
     let mut flags = ThreadFlags::empty();
-    flags.set(ThreadFlags::IS_EXACT, team.is_exact);
+    flags.set(ThreadFlags::IS_EXACT, team.needs_exact_count);
     flags.set(ThreadFlags::IS_LEAGUE, team.is_league);
     let values = [("wanted", number(team.wanted, parallel)), ("limit", number(team.thread_limit, parallel))];
     let text = format!(

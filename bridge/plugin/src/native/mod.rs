@@ -5,12 +5,14 @@ mod accesses;
 mod counts;
 mod nested;
 mod results;
+mod scalars;
+mod work_arrays;
 
 use std::collections::HashMap;
 
 use crate::calls::Functions;
 use crate::constructs::edit;
-use crate::constructs::teams::Team;
+use crate::constructs::teams::Threaded;
 use crate::diagnostics::Diagnostics;
 use crate::mlir::{Op, Value};
 use crate::private::Privatisers;
@@ -43,7 +45,13 @@ pub struct Finisher<'a> {
 
 impl Finisher<'_> {
     /// `work` has the estimated points of each `parallel` construct that a kernel can replace.
-    pub fn finish(&mut self, teams: Vec<Team>, targets: &[Outlined], work: &HashMap<usize, Value>, runtime: &Runtime) {
+    pub fn finish(
+        &mut self,
+        teams: Vec<Threaded>,
+        targets: &[Outlined],
+        work: &HashMap<usize, Value>,
+        runtime: &Runtime,
+    ) {
         if teams.is_empty() && targets.is_empty() {
             return;
         }
@@ -57,18 +65,18 @@ impl Finisher<'_> {
         }
     }
 
-    fn finish_team(&mut self, mut team: Team, work: Option<Value>) {
+    fn finish_team(&mut self, mut team: Threaded, work: Option<Value>) {
         let parallel = team.parallel;
-        let is_counted = self.functions.may_count_threads(parallel);
+        let asks_its_place = self.functions.may_count_threads(parallel);
         let has_impure_call = self.functions.has_impure_call(parallel);
         self.settle_nested(&team);
 
         let loops = edit::shared_loops(parallel);
         for worksharing in &loops {
-            if let Some(name) =
-                results::keep_apart(*worksharing, parallel, is_counted, self.functions, self.privatisers)
-            {
-                team.is_serial |= !team.is_exact;
+            let (last_values, carried) = scalars::privatise_all(*worksharing, parallel, self.functions);
+            results::gather(*worksharing, parallel, &last_values, asks_its_place, self.privatisers);
+            if let Some(name) = carried.or_else(|| work_arrays::find(*worksharing, parallel)) {
+                team.is_serial |= !team.needs_exact_count;
                 if work.is_none() && team.is_serial {
                     let reason =
                         format!("the loop runs on one thread: its iterations depend on each other through `{name}`");
@@ -85,7 +93,7 @@ impl Finisher<'_> {
                 parallel.body().first().splice(&[], "%team = fir.call @fxla_team_of_thread() : () -> i64").result(),
             );
         }
-        let is_large = work.filter(|_| !team.is_exact).map(|work| is_worth_sharing(work, parallel));
+        let is_large = work.filter(|_| !team.needs_exact_count).map(|work| is_worth_sharing(work, parallel));
         counts::set(&team, is_large, has_impure_call);
     }
 

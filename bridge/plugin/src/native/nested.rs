@@ -4,26 +4,26 @@ use itertools::Itertools;
 
 use super::{Finisher, PARALLEL_THREADS, counts, deactivate};
 use crate::constructs::edit;
-use crate::constructs::teams::{Team, can_tell_threads};
+use crate::constructs::teams::{Threaded, can_tell_threads};
 use crate::mlir::Op;
 
 /// With one thread, these need no team around them.
 const INDEPENDENT: &[&str] = &["omp.simd", "omp.loop_nest", "omp.yield", "omp.terminator", "omp.critical", "omp.flush"];
 
 impl Finisher<'_> {
-    pub(super) fn settle_nested(&mut self, outer: &Team) {
+    pub(super) fn settle_nested(&mut self, outer: &Threaded) {
         for parallel in outer.parallel.find_all("omp.parallel").into_iter().skip(1).rev().collect_vec() {
             let wanted = parallel.operand_group(PARALLEL_THREADS).pop();
             let is_in_team =
                 parallel.ancestors().find(|op| op.is("omp.parallel")) == Some(outer.parallel) && outer.is_league;
             if is_in_team && wanted.is_some() && can_tell_threads(parallel, self.functions) {
                 let thread_limit = outer.thread_limit;
-                let team = Team {
+                let team = Threaded {
                     parallel,
                     is_league: false,
                     wanted,
                     thread_limit,
-                    is_exact: true,
+                    needs_exact_count: true,
                     condition: None,
                     is_serial: false,
                 };

@@ -76,6 +76,13 @@ impl Outlined {
     }
 }
 
+/// flang assigns the variable of a `do` loop with `fir.store`, and any other scalar with `hlfir.assign`.
+fn is_loop_variable(declaration: Op) -> bool {
+    let accesses = origin::accesses(declaration.results());
+    clauses::category(declaration) == "scalar"
+        && (accesses.iter().any(|(op, _)| op.is("fir.store")) || accesses.iter().all(|(op, _)| op.is("omp.wsloop")))
+}
+
 pub struct Outliner<'a> {
     functions: &'a Functions,
     privatisers: &'a Privatisers,
@@ -160,6 +167,10 @@ impl<'a> Outliner<'a> {
                 }
                 return Ok(None);
             }
+            Sharing::Missing if is_loop_variable(inner) => {
+                copy_inside();
+                return Ok(None);
+            }
             Sharing::Missing if is_declared == Some(false) => {
                 return Err(directive.error(format_args!("`defaultmap(none)` requires a clause to name '{name}'")));
             }
@@ -168,8 +179,8 @@ impl<'a> Outliner<'a> {
                 copy_inside();
                 return Ok(None);
             }
-            // A `declare target` scalar is the device's own. Module files do not say which scalars those are, so for
-            // another file's the runtime decides.
+            // A `declare target` scalar is the device's own. Whether another file's scalar is one is left
+            // to the runtime, which has heard from that file.
             Sharing::ImplicitFirstprivate => {
                 let mut flags = Flags::FIRSTPRIVATE;
                 if body::is_only_read(capture.argument) && !calls_user_code {

@@ -24,13 +24,15 @@ const REMEDY: &str = "compile with -fdo-concurrent-to-openmp=device, or use targ
 pub(super) struct Freshness {
     /// Set if the device may have stored since the last copy in either direction: a sample of the host's copy then.
     host_when_stored: Option<u64>,
+    /// The device may have stored since the whole mapping was last copied. Otherwise the host has the serial values.
+    has_stored: bool,
     /// The sections that loops have written since the device's copy was last used.
     unsent: Spans<Written>,
 }
 
 struct Written {
-    /// What the section's runs held before the loop.
-    before: Vec<u8>,
+    /// What the section's runs held before the loop, if only changes may be sent: the device may have newer elements.
+    before: Option<Vec<u8>>,
     /// The loop and the array, if the device's copy was newer. A value that the loop stored again then looks like one
     /// that it left alone.
     unclear: Option<(Place<'static>, &'static str)>,
@@ -76,8 +78,11 @@ pub(super) fn prepare(array: &Footprint, name: &'static str, reads: bool, writes
             let cause = format!("this do concurrent runs on the host, but the newest {name} is on the device");
             stop(Some(place), format_args!("{cause}; {REMEDY}"));
         } else if writes {
-            let before = section.runs().map(bytes).collect::<Vec<_>>().concat();
-            locked.freshness().unsent.insert(section, Written { before, unclear: is_stale.then_some((place, name)) });
+            let has_stored = locked.freshness().has_stored;
+            let differs = has_stored
+                && locked.differs(&section, place).unwrap_or_else(|failure| stop(Some(place), failure.cause));
+            let before = differs.then(|| section.runs().map(bytes).collect::<Vec<_>>().concat());
+            locked.freshness().unsent.insert(section, Written { before, unclear: differs.then_some((place, name)) });
         }
     }
 }
@@ -89,13 +94,16 @@ impl Locked<'_> {
 
     pub(super) fn note_device_store(&mut self) {
         let span = self.mapping.host.span();
+        self.freshness().has_stored = true;
         self.freshness().host_when_stored.get_or_insert_with(|| sample(span));
     }
 
     /// Call when a directive copies a section either way. The program is then taken to keep the copies in step.
     pub(super) fn note_copy(&mut self, section: &Footprint) {
-        let Freshness { host_when_stored, unsent } = self.freshness();
+        let is_whole = section.covers(&self.mapping.host);
+        let Freshness { host_when_stored, has_stored, unsent } = self.freshness();
         *host_when_stored = None;
+        *has_stored &= !is_whole;
         let met: Vec<_> = unsent.meeting(section).map(|(key, written, _)| (key, is_inside(written, section))).collect();
         for (key, is_sent) in met {
             unsent[key].unclear = None;
@@ -121,7 +129,12 @@ impl Locked<'_> {
         }
         let unsent: Vec<_> = std::mem::take(&mut self.freshness().unsent).into_entries().collect();
         self.move_to_shadow(place)?;
-        unsent.iter().for_each(|(section, written)| self.copy_changes(section, &written.before));
+        for (section, written) in &unsent {
+            match &written.before {
+                Some(before) => self.copy_changes(section, before),
+                None => self.plain_runs(section).for_each(|run| copy(run.clone(), run.start + self.mapping.distance)),
+            }
+        }
         for (section, written) in unsent {
             if let Some((written_at, name)) = written.unclear
                 && self.differs(&section, place)?

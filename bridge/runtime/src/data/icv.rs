@@ -56,18 +56,29 @@ impl Icv {
     }
 }
 
-/// While this lives, the task is on our device.
-pub(super) struct OnDevice(Icv);
+unsafe extern "C" {
+    safe fn omp_get_max_threads() -> c_int;
+    safe fn omp_set_num_threads(threads: c_int);
+}
+
+/// While this lives, the task is on our device. The number of threads that it sets there is not the host's.
+pub(super) struct OnDevice {
+    icv: Icv,
+    threads: c_int,
+}
 
 impl OnDevice {
     pub fn enter(found: Icv) -> Self {
         Icv { is_on_device: true, ..found }.set();
-        Self(found)
+        Self { icv: found, threads: omp_get_max_threads() }
     }
 }
 
 impl Drop for OnDevice {
     fn drop(&mut self) {
-        self.0.set();
+        self.icv.set();
+        if omp_get_max_threads() != self.threads {
+            omp_set_num_threads(self.threads);
+        }
     }
 }

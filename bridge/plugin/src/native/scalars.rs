@@ -1,0 +1,165 @@
+//! Gives each thread its own copy of the scalars that a loop's iterations assign before they read them. No clause has
+//! to name those: on a GPU they are in registers, and published codes rely on it.
+
+use itertools::Itertools;
+
+use super::accesses;
+use crate::calls::Functions;
+use crate::constructs::edit;
+use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
+use crate::origin::{self, Base};
+use crate::private;
+use crate::target::{captures, hosted};
+
+/// The variables that a loop names and all its threads share.
+pub fn shared_variables(nest: Op, parallel: Op) -> Vec<Op> {
+    captures::variables(nest).into_iter().filter(|declaration| !declaration.is_inside(parallel)).collect()
+}
+
+/// Returns the copies that are read after the loop, and the name of a scalar through which iterations depend on each
+/// other, if there is one.
+pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (Vec<LastValue>, Option<&'static str>) {
+    let nest = edit::loop_nest(worksharing);
+    let shared = shared_variables(nest, parallel);
+    let mut carried = None;
+    let mut last_values = Vec::new();
+    for declaration in shared.iter().copied().filter(|declaration| is_scalar(*declaration)) {
+        let effect = accesses::effect(nest, declaration.results(), functions);
+        if effect.is_synchronised || origin::has_attribute(declaration, "volatile") {
+            continue;
+        } else if effect.may_assign && (effect.reads || has_other_name(declaration, &shared, nest, functions)) {
+            carried = Some(origin::name(declaration));
+        } else if effect.may_assign {
+            last_values.extend(privatise(declaration, worksharing, parallel, functions));
+        } else if effect.is_passed_blindly
+            && is_local(declaration)
+            && reading_loops(declaration).all(|own| own == Some(nest))
+        {
+            // A copy with the same value serves an input and an output alike, and nothing else reads what it gets.
+            let value = private::load(origin::variable(declaration), worksharing);
+            private::store(value, give_copy(declaration, worksharing), worksharing);
+        }
+    }
+    (last_values, carried)
+}
+
+/// A number, a logical or a pointer.
+pub fn is_scalar(declaration: Op) -> bool {
+    let is_pointer = origin::has_attribute(declaration, "pointer");
+    pointee(&origin::variable(declaration).ty()).is_some_and(|ty| is_pointer || is_intrinsic_scalar(ty))
+}
+
+/// Whether the loop may reach a variable by a way that a copy would not cover.
+fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Functions) -> bool {
+    let origin = origin::trace(declaration.result());
+    let calls = nest.walk().into_iter().filter(|op| functions.is_user_call(*op)).collect_vec();
+    let is_hosted = ["internal_assoc", "host_assoc"].iter().any(|flag| origin::has_attribute(declaration, flag));
+    let is_global = match &origin.base {
+        Base::Global(_) => true,
+        Base::Value(base) => {
+            !base.owner().is("fir.alloca") && declaration.string("uniq_name").is_some_and(|name| !name.contains('F'))
+        }
+    };
+    origin.exposed && !origin::has_attribute(declaration, "pointer")
+        || origin::has_attribute(declaration, "optional")
+        || shared.iter().any(|other| *other != declaration && origin::trace(other.result()).base == origin.base)
+        || is_global && !calls.is_empty()
+        || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(hosted::is_tuple))
+}
+
+/// A thread's copy of a scalar that is read after the loop.
+pub struct LastValue {
+    variable: Value,
+    copy: Value,
+    /// The number of the last iteration in which the thread assigned it, or -1.
+    stamp: Value,
+    /// The greatest stamp of the threads that have had their turn.
+    latest: Value,
+}
+
+impl LastValue {
+    /// Threads call this in turn. `turn` counts them from zero.
+    pub fn store(&self, turn: Value, before: Op) {
+        let text = "%first = arith.constant 0 : i32
+                    %never = arith.constant -1 : i64
+                    %is_first = arith.cmpi eq, %turn, %first : i32
+                    %kept = fir.load %latest : !fir.ref<i64>
+                    %best = arith.select %is_first, %never, %kept : i64
+                    %own = fir.load %stamp : !fir.ref<i64>
+                    %greatest = arith.maxsi %own, %best : i64
+                    fir.store %greatest to %latest : !fir.ref<i64>
+                    %is_later = arith.cmpi sgt, %own, %best : i64
+                    fir.if %is_later { fir.result }";
+        let end =
+            before.splice(&[("turn", turn), ("latest", self.latest), ("stamp", self.stamp)], text).body().terminator();
+        private::store(private::load(self.copy, end), self.variable, end);
+    }
+}
+
+/// Returns the address of the copy.
+fn give_copy(declaration: Op, worksharing: Op) -> Value {
+    let variable = origin::variable(declaration);
+    let ty = variable.ty();
+    let slot = worksharing.splice(&[], &format!("%slot = fir.alloca {}", pointee(&ty).unwrap_or_default())).result();
+    let copy = crate::mapping::convert(slot, &ty, worksharing);
+    let own = origin::redeclare(declaration, copy, worksharing, |value| value);
+    let nest = edit::loop_nest(worksharing);
+    declaration.results().into_iter().zip(own.results()).for_each(|(shared, own)| shared.replace_inside(nest, own));
+    copy
+}
+
+fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functions) -> Option<LastValue> {
+    let nest = edit::loop_nest(worksharing);
+    let assignments = accesses::assignments(nest, declaration.results(), functions);
+    let is_read_later = is_read_later(declaration, functions);
+    let copy = give_copy(declaration, worksharing);
+    is_read_later.then(|| {
+        let [stamp, latest] =
+            [worksharing, parallel].map(|before| before.splice(&[], "%stamp = fir.alloca i64").result());
+        private::store(worksharing.splice(&[], "%never = arith.constant -1 : i64").result(), stamp, worksharing);
+        let iteration = iteration_number(nest);
+        assignments.into_iter().for_each(|assignment| private::store(iteration, stamp, assignment));
+        LastValue { variable: origin::variable(declaration), copy, stamp, latest }
+    })
+}
+
+/// Counts a nest's iterations from zero, in the serial program's order.
+fn iteration_number(nest: Op) -> Value {
+    let start = nest.body().first();
+    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    let zero = start.splice(&[], "%zero = arith.constant 0 : i64").result();
+    indices.iter().enumerate().fold(zero, |outer, (level, index)| {
+        let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level].converted("i64", start));
+        let text = "%span = arith.subi %last, %first : i64
+                    %reach = arith.addi %span, %step : i64
+                    %trips = arith.divsi %reach, %step : i64
+                    %distance = arith.subi %index, %first : i64
+                    %trip = arith.divsi %distance, %step : i64
+                    %earlier = arith.muli %outer, %trips : i64
+                    %number = arith.addi %earlier, %trip : i64";
+        let index = index.converted("i64", start);
+        start
+            .splice(&[("outer", outer), ("index", index), ("first", first), ("last", last), ("step", step)], text)
+            .result()
+    })
+}
+
+fn is_local(declaration: Op) -> bool {
+    matches!(origin::trace(declaration.result()).base, Base::Value(base) if base.owner().is("fir.alloca"))
+        && !origin::has_attribute(declaration, "internal_assoc")
+}
+
+/// For each read of a variable, the outermost loop construct that holds it.
+fn reading_loops(declaration: Op) -> impl Iterator<Item = Option<Op>> {
+    let reads =
+        origin::accesses(declaration.results()).into_iter().filter(|(op, address)| !origin::assigns(*op, *address));
+    reads
+        .map(|(op, _)| op.ancestors().filter(|outer| outer.is("omp.loop_nest")).last())
+        .unique_by(|nest| nest.map(Op::id))
+}
+
+/// False if the variable ends with its function, and each loop that reads it has assigned it first.
+fn is_read_later(declaration: Op, functions: &Functions) -> bool {
+    let reads_old_value = |nest| accesses::effect(nest, declaration.results(), functions).reads;
+    !is_local(declaration) || reading_loops(declaration).any(|nest| nest.is_none_or(reads_old_value))
+}
