@@ -86,7 +86,8 @@ impl Program {
     }
 }
 
-/// Asserts that `NAME.f90` prints `NAME.out`, with XLA's help. Its header may give `! tolerance:` and `! flags:`.
+/// Asserts that `NAME.f90` prints `NAME.out`, with XLA's help. Its header may give `! tolerance:` and `! flags:`,
+/// or `! kernels: none` if it only moves data and runs serial code.
 pub fn check_fixture(source: &Path, flags: &[&str], variables: &[(&str, &str)]) {
     let text = fs::read_to_string(source).unwrap();
     let header = |key: &str| text.lines().find_map(|line| line.get(2..)?.strip_prefix(key));
@@ -94,7 +95,7 @@ pub fn check_fixture(source: &Path, flags: &[&str], variables: &[(&str, &str)]) 
     let tolerance = header("tolerance: ").map_or(0.0, |number| number.trim().parse().unwrap());
     let run = Program::from_file(source, &flags).run(variables);
     assert_same_output(&run.stdout, &fs::read_to_string(source.with_extension("out")).unwrap(), tolerance);
-    assert!(!run.compiled_lines.is_empty(), "XLA compiled nothing");
+    assert!(header("kernels: none").is_some() || !run.compiled_lines.is_empty(), "XLA compiled nothing");
 }
 
 /// `check_fixture` on every program in a folder of `fixtures/`, naming all that fail.

@@ -150,8 +150,8 @@ fn a_missing_plugin_costs_one_warning_unless_offload_is_mandatory() {
 fn breaking_the_mapping_rules_stops_the_program() {
     for (directive, cause) in [
         ("enter data map(to: a(3:8))", "program.f90:3: error: a reaches beyond"),
-        ("enter data map(present, to: a(7:8))", "program.f90:3: error: a(7:8) is not present"),
-        ("update from(present: a(7:8))", "program.f90:3: error: a(7:8) is not present"),
+        ("enter data map(present, to: a(7:8))", "program.f90:3: error: a is not present"),
+        ("update from(present: a(7:8))", "program.f90:3: error: a is not present"),
     ] {
         let text = format!("real :: a(8) = 0\n!$omp target enter data map(to: a(1:4))\n!$omp target {directive}\nend");
         finish(&mut Program::from_text(&text, &["-fopenmp-version=60"]).command(&[DISCRETE])).failure(cause);
