@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use fxla_ir::stablehlo::Shards;
+use fxla_stablehlo::Shards;
 
 use crate::host::with_variable;
 use crate::signals::warn;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fxla_ir::{Kernel, Type};
+use fxla_ir::{FlatKernel, Type};
 
 use crate::local::fresh_memory;
 use crate::{Origin, Result};
@@ -45,8 +45,8 @@ pub trait Device: Send + Sync {
     /// Where `buffer` is, for code that uses the device directly. Launches do not move it.
     fn address(&self, buffer: &Handle) -> Result<i64>;
 
-    /// `kernel` is specialised, with constant extents.
-    fn compile(&self, kernel: Kernel) -> Result<(Handle, Origin)>;
+    /// `kernel` has constant extents.
+    fn compile(&self, kernel: FlatKernel) -> Result<(Handle, Origin)>;
 
     /// Starts an executable on one buffer for each of its kernel's variables. No other thread is using those buffers.
     fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()>;

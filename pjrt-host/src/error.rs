@@ -41,3 +41,9 @@ pub enum Error {
 pub(crate) fn loaders_words(error: &libloading::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }
+
+impl From<fxla_lower::Miscompiled> for Error {
+    fn from(bug: fxla_lower::Miscompiled) -> Self {
+        Self::Other(bug.to_string())
+    }
+}

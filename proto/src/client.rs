@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use address::Address;
 use bytes::Bytes;
-use fxla_ir::{Kernel, Type};
+use fxla_ir::{FlatKernel, Type};
 use fxla_pjrt::{Device, Error, Handle, Origin, Result};
 use link::Link;
 use memmap2::{Mmap, MmapOptions};
@@ -105,7 +105,7 @@ impl Device for Remote {
         Ok(stand_in.insert(reserved).as_ptr().addr() as i64)
     }
 
-    fn compile(&self, mut kernel: Kernel) -> Result<(Handle, Origin)> {
+    fn compile(&self, mut kernel: FlatKernel) -> Result<(Handle, Origin)> {
         // The daemon has no use for the path.
         kernel.file.clear();
         let kernel = Bytes::from(kernel.encode());

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use fxla_abi::report::{Part, Report};
 use fxla_ir::Kernel;
-use fxla_ir::report::{Part, Report};
 use fxla_tests::{Program, Sandbox, assert_same_output, check_fixtures, checkout, finish, staged};
 
 /// A subroutine with `declarations`, whose region is followed by `after`.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use fxla_ir::report::Report;
+use fxla_abi::report::Report;
 
 /// The plugin loads only into the flang that it was built against.
 pub const FLANG: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/bin/flang");

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 
-use fxla_ir::report::Statement;
+use fxla_abi::report::Statement;
 
 use crate::Options;
 

@@ -1,6 +1,7 @@
 //! The test that picks between a segment's kernel and its native statements.
 
-use fxla_ir::{Action, ArrayId, Kernel, SiteFlags};
+use fxla_abi::SiteFlags;
+use fxla_ir::{Action, ArrayId, Kernel};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 

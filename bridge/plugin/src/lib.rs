@@ -30,7 +30,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use diagnostics::{Diagnostics, Place};
-use fxla_ir::report::Report;
+use fxla_abi::report::Report;
 use mlir::Op;
 
 #[repr(C)]

@@ -1,5 +1,6 @@
 //! Hands each kind of region to the lifter, and says what became of it.
 
+use fxla_ir::Dump;
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
@@ -120,13 +121,9 @@ impl Lifting<'_> {
     }
 
     fn tell(&self, pieces: &[Piece<'static>]) {
-        for piece in pieces.iter().filter(|_| std::env::var_os("FXLA_PRINT_KERNELS").is_some()) {
-            match piece {
-                Piece::Lifted(segment) => eprintln!("{}", segment.kernel),
-                Piece::Native(Native { file, line, reason: Some(reason), .. }) => {
-                    eprintln!("{file}:{line}: not lifted: {reason}")
-                }
-                Piece::Native(_) => {}
+        for piece in pieces {
+            if let Piece::Lifted(segment) = piece {
+                Dump::start("lift", &segment.kernel);
             }
         }
         if self.options.remark_lifted || self.options.remark_native {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fxla_ir::report::{self, Part, Report};
+use fxla_abi::report::{self, Part, Report};
 use fxla_lift::{Lifter, Mode, Native, Piece};
 use itertools::Itertools;
 

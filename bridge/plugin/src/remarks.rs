@@ -1,6 +1,6 @@
 //! Says what became of each statement, in the user's terms.
 
-use fxla_ir::report::{Statement, Verdict};
+use fxla_abi::report::{Statement, Verdict};
 use fxla_ir::{Action, ArrayId, Op as KernelOp};
 use fxla_lift::{Lifted, Native, Piece};
 use itertools::Itertools;

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use fxla_ir::{Kernel, SiteFlags};
+use fxla_abi::SiteFlags;
+use fxla_ir::Kernel;
 
 use crate::diagnostics::Place;
 use crate::mlir::{Op, Value};

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicPtr, Ordering};
 
-use fxla_ir::SiteFlags;
+use fxla_abi::SiteFlags;
 
 use crate::data::Region;
 use crate::descriptor::Variable;

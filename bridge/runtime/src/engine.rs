@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fxla_ir::launch::Stage;
+use fxla_bind::Stage;
 use fxla_pjrt::{Ahead, Cache, Choice, Device, Error, Handle, InPlace, Separate, Vendor, shards_from_env};
 use fxla_remote::{Address, Remote};
 

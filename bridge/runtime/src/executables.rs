@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fxla_ir::launch::{Form, Pattern, Stage};
+use fxla_bind::{Form, Pattern, Stage};
 use fxla_ir::{Graph, Op, Type};
 use fxla_pjrt::Handle;
 use parking_lot::Mutex;

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use fxla_ir::ThreadFlags;
+use fxla_abi::ThreadFlags;
 
 use crate::team::OpenMp;
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fxla_ir::launch::{Host, Resident};
+use fxla_bind::{Host, Resident};
 
 use crate::data::Mapping;
 use crate::messages::Place;

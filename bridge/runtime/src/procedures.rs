@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 
-use fxla_ir::report::demangle;
+use fxla_ir::demangle;
 use fxla_ir::{DecodeError, Kernel};
 
 use crate::abi::guarded;

@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fxla_ir::launch::{Launch, Stage, Template};
-use fxla_ir::{Kernel, SiteFlags, View};
+use fxla_abi::SiteFlags;
+use fxla_bind::{Launch, Stage, Template};
+use fxla_ir::{Dump, Kernel, View};
 use fxla_pjrt::{DefaultArithmetic, Handle, Origin};
 
 use crate::data::{Mapping, Region};
@@ -57,8 +58,9 @@ impl Site {
         }
         let _arithmetic = DefaultArithmetic::enter();
         let kernel = code.decode().inspect_err(|cause| fall_back(None, cause)).ok()?;
-        let (file, line) = (kernel.file.clone(), kernel.statements.first().map_or(0, |statement| statement.line));
+        let (file, line) = (kernel.file.clone(), kernel.line());
         let prepare = |(kernel, providers)| {
+            Dump::start("link", &kernel);
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
             let backend = |on_cpu| Backend {
                 executables: Executables::new(&template.kernel().graph, on_cpu),

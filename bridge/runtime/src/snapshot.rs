@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use fxla_ir::launch::Block;
+use fxla_bind::Block;
 
 use crate::memory::{bytes, bytes_mut};
 

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fxla_ir::launch::{Block, Stage};
+use fxla_bind::{Block, Stage};
 use fxla_ir::{Kernel, Type};
 use fxla_pjrt::{Device, Error, Handle};
 use itertools::Itertools;

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
-use fxla_ir::launch::{Form, Numbers, Pattern, Stage};
+use fxla_bind::{Form, Numbers, Pattern, Stage};
 use fxla_pjrt::Handle;
 use rustc_hash::FxHashMap;
 

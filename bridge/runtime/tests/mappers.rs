@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::ptr::{null, null_mut};
 use std::sync::Once;
 
-use fxla_ir::MapFlags as Flags;
+use fxla_abi::MapFlags as Flags;
 use fxla_runtime as _;
 
 const ENTER: i32 = 1;

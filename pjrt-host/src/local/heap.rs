@@ -4,7 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fxla_ir::{Contract, Kernel, Type};
+use fxla_ir::{FlatKernel, Type};
+use fxla_passes::{Contract, confine};
 use memmap2::MmapMut;
 use parking_lot::{Mutex, MutexGuard};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -90,8 +91,8 @@ impl Device for Heap {
         Ok(lock(buffer).as_mut_ptr().expose_provenance() as i64)
     }
 
-    fn compile(&self, mut kernel: Kernel) -> Result<(Handle, Origin)> {
-        let contract = kernel.confine().map_err(|invalid| Error::Other(invalid.to_string()))?;
+    fn compile(&self, mut kernel: FlatKernel) -> Result<(Handle, Origin)> {
+        let contract = confine(&mut kernel).map_err(|invalid| Error::Other(invalid.to_string()))?;
         let (executable, origin) = self.cpu.compile(kernel, self.threads.count)?;
         Ok((Arc::new((executable, contract)), origin))
     }

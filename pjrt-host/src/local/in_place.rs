@@ -3,9 +3,10 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fxla_ir::stablehlo::{Operand, TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
-use fxla_ir::{ArrayId, Kernel, Type};
+use fxla_ir::{ArrayId, FlatKernel, Input, Type};
 use fxla_library::Team;
+use fxla_lower::{Lowered, Target, lower};
+use fxla_stablehlo::{TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
@@ -50,14 +51,18 @@ impl InPlace {
         Self { client, cache, scratch: Pool::default(), wraps }
     }
 
-    /// `kernel` is specialised. The origin is that of the phase that was hardest to get.
-    pub fn compile(&self, kernel: Kernel, threads: usize) -> Result<(InPlaceExecutable, Origin)> {
+    /// The origin is that of the phase that was hardest to get.
+    pub fn compile(&self, kernel: FlatKernel, threads: usize) -> Result<(InPlaceExecutable, Origin)> {
         let options = CompileOptions::default()
             .with("xla_disable_hlo_passes", DISABLED_PASSES)
             .with("xla_cpu_copy_insertion_use_region_analysis", true)
             .with("xla_cpu_parallel_codegen_split_count", 1);
         let unoptimised = options.clone().with("xla_backend_optimization_level", 0);
-        let (mut tiled, mut phases, mut origin) = (Tiled::new(kernel, threads), Vec::new(), Origin::Bundle);
+        let Lowered::Tiled(mut tiled) = lower(kernel, Target::Tiled { threads })? else {
+            unreachable!("the target is tiled")
+        };
+        let mut phases = Vec::new();
+        let mut origin = Origin::Bundle;
         for phase in &mut tiled.phases {
             let (executable, from) = self.cache.compile_cached(
                 &self.client,
@@ -132,11 +137,14 @@ impl Prepared<'_> {
         let client = &self.device.client;
         let device = own_device() % client.device_count();
         let mut wraps = self.device.wraps[device].lock();
-        let given = |operand| match operand {
-            Operand::Stage(position) => self.operands[position as usize],
-            Operand::Part => part as i64,
-            Operand::Parts => parts as i64,
-            Operand::Start(array, unit) => ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64,
+        let given = |input| match input {
+            Input::Part => part as i64,
+            Input::Parts => parts as i64,
+            Input::Start(array) => {
+                let unit = self.executable.tiled.array(array).element;
+                ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64
+            }
+            _ => input.given(self.operands),
         };
         let words = self.executable.tiled.words(phase, given);
         let count = words.len();

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fxla_ir::stablehlo::{Accuracy, Shards, Whole, retype};
-use fxla_ir::{Kernel, Type};
+use fxla_ir::{FlatKernel, Input, Type};
+use fxla_lower::{Lowered, Target, lower};
+use fxla_stablehlo::{Accuracy, Shards, Whole, WholeOptions, retype};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Buffer, Cache, Client, CompileOptions, Device, Error, Event, Executable, Handle, Origin, Result};
@@ -27,7 +28,7 @@ struct Vector {
 
 struct Compiled {
     executable: Executable,
-    operands: Vec<u32>,
+    words: Vec<Input>,
     is_stored: Vec<bool>,
     /// The operands of the last launch, which a time loop gives again.
     last: Mutex<Option<(Vec<u8>, Handle)>>,
@@ -58,8 +59,7 @@ impl Separate {
     }
 
     fn words(&self, compiled: &Compiled, operands: &[i64]) -> Result<Option<Handle>> {
-        let words: Vec<u8> =
-            compiled.operands.iter().flat_map(|position| operands[*position as usize].to_le_bytes()).collect();
+        let words: Vec<u8> = compiled.words.iter().flat_map(|input| input.given(operands).to_le_bytes()).collect();
         let mut last = compiled.last.lock();
         if !words.is_empty() && last.as_ref().is_none_or(|(earlier, _)| *earlier != words) {
             let buffer = self.upload(Type::I64, &words)?;
@@ -152,12 +152,14 @@ impl Device for Separate {
         }
     }
 
-    fn compile(&self, kernel: Kernel) -> Result<(Handle, Origin)> {
-        let Whole { stablehlo, operands, is_stored } =
-            Whole::new(kernel, self.accuracy, self.client.is_cpu(), self.shards);
+    fn compile(&self, kernel: FlatKernel) -> Result<(Handle, Origin)> {
+        let target = WholeOptions { accuracy: self.accuracy, is_for_cpu: self.client.is_cpu(), shards: self.shards };
+        let Lowered::Whole(Whole { stablehlo, words, is_stored }) = lower(kernel, Target::Whole(target))? else {
+            unreachable!("the target is whole arrays")
+        };
         let options = self.options().partitioned(self.shards.0);
         let (executable, origin) = self.cache.compile_cached(&self.client, &stablehlo, &options)?;
-        Ok((Arc::new(Compiled { executable, operands, is_stored, last: Mutex::new(None) }), origin))
+        Ok((Arc::new(Compiled { executable, words, is_stored, last: Mutex::new(None) }), origin))
     }
 
     fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {

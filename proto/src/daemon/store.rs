@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use fxla_ir::{Contract, Kernel, Type};
+use fxla_ir::{FlatKernel, Type};
+use fxla_passes::{Contract, confine};
 use fxla_pjrt::{Device, Handle, Origin};
 use itertools::Itertools;
 
@@ -93,8 +94,8 @@ impl Store {
         self.require_new(*id)?;
         ensure!(kernel.len() <= MAX_KERNEL_BYTES, "a kernel may have at most {MAX_KERNEL_BYTES} bytes");
         ensure!(self.executables.len() < MOST_EXECUTABLES, "a session may have at most {MOST_EXECUTABLES} executables");
-        let mut kernel = Kernel::decode(kernel)?;
-        let contract = kernel.confine()?;
+        let mut kernel = FlatKernel::decode(kernel)?;
+        let contract = confine(&mut kernel)?;
         self.require_room(contract.temporary_bytes as u64)?;
         let (executable, origin) = self.device.compile(kernel)?;
         self.executables.insert(*id, (executable, contract));

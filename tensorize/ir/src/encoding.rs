@@ -1,6 +1,8 @@
 //! The one stored form of a kernel: `FXLA`, the format version in two little-endian bytes, then postcard.
 
-use crate::{Action, Kernel};
+use crate::expression::{Input, Op};
+use crate::level::{FlatKernel, Kernel};
+use crate::program::{Action, Program};
 
 pub const FORMAT_VERSION: u16 = 1;
 const MAGIC: &[u8; 4] = b"FXLA";
@@ -17,25 +19,49 @@ pub enum DecodeError {
 
 impl Kernel {
     pub fn encode(&self) -> Vec<u8> {
-        let mut compacted = self.clone();
-        compacted.compact();
-        let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
-        postcard::to_extend(&compacted, header).expect("writing to a vector cannot fail")
+        encode(self.clone())
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (version, body) =
-            bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(DecodeError::NotAKernel)?;
-        let version = u16::from_le_bytes(*version);
-        if version > FORMAT_VERSION {
-            return Err(DecodeError::Newer(version));
-        }
-        let mut kernel: Kernel = postcard::from_bytes(body).map_err(|error| DecodeError::Damaged(error.to_string()))?;
-        for statement in &kernel.statements {
-            if let Action::Store(store) = &statement.action {
-                store.over.iter().for_each(|range| kernel.graph.reserve(range.var));
-            }
-        }
+        decode(bytes)
+    }
+}
+
+/// Flat kernels travel to a daemon in the same format. It gives an operand the tag of a trip, which they never have.
+impl FlatKernel {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut copy = self.clone();
+        copy.graph.relabel(|op| if let Op::Input(Input::Operand(position)) = op { Op::Trip(position) } else { op });
+        encode(copy)
+    }
+
+    /// The result is unchecked: `verify` or confine it.
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut kernel: Self = decode(bytes)?;
+        kernel.graph.relabel(|op| if let Op::Trip(position) = op { Op::Input(Input::Operand(position)) } else { op });
         Ok(kernel)
     }
+}
+
+fn encode<L>(mut program: Program<L>) -> Vec<u8> {
+    program.compact();
+    let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    postcard::to_extend(&program, header).expect("writing to a vector cannot fail")
+}
+
+fn decode<L>(bytes: &[u8]) -> Result<Program<L>, DecodeError> {
+    let (version, body) =
+        bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(DecodeError::NotAKernel)?;
+    let version = u16::from_le_bytes(*version);
+    if version > FORMAT_VERSION {
+        return Err(DecodeError::Newer(version));
+    }
+    let mut program: Program<L> =
+        postcard::from_bytes(body).map_err(|error| DecodeError::Damaged(error.to_string()))?;
+    for statement in &program.statements {
+        if let Action::Store(store) = &statement.action {
+            store.over.iter().for_each(|range| program.graph.reserve(range.var));
+        }
+    }
+    Ok(program)
 }

@@ -2,28 +2,35 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::routine::Table;
-use crate::{Apply, ArrayId, Binary, Graph, Loop, Op, Range, Scalar, Type, Value, Var, View, descend};
+use crate::definitions::Table;
+use crate::expression::{Apply, ArrayId, Binary, Graph, Input, Loop, Op, Range, Scalar, Type, Value, Var};
+use crate::stack::descend;
+use crate::view::View;
 
 /// Enough for a launch to size a statement without growing the table.
 const USUAL_RESULTS: usize = 28;
 
-/// The arrays and operands that expressions read.
-pub(crate) trait Source {
+/// What expressions read.
+pub trait Source {
     fn view(&self, array: ArrayId) -> Option<&View>;
     fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar;
-    fn operand(&self, position: u32) -> i64;
+    fn input(&self, input: Input) -> i64;
 
-    /// If not, the loads are not the program's, and a loop that went by them might never end.
+    /// The trips that each enclosing repeat has finished, outermost first.
+    fn trips(&self) -> &[i64] {
+        &[]
+    }
+
+    /// Whether loads give the program's own values. A loop that went by other values might never end.
     fn is_exact(&self) -> bool {
         true
     }
 }
 
-/// A source for a schedule's sizes, which depend on operands alone.
-pub(crate) struct Operands<F>(pub F);
+/// A source for expressions that depend on inputs alone, such as a schedule's sizes.
+pub struct Inputs<F>(pub F);
 
-impl<F: Fn(u32) -> i64> Source for Operands<F> {
+impl<F: Fn(Input) -> i64> Source for Inputs<F> {
     fn view(&self, _: ArrayId) -> Option<&View> {
         None
     }
@@ -32,13 +39,13 @@ impl<F: Fn(u32) -> i64> Source for Operands<F> {
         Scalar::of(ty, 0)
     }
 
-    fn operand(&self, position: u32) -> i64 {
-        self.0(position)
+    fn input(&self, input: Input) -> i64 {
+        self.0(input)
     }
 }
 
-/// Remembers results, so memory must not change while it lives.
-pub(crate) struct Evaluator<'a, S> {
+/// Computes expressions. It remembers results, so the source's memory must not change while it lives.
+pub struct Evaluator<'a, S> {
     graph: &'a Graph,
     pub source: S,
     /// Each variable's value, and the tick at which it got it.
@@ -70,7 +77,8 @@ impl<'a, S: Source> Evaluator<'a, S> {
         let key = match *self.graph.op(value) {
             Op::Const(scalar) => return scalar,
             Op::Var(var, _) => return self.bound[&var].0,
-            Op::Operand(position) => return Scalar::of(Type::I64, self.source.operand(position)),
+            Op::Input(input) => return Scalar::of(Type::I64, self.source.input(input)),
+            Op::Trip(repeat) => return Scalar::of(Type::I64, *self.source.trips().get(repeat as usize).unwrap_or(&0)),
             Op::Exit(of, position) => (of, position),
             _ => (value, 0),
         };
@@ -164,11 +172,10 @@ impl<'a, S: Source> Evaluator<'a, S> {
                     self.tables.insert(of, table);
                 }
                 let at: Vec<usize> = at.iter().map(|subscript| self.int(*subscript) as usize).collect();
-                let element = self.tables[&of].at(&at);
-                if ty.is_complex() { Scalar::complex(ty, element) } else { Scalar::real(ty, element.re) }
+                Scalar::from_number(ty, self.tables[&of].at(&at))
             }
             Op::Call(_) => unreachable!("the verifier refuses calls"),
-            Op::Const(_) | Op::Var(..) | Op::Operand(_) | Op::Loop(_) | Op::Apply(_) => {
+            Op::Const(_) | Op::Var(..) | Op::Input(_) | Op::Trip(_) | Op::Loop(_) | Op::Apply(_) => {
                 unreachable!("`eval` answers these")
             }
         }
@@ -179,14 +186,11 @@ impl<'a, S: Source> Evaluator<'a, S> {
             |this: &mut Self, over: &[Range]| over.iter().map(|range| this.int(range.extent).max(0) as usize).collect();
         let table = |(over, element): &(Vec<Range>, Value)| {
             let mut elements = Vec::new();
-            self.for_each_point(over, &mut |this| {
-                let element = this.eval(*element);
-                elements.push(if element.ty.is_complex() { element.as_complex() } else { element.as_f64().into() });
-            });
+            self.for_each_point(over, &mut |this| elements.push(this.eval(*element).as_number()));
             Table { extents: extents(self, over), elements }
         };
         let operands = apply.operands.iter().map(table).collect();
-        apply.reference(operands, extents(self, &apply.result))
+        apply.routine.by_definition(apply.rank, operands, extents(self, &apply.result))
     }
 
     fn run(&mut self, l: &Loop) -> Vec<Scalar> {

@@ -1,8 +1,10 @@
 //! The reference interpreter, which defines what a kernel means. It is written for reading, not speed.
 
 use crate::evaluate::{Evaluator, Source};
+use crate::expression::{ArrayId, Input, Scalar, Type};
+use crate::program::{Action, Program, Storage, Store};
 use crate::repeats::Repeats;
-use crate::{Action, ArrayId, Kernel, Scalar, Storage, Store, Type, View};
+use crate::view::View;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -11,9 +13,10 @@ pub struct Fault {
     pub cause: String,
 }
 
-/// Runs `kernel` on `variables`, whose addresses are positions in `memory`. Allocations go at its end.
-pub fn interpret(
-    kernel: &Kernel,
+/// Runs a symbolic or a flat `kernel` on `variables`, whose addresses are positions in `memory`. Allocations
+/// go at the end of `memory`. Only a flat kernel has `operands`.
+pub fn interpret<L>(
+    kernel: &Program<L>,
     memory: &mut Vec<u8>,
     variables: &mut [Option<View>],
     operands: &[i64],
@@ -53,8 +56,8 @@ pub fn interpret(
     Ok(())
 }
 
-struct Machine<'a> {
-    kernel: &'a Kernel,
+struct Machine<'a, L> {
+    kernel: &'a Program<L>,
     memory: &'a mut Vec<u8>,
     views: Vec<Option<View>>,
     operands: &'a [i64],
@@ -62,7 +65,7 @@ struct Machine<'a> {
     fault: Option<String>,
 }
 
-impl Machine<'_> {
+impl<L> Machine<'_, L> {
     fn allocate(&mut self, element: Type, extents: Vec<i64>) -> View {
         let view = View::packed(self.memory.len().next_multiple_of(16) as i64, element.bytes(), extents);
         self.memory.resize(view.address as usize + view.elements() as usize * element.bytes(), 0);
@@ -122,7 +125,7 @@ impl Machine<'_> {
     }
 }
 
-impl Source for &mut Machine<'_> {
+impl<L> Source for &mut Machine<'_, L> {
     fn view(&self, array: ArrayId) -> Option<&View> {
         self.views[array.0 as usize].as_ref()
     }
@@ -132,7 +135,11 @@ impl Source for &mut Machine<'_> {
             .map_or(Scalar::of(ty, 0), |address| Scalar::from_bytes(ty, &self.memory[address..]))
     }
 
-    fn operand(&self, position: u32) -> i64 {
-        self.repeats.done.get(position as usize).copied().unwrap_or_else(|| self.operands[position as usize])
+    fn input(&self, input: Input) -> i64 {
+        input.given(self.operands)
+    }
+
+    fn trips(&self) -> &[i64] {
+        &self.repeats.done
     }
 }

@@ -1,46 +1,39 @@
-//! Kernels: small, typed, pure tensor programs. This crate knows nothing of MLIR or PJRT, and does no I/O.
+//! Kernels: small, typed, pure tensor programs, with their text form, verifier and interpreter.
+//! [`Level`] says what a program may contain on its way to a device. This crate knows nothing of MLIR or PJRT.
 
-mod analysis;
-mod build;
-mod confine;
+pub mod analysis;
+mod definitions;
+mod dump;
 mod encoding;
-mod evaluate;
-mod flags;
-mod graph;
+pub mod evaluate;
+mod expression;
+mod flat;
+mod footprint;
 mod interpret;
-mod kernel;
-pub mod launch;
+mod level;
 mod link;
-pub mod math;
-mod op;
-pub mod passes;
+mod program;
 mod repeats;
-pub mod report;
-mod routine;
-mod scalar;
-mod schedule;
-pub mod stablehlo;
-mod text;
-mod translate;
-mod verify;
+mod stack;
+mod symbols;
+pub mod text;
+pub mod verify;
 mod view;
 
-pub use analysis::Footprint;
-pub use confine::Contract;
+pub use definitions::{Table, points};
+pub use dump::{Dump, module_name};
 pub use encoding::{DecodeError, FORMAT_VERSION};
-pub use flags::{MapFlags, SiteFlags, ThreadFlags};
-pub use graph::Graph;
+pub use expression::{
+    Apply, Argument, ArrayId, Binary, Call, Compare, Function, Graph, Input, Loop, Op, Query, Range, Reducer, Routine,
+    Scalar, Type, Unary, Value, Var,
+};
+pub use footprint::Footprint;
 pub use interpret::{Fault, interpret};
-pub use kernel::{Action, Array, ArrayId, Kernel, Statement, Storage, Store};
+pub use level::{FlatKernel, Kernel, Level, Marker};
 pub use link::LinkError;
-pub use op::{Argument, Binary, Call, Compare, Function, Loop, Op, Query, Range, Reducer, Unary, Value, Var};
-pub use routine::{Apply, Routine};
-pub use scalar::{Scalar, Type};
-pub use translate::translate;
+pub use program::{Action, Array, Program, Statement, Storage, Store};
+pub use repeats::Repeats;
+pub use stack::descend;
+pub use symbols::demangle;
 pub use verify::Invalid;
 pub use view::{Dim, View};
-
-/// Runs one level of a recursion over expressions, whose depth the user's source decides.
-pub(crate) fn descend<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(64 << 10, 1 << 20, level)
-}

@@ -6,9 +6,9 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::{
-    Action, Array, ArrayId, Binary, Call, Compare, Graph, Kernel, Op, Query, Reducer, Storage, Type, Value, Var,
-};
+use crate::expression::{ArrayId, Binary, Call, Compare, Graph, Op, Query, Reducer, Type, Value, Var};
+use crate::level::Kernel;
+use crate::program::{Action, Array, Storage};
 
 const DEEPEST_CALL: usize = 32;
 const MOST_EXPRESSIONS: usize = 1_000_000;
@@ -86,7 +86,7 @@ impl Kernel {
                     array.extents.iter().filter_map(|&n| graph.as_int(n)).map(|n| self.graph.int(n)).collect();
                 Some(self.add_array(&array.name, array.element, extents, array.storage.clone()))
             }
-            Storage::Temporary | Storage::Argument(_) | Storage::Result => None,
+            Storage::Temporary | Storage::Local | Storage::Argument(_) | Storage::Result => None,
         }
     }
 

@@ -1,19 +1,19 @@
 //! The order in which a kernel's statements run.
 
-use crate::Kernel;
+use crate::program::Program;
 
 /// The repeats that have begun, outermost first.
 #[derive(Default)]
-pub(crate) struct Repeats {
+pub struct Repeats {
     /// Each one's position, and its trips.
     open: Vec<(usize, i64)>,
-    /// The trips that each has finished, which its statements see as operands.
+    /// The trips that each has finished.
     pub done: Vec<i64>,
 }
 
 impl Repeats {
     /// Meets the `Repeat` at `position`, and returns the statement to go on after.
-    pub fn begin(&mut self, kernel: &Kernel, position: usize, trips: i64) -> usize {
+    pub fn begin<L>(&mut self, kernel: &Program<L>, position: usize, trips: i64) -> usize {
         if trips <= 0 {
             return kernel.end_of_repeat(position).expect("the verifier pairs each repeat with its end");
         }

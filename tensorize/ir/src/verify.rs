@@ -1,11 +1,15 @@
-//! The rules that a kernel must keep. Everything after the verifier relies on them.
+//! The rules that a program must keep. Everything after the verifier relies on them.
+
+use std::fmt::Display;
 
 use itertools::Itertools;
 
-use crate::{
-    Action, ArrayId, Binary, Compare, Function, Kernel, Op, Range, Reducer, Routine, Scalar, Storage, Store, Type,
-    Unary, Value,
+use crate::expression::{
+    ArrayId, Binary, Compare, Function, Graph, Op, Range, Reducer, Routine, Scalar, Type, Unary, Value, Var,
 };
+use crate::level::{Level, Marker};
+use crate::program::{Action, Array, Program, Statement, Storage, Store};
+use crate::text::Printer;
 
 /// Fortran's limit.
 const MAX_RANK: usize = 15;
@@ -19,60 +23,90 @@ pub struct Invalid {
 }
 
 impl Invalid {
-    pub(crate) fn whole(rule: &'static str) -> Self {
-        Self { place: "for a device".into(), rule }
+    pub fn new(place: impl Display, rule: &'static str) -> Self {
+        Self { place: place.to_string(), rule }
     }
 }
 
-type Verdict = Result<(), &'static str>;
+/// The error is the rule that was broken.
+pub type Verdict = Result<(), &'static str>;
 
-fn require(holds: bool, rule: &'static str) -> Verdict {
+pub fn require(holds: bool, rule: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(rule) }
 }
 
-impl Kernel {
+impl<L: Marker> Program<L> {
     pub fn verify(&self) -> Result<(), Invalid> {
-        let at = |place: String| move |rule| Invalid { place, rule };
-        let extents = self.arrays.iter().flat_map(|array| array.extents.clone());
-        let roots = extents.chain(self.statements.iter().flat_map(|statement| statement.action.values())).collect_vec();
-        let known = self.graph.values().len();
-        require(roots.iter().all(|root| (root.0 as usize) < known), "no such value").map_err(at("a root".into()))?;
-        for value in self.graph.reachable(roots) {
-            self.verify_value(value).map_err(|rule| at(format!("{value}"))(rule))?;
-        }
-        for array in &self.arrays {
-            self.verify_array(array).map_err(at(format!("array {}", array.name)))?;
-        }
+        let verifier = Verifier { graph: &self.graph, arrays: &self.arrays, level: L::LEVEL };
+        verifier.verify_arrays()?;
+        verifier
+            .verify_expressions(self.statements.iter().flat_map(|statement| statement.action.values()).collect())?;
         let mut depth = 0_usize;
-        for statement in &self.statements {
-            let verdict = match &statement.action {
-                Action::Store(store) => self.verify_store(store),
+        for Statement { line, action } in &self.statements {
+            let verdict = require(L::LEVEL.allows_action(action), "this level has only plain stores");
+            let verdict = verdict.and_then(|()| match action {
+                Action::Store(store) => verifier.verify_store(store),
                 Action::Check { fault, .. } => require(
-                    [Type::Bool, Type::I32].into_iter().any(|ty| self.is_closed(*fault, ty)),
+                    [Type::Bool, Type::I32].into_iter().any(|ty| verifier.is_closed(*fault, ty)),
                     "a fault is a closed Bool or i32",
                 ),
                 Action::Repeat { trips } => {
                     depth += 1;
-                    require(self.is_closed(*trips, Type::I64), "trips are a closed i64")
+                    require(verifier.is_closed(*trips, Type::I64), "trips are a closed i64")
                 }
                 Action::Again => depth.checked_sub(1).map(|outer| depth = outer).ok_or("only a repeat ends"),
-            };
-            verdict.map_err(at(format!("line {}", statement.line)))?;
+            });
+            verdict.map_err(|rule| Invalid::new(format_args!("line {line}"), rule))?;
         }
-        require(depth == 0, "every repeat ends").map_err(at("its end".into()))
+        require(depth == 0, "every repeat ends").map_err(|rule| Invalid::new("its end", rule))
+    }
+}
+
+/// The rules for arrays and expressions, which hold at every level.
+pub struct Verifier<'a> {
+    pub graph: &'a Graph,
+    pub arrays: &'a [Array],
+    pub level: Level,
+}
+
+impl Verifier<'_> {
+    pub fn verify_arrays(&self) -> Result<(), Invalid> {
+        let mut computed = Vec::new();
+        for (id, array) in (0..).map(ArrayId).zip(self.arrays) {
+            // At any level, a variable may leave its shape to the launch.
+            let given = |dim| self.graph.find(&Op::Extent(id, dim)).filter(|_| array.storage.is_variable());
+            let extents = array.extents.iter().enumerate();
+            computed
+                .extend(extents.filter(|&(dim, extent)| given(dim as u8) != Some(*extent)).map(|(_, extent)| *extent));
+        }
+        self.verify_expressions(computed)?;
+        for array in self.arrays {
+            self.verify_array(array).map_err(|rule| Invalid::new(format_args!("array {}", array.name), rule))?;
+        }
+        Ok(())
     }
 
-    fn is_closed(&self, value: Value, ty: Type) -> bool {
+    /// Verifies all that `roots` are made of.
+    pub fn verify_expressions(&self, roots: Vec<Value>) -> Result<(), Invalid> {
+        if !roots.iter().all(|root| (root.0 as usize) < self.graph.values().len()) {
+            return Err(Invalid::new("a root", "no such value"));
+        }
+        for value in self.graph.reachable(roots) {
+            let place = || Printer::new(self.graph, self.arrays).abridged(value);
+            self.verify_value(value).map_err(|rule| Invalid::new(place(), rule))?;
+        }
+        Ok(())
+    }
+
+    /// Whether `value` has this type, and uses no variable that it does not bind.
+    pub fn is_closed(&self, value: Value, ty: Type) -> bool {
         self.graph.ty(value) == ty && self.graph.free(value).is_empty() && !self.graph.op(value).is_aggregate()
     }
 
-    fn verify_array(&self, array: &crate::Array) -> Verdict {
+    fn verify_array(&self, array: &Array) -> Verdict {
         require(array.extents.len() <= MAX_RANK, "the rank is at most 15")?;
         require(array.extents.iter().all(|extent| self.is_closed(*extent, Type::I64)), "extents are closed i64s")?;
-        require(
-            !matches!(array.storage, Storage::Argument(_) | Storage::Result),
-            "a procedure runs only by being linked",
-        )?;
+        require(self.level.allows_array(array), "this level has no such array")?;
         let Storage::Table(values) = &array.storage else { return Ok(()) };
         let size =
             array.extents.iter().try_fold(1i64, |size, extent| size.checked_mul(self.graph.as_int(*extent)?.max(0)));
@@ -99,12 +133,12 @@ impl Kernel {
     fn verify_store(&self, store: &Store) -> Verdict {
         self.verify_ranges(&store.over)?;
         self.verify_access(store.array, self.graph.ty(store.value), &store.subscripts)?;
-        let storage = &self.array(store.array).storage;
+        let storage = &self.arrays[store.array.0 as usize].storage;
         require(!matches!(storage, Storage::Table(_)), "tables are constant")?;
         require(store.mask.is_none_or(|mask| self.graph.ty(mask) == Type::Bool), "a mask is Bool")?;
         for value in store.values() {
             require(!self.graph.op(value).is_aggregate(), AGGREGATES)?;
-            let bound = |var: &crate::Var| store.over.iter().any(|range| range.var == *var);
+            let bound = |var: &Var| store.over.iter().any(|range| range.var == *var);
             require(self.graph.free(value).iter().all(bound), "every variable is bound")?;
         }
         self.verify_variables(store.values(), store.over.iter().map(|range| (range.var, Type::I64)).collect())?;
@@ -115,7 +149,7 @@ impl Kernel {
     }
 
     /// Within a statement, a variable has one type wherever it is bound or used.
-    fn verify_variables(&self, roots: Vec<Value>, mut typed: Vec<(crate::Var, Type)>) -> Verdict {
+    fn verify_variables(&self, roots: Vec<Value>, mut typed: Vec<(Var, Type)>) -> Verdict {
         for value in self.graph.reachable(roots) {
             match self.graph.op(value) {
                 Op::Var(var, ty) => typed.push((*var, *ty)),
@@ -131,11 +165,12 @@ impl Kernel {
     fn verify_value(&self, value: Value) -> Verdict {
         let ty = |value: &Value| self.graph.ty(*value);
         let op = self.graph.op(value);
+        require(self.level.allows_op(op), "this level has no such operation")?;
         let aggregates = op.inputs().iter().filter(|input| self.graph.op(**input).is_aggregate()).count();
         require(aggregates == usize::from(matches!(op, Op::Exit(..) | Op::Element(..))), AGGREGATES)?;
         let well_typed = match op {
             Op::Const(scalar) => *scalar == Scalar::from_bits(scalar.ty, scalar.bits()),
-            Op::Var(..) | Op::Operand(_) => true,
+            Op::Var(..) | Op::Trip(_) | Op::Input(_) | Op::Call(_) => true,
             Op::Extent(id, dim) | Op::Lower(id, dim) => {
                 self.arrays.get(id.0 as usize).is_some_and(|array| usize::from(*dim) < array.extents.len())
             }
@@ -171,13 +206,12 @@ impl Kernel {
                 };
                 require(apply.operands.iter().all(is_own), "a routine is applied to whole arrays, once")?;
                 let has_rank = |(_, rank)| apply.routine == Routine::Reshape || rank == apply.result.len();
-                apply.signature(&self.graph).is_some_and(has_rank)
+                self.graph.signature(apply).is_some_and(has_rank)
             }
             Op::Element(of, at) => {
                 matches!(self.graph.op(*of), Op::Apply(apply) if apply.result.len() == at.len())
                     && at.iter().all(|subscript| ty(subscript) == Type::I64)
             }
-            Op::Call(_) => return Err("calls are linked before a kernel runs"),
             Op::Loop(l) => {
                 let paired = l.vars.len() == l.first.len() && l.first.iter().map(ty).eq(l.next.iter().map(ty));
                 paired && l.vars.iter().all_unique() && ty(&l.proceed) == Type::Bool

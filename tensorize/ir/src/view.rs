@@ -1,7 +1,8 @@
 //! Where a variable is in memory.
 
-use crate::Footprint;
+use crate::footprint::Footprint;
 
+/// What a descriptor says of an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
     /// Of the first element.
@@ -46,7 +47,7 @@ impl View {
         (self.elements() != 0).then(|| Footprint::new(self.address, element_bytes as i64, dims))
     }
 
-    pub(crate) fn with_last_extent(&self, extent: i64) -> Self {
+    pub fn with_last_extent(&self, extent: i64) -> Self {
         let mut view = self.clone();
         view.dims.last_mut().into_iter().for_each(|last| last.extent = extent);
         view

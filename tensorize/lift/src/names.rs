@@ -1,6 +1,6 @@
 //! The user's names for what flang has mangled.
 
-pub use fxla_ir::report::demangle;
+pub use fxla_ir::demangle;
 
 use crate::mlir::Ssa;
 

@@ -118,7 +118,7 @@ impl Batch {
         }
         let (sandbox, lines) = write_program(regions);
         let mut compiler = sandbox.command(&self.compiler);
-        compiler.env("FXLA_PRINT_KERNELS", "1").args(&self.flags).args(["random.f90", "-o", "fxla"]);
+        compiler.arg("-Rpass-missed=fxla").args(&self.flags).args(["random.f90", "-o", "fxla"]);
         let built = finish(&mut compiler);
         if built.code != Some(0) {
             return self.narrow_down(regions, &lines, &built, tally);
@@ -252,7 +252,8 @@ fn messages<'a>(stderr: &'a str, lines: &[Range<usize>], marker: &str) -> BTreeM
     let mut found = BTreeMap::<_, Vec<_>>::new();
     let parse = |message: &'a str| {
         let line = line_of(message)?;
-        Some((lines.iter().position(|range| range.contains(&line))?, message.split_once(marker)?.1))
+        let without_variables = message.split_once(marker)?.1.split("; reads ").next()?.split("; writes ").next()?;
+        Some((lines.iter().position(|range| range.contains(&line))?, without_variables))
     };
     for (position, text) in stderr.lines().filter_map(parse) {
         found.entry(position).or_default().push(text);

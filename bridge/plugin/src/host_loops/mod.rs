@@ -6,7 +6,7 @@ mod subscripts;
 
 use std::collections::HashMap;
 
-use fxla_ir::MapFlags;
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
 use self::accesses::{Access, Step};

@@ -1,7 +1,7 @@
 //! The items that the runtime gets for a directive: one for each that the user wrote, with the structures that hold it
 //! and the components that come with it.
 
-pub use fxla_ir::MapFlags as Flags;
+pub use fxla_abi::MapFlags as Flags;
 use itertools::Itertools;
 
 use super::mappers::Mappers;

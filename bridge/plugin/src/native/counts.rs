@@ -1,6 +1,6 @@
 //! How many threads a `parallel` construct gets, and what OpenMP's routines answer inside it.
 
-use fxla_ir::ThreadFlags;
+use fxla_abi::ThreadFlags;
 
 use super::{PARALLEL_IF, PARALLEL_THREADS, deactivate};
 use crate::constructs::edit;

@@ -1,6 +1,6 @@
 //! One item of a `map`, `to`, `from` or device-address clause.
 
-pub(super) use fxla_ir::MapFlags as Flags;
+pub(super) use fxla_abi::MapFlags as Flags;
 use fxla_ir::{Footprint, Type};
 
 pub(super) struct Entry {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use fxla_ir::launch::Resident;
+use fxla_bind::Resident;
 use fxla_ir::{Footprint, Type};
 use fxla_pjrt::Handle;
 use parking_lot::{Mutex, MutexGuard};

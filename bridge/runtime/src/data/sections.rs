@@ -1,8 +1,8 @@
 //! Copies between a section of host memory and a device buffer. A strided section travels packed, and a kernel on
 //! the device gathers or scatters it.
 
-use fxla_ir::launch::Resident;
-use fxla_ir::{Footprint, Kernel, Storage, Type};
+use fxla_bind::{Resident, section_copy};
+use fxla_ir::{Footprint, Storage, Type};
 use fxla_pjrt::Handle;
 use parking_lot::Mutex;
 
@@ -120,7 +120,7 @@ fn launch(
     let executable = match executables.iter().position(|(known, _)| *known == shape) {
         Some(position) => executables.remove(position).1,
         None => {
-            let mut kernel = Kernel::section_copy(transfer.place.line, unit, shape.length, &shape.dims, scatters);
+            let mut kernel = section_copy(transfer.place.line, unit, shape.length, &shape.dims, scatters);
             if scatters && at.is_exposed {
                 kernel.arrays[0].storage = Storage::Shared;
             }

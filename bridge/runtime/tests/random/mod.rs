@@ -1,13 +1,11 @@
 //! Random kernels on overlapping, strided and misaligned views, run by the runtime and by the interpreter.
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose another batch.
 
-mod generator;
-
 use std::ffi::c_void;
 
 use fxla_ir::{View, interpret};
+use fxla_random_kernels::Case;
 use fxla_runtime::{RawSite, fxla_run};
-use generator::Case;
 use proptest::prelude::any;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{Footprint, Polynomial};
-use crate::{ArrayId, Graph, Kernel, Op, Range, Store, Value, Var};
+use super::Polynomial;
+use crate::{ArrayId, FlatKernel, Footprint, Graph, Op, Range, Store, Value, Var};
 
 /// A load or a store, at every point of the ranges around it.
 #[derive(Clone)]
-pub(crate) struct Use {
+pub struct Use {
     pub array: ArrayId,
     /// `None` for a store.
     pub load: Option<Value>,
@@ -20,9 +20,9 @@ pub(crate) struct Use {
     is_regular: bool,
 }
 
-impl Kernel {
+impl FlatKernel {
     /// The loads of a store, and then the store itself.
-    pub(crate) fn uses(&self, store: &Store) -> Vec<Use> {
+    pub fn uses(&self, store: &Store) -> Vec<Use> {
         let graph = &self.graph;
         let ranges = graph.ranges_in(&store.over, store.values());
         let one = |array: ArrayId, load, address: Value, bytes: usize| {
@@ -43,7 +43,7 @@ impl Kernel {
 
 impl Graph {
     /// Each load under `roots` in a specialised kernel, with its array and address.
-    pub(crate) fn loads(&self, roots: impl IntoIterator<Item = Value>) -> Vec<(Value, ArrayId, Value)> {
+    pub fn loads(&self, roots: impl IntoIterator<Item = Value>) -> Vec<(Value, ArrayId, Value)> {
         let load = |value| match self.op(value) {
             Op::Load(array, _, subscripts) => Some((value, *array, subscripts[0])),
             _ => None,

@@ -7,7 +7,7 @@ const FUEL: u32 = 3000;
 
 /// Both ends included. Wide enough that arithmetic on two `i64`s cannot overflow.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Interval {
+pub struct Interval {
     pub low: i128,
     pub high: i128,
 }
@@ -46,7 +46,7 @@ impl Interval {
     }
 }
 
-pub(crate) struct Intervals<'a> {
+pub struct Intervals<'a> {
     graph: &'a Graph,
     vars: &'a [(Var, Interval)],
     known: &'a [(Value, i64)],

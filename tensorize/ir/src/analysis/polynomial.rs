@@ -11,7 +11,7 @@ const FUEL: u32 = 400;
 
 /// A sum of products of opaque integer values, each product sorted and with a coefficient other than zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Polynomial(BTreeMap<Vec<Value>, i64>);
+pub struct Polynomial(BTreeMap<Vec<Value>, i64>);
 
 impl Polynomial {
     pub fn of(graph: &Graph, value: Value) -> Self {

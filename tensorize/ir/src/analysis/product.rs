@@ -7,7 +7,7 @@ const MIN_VOLUME: i64 = 16 * 16 * 16;
 
 /// `Σ left(row, inner) · right(inner, column)`.
 #[derive(Clone, Copy)]
-pub(crate) struct Product {
+pub struct Product {
     pub rows: Range,
     pub columns: Range,
     pub inner: Range,

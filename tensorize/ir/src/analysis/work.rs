@@ -12,7 +12,7 @@ const TRANSFORMED_POINT: f64 = 100.0;
 
 impl Graph {
     /// The cost of one operation on real data. Subscript arithmetic is nearly free once it is in a loop.
-    pub(crate) fn weight(&self, value: Value) -> f64 {
+    pub fn weight(&self, value: Value) -> f64 {
         let parts = if self.ty(value).is_complex() { 3.0 } else { 1.0 };
         match self.op(value) {
             Op::Math(..) => 30.0 * parts,
@@ -35,7 +35,7 @@ impl Graph {
     }
 
     /// The most that one point of `roots`, or one term of their reductions, costs in flang's code.
-    pub(crate) fn native_work_per_point(&self, roots: Vec<Value>) -> f64 {
+    pub fn native_work_per_point(&self, roots: Vec<Value>) -> f64 {
         let term = |value| match self.op(value) {
             Op::Reduce(..) => NATIVE_TERM,
             Op::Apply(apply) if apply.routine.is_transform() => TRANSFORMED_POINT,
@@ -66,17 +66,17 @@ impl Graph {
     }
 
     /// An `f64` expression, without variables, for the cost of storing `roots` at each point of `over`.
-    pub(crate) fn work(&mut self, over: &[Range], roots: &[Value]) -> Value {
+    pub fn work(&mut self, over: &[Range], roots: &[Value]) -> Value {
         self.weighed(over, roots, Self::weight, 0.0)
     }
 
     /// The same for flang's code.
-    pub(crate) fn native_work(&mut self, over: &[Range], roots: &[Value]) -> Value {
+    pub fn native_work(&mut self, over: &[Range], roots: &[Value]) -> Value {
         self.weighed(over, roots, Self::native_weight, NATIVE_TERM)
     }
 
     /// What flang's code spends on the dense matrices that the reshapes in `roots` stand for.
-    pub(crate) fn dense_work(&mut self, roots: Vec<Value>) -> Value {
+    pub fn dense_work(&mut self, roots: Vec<Value>) -> Value {
         self.reachable(roots).into_iter().fold(self.real(Type::F64, 0.0), |total, value| match self.op(value).clone() {
             Op::Apply(apply) if apply.routine == Routine::Reshape => {
                 let rows = apply.result.first();

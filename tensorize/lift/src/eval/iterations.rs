@@ -295,7 +295,7 @@ impl<'m> Evaluator<'_, 'm> {
         let changes = self.changes_of(&[node]);
         let (last, ([first, _, step], trips)) = (self.last_index(node, level, &changes)?, self.trips(level, &changes)?);
         let (ty, outer_mask, graph) = (self.element_type(level.index)?, self.space.mask, &mut self.kernel.graph);
-        let (trip, trips) = (graph.insert(Op::Operand(self.nest.repeats)), self.space.square(graph, trips));
+        let (trip, trips) = (graph.insert(Op::Trip(self.nest.repeats)), self.space.square(graph, trips));
         let (longest, distance) = (self.space.longest(graph, trips), graph.mul(trip, step));
         let (index, is_reached) = (linear::add(graph, first, distance), graph.compare(Compare::Lt, trip, trips));
         let index = graph.convert(ty, index);

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use fxla_abi::report::{Region, Statement};
 use fxla_cli::driver::{Driver, Purpose};
-use fxla_ir::report::{Region, Statement};
 use itertools::Itertools;
 use serde_json::json;
 

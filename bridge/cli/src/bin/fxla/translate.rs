@@ -6,9 +6,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use fxla_abi::report::{Part, Region};
 use fxla_cli::driver::{Driver, Purpose};
 use fxla_ir::Kernel;
-use fxla_ir::report::{Part, Region};
 use itertools::Itertools;
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub fn translate(Arguments { file, shape, set, line, output, flags }: Arguments)
     for (flag, name) in shaped.chain(scalars.iter().map(|(name, _)| ("--set", name))) {
         ensure!(known.contains(name), "{place}: {flag} {name}: the region's variables are {}", known.join(", "));
     }
-    let module = fxla_ir::translate(&kernel, &shapes, &scalars).map_err(|error| anyhow!("{place}: {error}"))?;
+    let module = fxla_lower::translate(&kernel, &shapes, &scalars).map_err(|error| anyhow!("{place}: {error}"))?;
     match output.filter(|path| path != "-") {
         Some(path) => fs::write(&path, module).with_context(|| format!("cannot write {}", path.display())),
         None => std::io::stdout().write_all(module.as_bytes()).context("cannot write the output"),

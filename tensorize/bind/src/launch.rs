@@ -1,0 +1,240 @@
+//! Takes one call through a template's statements, and decides where each stage ends.
+
+use fxla_ir::evaluate::Evaluator;
+use fxla_ir::{Action, ArrayId, Repeats, Storage, Type, Value, View};
+
+use crate::before::Before;
+use crate::bound::{Bound, internal_address};
+use crate::bounds::Stray;
+use crate::error::BindError;
+use crate::group::Grouper;
+use crate::host::Host;
+use crate::outline::Step;
+use crate::stage::Stage;
+use crate::statement::StatementBinder;
+use crate::template::Template;
+
+/// Keeps the time to compile a long region, and to bind it, in proportion to its length.
+const MAX_STATEMENTS: usize = 32;
+
+/// What launching each trip of a repeat takes from the gain.
+const WORK_PER_TRIP: f64 = 1e6;
+
+/// One call of a kernel.
+pub struct Launch<'a> {
+    template: &'a Template,
+    views: Vec<Option<View>>,
+    /// The position of the first statement that no stage has taken.
+    next: usize,
+    repeats: Repeats,
+    /// For each open array, how much of its last dimension the program is known to use.
+    used: Vec<i64>,
+    /// The bounds checks of the last stage that have waited, each with the load of its outcome.
+    waiting: Vec<(usize, Value)>,
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(template: &'a Template, variables: impl IntoIterator<Item = Option<View>>) -> Self {
+        let kernel = &template.kernel;
+        let mut views = kernel.views(variables);
+        for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
+            if matches!(array.storage, Storage::Table(_)) {
+                let extents = array.extents.iter().filter_map(|extent| kernel.graph.as_int(*extent));
+                views[id.0 as usize] = Some(View::packed(internal_address(id), array.element.bytes(), extents));
+            }
+        }
+        Self { template, used: vec![0; views.len()], views, next: 0, repeats: Repeats::default(), waiting: Vec::new() }
+    }
+
+    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [Bound]) -> Before<'b> {
+        let Self { template, views, used, repeats, .. } = self;
+        let trips = &repeats.done;
+        Before { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
+    }
+
+    /// Gives a variable the view that it has after a reallocation under another name.
+    pub fn set_view(&mut self, array: ArrayId, view: Option<View>) {
+        self.views[array.0 as usize] = view;
+    }
+
+    /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
+    pub fn work(&mut self, host: &mut dyn Host) -> f64 {
+        let template = self.template;
+        let before = Before { is_estimate: true, ..self.before(host, &[]) };
+        let mut values = Evaluator::new(&template.kernel.graph, before);
+        let (mut work, mut outer) = (0.0, Vec::new());
+        for (statement, outline) in template.kernel.statements.iter().zip(&template.outlines) {
+            work = match statement.action {
+                Action::Repeat { trips } => {
+                    outer.push((work, values.int(trips).max(0) as f64));
+                    -WORK_PER_TRIP
+                }
+                Action::Again => outer.pop().map_or(work, |(before, trips)| before + trips * work),
+                _ => work + values.eval(outline.work).as_f64(),
+            };
+        }
+        work
+    }
+
+    /// The stage that comes next. The caller must have run the one before it.
+    pub fn next_stage(&mut self, host: &mut dyn Host) -> Result<Stage, BindError> {
+        let kernel = &self.template.kernel;
+        self.finish_bounds_checks(host)?;
+        let line = kernel.statements.get(self.next).map_or(0, |statement| statement.line);
+        let mut stage = Binder { launch: self, host, bound: Vec::new(), reallocation: None };
+        while stage.launch.next < kernel.statements.len() && stage.bound.len() < MAX_STATEMENTS && stage.take_next()? {
+            if stage.reallocation.is_some() {
+                break;
+            }
+        }
+        let Binder { bound, reallocation, .. } = stage;
+        let line = bound.first().map_or(line, |first| kernel.statements[first.position].line);
+        if let Some((array, view)) = &reallocation {
+            self.views[array.0 as usize] = Some(view.clone());
+        }
+        let mut grouper = Grouper { template: self.template, views: &mut self.views, next: self.next };
+        let (form, numbers, blocks) =
+            grouper.group(bound, host).map_err(|cause| BindError { line, cause, exit_status: None })?;
+        let is_last = self.next == kernel.statements.len() && self.waiting.is_empty();
+        Ok(Stage { form, numbers, blocks, reallocation, line, is_last })
+    }
+
+    fn finish_bounds_checks(&mut self, host: &mut dyn Host) -> Result<(), BindError> {
+        let Template { kernel, bounds_checks, .. } = self.template;
+        for (number, outcome) in std::mem::take(&mut self.waiting) {
+            let (check, positions) = &bounds_checks[number];
+            let mut values = Evaluator::new(&kernel.graph, self.before(host, &[]));
+            let stray = (values.int(outcome) != 0).then(|| check.message(kernel));
+            if let Some(cause) = values.source.failure.or(stray) {
+                return Err(BindError { line: kernel.statements[positions.start].line, cause, exit_status: Some(1) });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What follows a step of a bounds check.
+enum Turn {
+    /// It needs something that this stage stores.
+    Wait,
+    Proceed,
+    GoTo(usize),
+}
+
+struct Binder<'a, 'b> {
+    launch: &'b mut Launch<'a>,
+    host: &'b mut dyn Host,
+    bound: Vec<Bound>,
+    reallocation: Option<(ArrayId, View)>,
+}
+
+impl Binder<'_, '_> {
+    fn take_step(&mut self, number: usize, step: Step) -> Result<Turn, String> {
+        let template = self.launch.template;
+        let (graph, (check, positions)) = (&template.kernel.graph, &template.bounds_checks[number]);
+        let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
+        let turn = match step {
+            Step::Begin if check.is_needless(graph, &mut values) => Ok(Turn::GoTo(positions.end)),
+            Step::Begin => Ok(Turn::Proceed),
+            Step::Found(outcome) if check.may_wait(&values.source) => {
+                self.launch.waiting.push((number, outcome));
+                return Ok(Turn::GoTo(positions.end));
+            }
+            Step::Found(outcome) => {
+                Ok(if values.int(outcome) == 0 { Turn::GoTo(positions.end) } else { Turn::Proceed })
+            }
+            Step::Measured(farthest) => match check.stray(values.int(farthest)) {
+                // What the newly found elements hold may lead to others.
+                Some(Stray { array, dim, subscript })
+                    if dim + 1 == template.kernel.array(array).extents.len()
+                        && subscript >= values.source.limit(array)
+                        && values.source.extend(array, subscript + 1) =>
+                {
+                    Ok(Turn::GoTo(positions.start))
+                }
+                Some(stray) => Err(values.source.describe(stray)),
+                None => Err(check.message(&template.kernel)),
+            },
+        };
+        if values.source.is_stale { Ok(Turn::Wait) } else { values.source.failure.map_or(turn, Err) }
+    }
+
+    /// Adds the next statement, unless the host would need something that this stage stores.
+    fn take_next(&mut self) -> Result<bool, BindError> {
+        let (template, position) = (self.launch.template, self.launch.next);
+        let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
+        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
+        let stop = error(Some(1));
+        // Each trip is a stage of its own, so that all have one form.
+        if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
+            return Ok(false);
+        }
+        if let Some((check, step)) = outline.bounds_check {
+            match self.take_step(check, step).map_err(stop)? {
+                Turn::Wait => return Ok(false),
+                Turn::GoTo(position) => {
+                    self.launch.next = position;
+                    return Ok(true);
+                }
+                Turn::Proceed => {}
+            }
+        }
+        let graph = &template.kernel.graph;
+        let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
+        // Loads come first, so that no loop runs on a stale value.
+        for access in outline.accesses.iter().filter(|access| access.host_needs) {
+            let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
+                continue;
+            };
+            // A check or a repeat has no bounds check to find how far it reads.
+            let is_read = access.is_needed || !matches!(statement.action, Action::Store(_));
+            if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
+                let extent = values.int(last.value).saturating_add(1);
+                values.source.extend(access.array, extent);
+            }
+            values.eval(load);
+        }
+        if values.source.is_stale {
+            return Ok(false);
+        }
+        let action = &statement.action;
+        let mut statement_binder =
+            StatementBinder { template, action, outline, values, extents: Vec::new(), facts: Vec::new() };
+        let mut trips = 0;
+        let outcome = match action {
+            Action::Check { fault, message } => match statement_binder.values.int(*fault) {
+                0 => Ok(None),
+                _ if graph.ty(*fault) == Type::Bool => Err(stop(message.clone())),
+                code => Err(error(Some(code as i32 & 0xFF))(message.clone())),
+            },
+            Action::Repeat { trips: value } => {
+                trips = statement_binder.values.int(*value);
+                Ok(None)
+            }
+            Action::Again => Ok(None),
+            Action::Store(store) => statement_binder.bind(store).map(Some).map_err(error(None)),
+        };
+        let StatementBinder { values, extents, facts, .. } = statement_binder;
+        if values.source.is_stale {
+            return Ok(false);
+        }
+        values.source.failure.map_or(Ok(()), |cause| Err(stop(cause)))?;
+        if let Some((touches, reallocation)) = outcome? {
+            self.reallocation = reallocation;
+            if touches.last().is_some_and(Option::is_some) {
+                self.bound.push(Bound {
+                    position,
+                    extents,
+                    facts: facts.into_iter().map(|(_, n)| n).collect(),
+                    touches,
+                });
+            }
+        }
+        self.launch.next = 1 + match action {
+            Action::Repeat { .. } => self.launch.repeats.begin(&template.kernel, position, trips),
+            Action::Again => self.launch.repeats.end(position),
+            _ => position,
+        };
+        Ok(true)
+    }
+}

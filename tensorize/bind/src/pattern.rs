@@ -1,0 +1,103 @@
+//! Which numbers of a stage an executable has compiled in, and which it takes as operands.
+
+use rustc_hash::FxHashMap;
+
+use crate::form::Slot;
+
+/// The operands of a stage. The first is always zero, as the daemon's protocol requires.
+#[derive(Clone, Debug)]
+pub struct Numbers {
+    values: Vec<i64>,
+    roles: Vec<Role>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    /// An extent, a stride or a length.
+    Size,
+    Offset,
+    /// The user's data, which is never compiled in.
+    Data,
+}
+
+impl Numbers {
+    pub(crate) fn new() -> Self {
+        Self { values: vec![0], roles: vec![Role::Data] }
+    }
+
+    pub fn values(&self) -> &[i64] {
+        &self.values
+    }
+
+    pub(crate) fn push(&mut self, role: Role, value: i64) -> Slot {
+        if role == Role::Size && (-1..=1).contains(&value) {
+            return Slot::Fixed(value);
+        }
+        self.values.push(value);
+        self.roles.push(role);
+        Slot::Number(self.values.len() as u32 - 1)
+    }
+}
+
+/// What all the calls that an executable serves have in common.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pattern(pub(crate) Vec<Known>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Known {
+    Constant(i64),
+    /// Equal to this operand, which may be the number itself.
+    Operand(u32),
+}
+
+impl Pattern {
+    /// Everything but data compiled in.
+    pub fn exact(numbers: &Numbers) -> Self {
+        let known = |(position, (value, role)): (u32, (&i64, &Role))| match role {
+            Role::Data => Known::Operand(position),
+            _ => Known::Constant(*value),
+        };
+        Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
+    }
+
+    /// A wide pattern that depends on `numbers` alone. Small numbers, such as a stencil's reach, stay compiled in.
+    pub fn general(numbers: &Numbers, sizes_may_vary: bool) -> Self {
+        const SMALL: u64 = 8;
+        let mut first = FxHashMap::default();
+        let known = |(position, (&value, &role)): (u32, (&i64, &Role))| match role {
+            Role::Data => Known::Operand(position),
+            Role::Size if !sizes_may_vary => Known::Constant(value),
+            _ if value.unsigned_abs() <= SMALL => Known::Constant(value),
+            _ => Known::Operand(*first.entry(value).or_insert(position)),
+        };
+        Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
+    }
+
+    pub fn accepts(&self, numbers: &Numbers) -> bool {
+        (0..self.0.len()).all(|position| self.holds(position, numbers))
+    }
+
+    /// Whether only offsets keep this pattern from accepting `numbers`.
+    pub fn accepts_sizes(&self, numbers: &Numbers) -> bool {
+        (0..self.0.len()).all(|position| numbers.roles[position] != Role::Size || self.holds(position, numbers))
+    }
+
+    fn holds(&self, position: usize, numbers: &Numbers) -> bool {
+        numbers.values[position]
+            == match self.0[position] {
+                Known::Constant(value) => value,
+                Known::Operand(twin) => numbers.values[twin as usize],
+            }
+    }
+
+    /// The narrowest pattern that accepts all that either does. Numbers that are equal in both stay one operand,
+    /// so that statements still fuse.
+    pub fn join(&self, other: &Self) -> Self {
+        let mut first = FxHashMap::default();
+        let join = |(position, (ours, theirs)): (u32, (&Known, &Known))| match ours {
+            Known::Constant(_) if ours == theirs => *ours,
+            _ => Known::Operand(*first.entry((*ours, *theirs)).or_insert(position)),
+        };
+        Self((0..).zip(self.0.iter().zip(&other.0)).map(join).collect())
+    }
+}

@@ -1,0 +1,49 @@
+//! `FXLA_DUMP=DIR` writes a program to a file after each pass. This is the crate's only I/O.
+
+use std::fmt::Display;
+use std::fs;
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+use std::sync::Once;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::level::Marker;
+use crate::program::Program;
+
+/// The files of one program's passes, named `line12_step.3fa07c1e.2-simplify.txt`.
+pub struct Dump {
+    /// The folder and the start of each name. `None` unless the variable is set.
+    files: Option<(PathBuf, String)>,
+    written: usize,
+}
+
+impl Dump {
+    /// Writes `program`, which `pass` has just made. A hash of its text tells it from others of the same line.
+    pub fn start<L: Marker>(pass: &str, program: &Program<L>) -> Self {
+        let folder = std::env::var_os("FXLA_DUMP").filter(|folder| !folder.is_empty());
+        let stem = || {
+            let hash = FxBuildHasher.hash_one(program.to_string()) as u32;
+            format!("{}.{hash:08x}", module_name(program.line(), &program.procedure))
+        };
+        let mut dump = Self { files: folder.map(|folder| (folder.into(), stem())), written: 0 };
+        dump.write(pass, program);
+        dump
+    }
+
+    /// A folder that cannot be written gets one warning.
+    pub fn write(&mut self, pass: &str, program: &dyn Display) {
+        static WARNING: Once = Once::new();
+        let Some((folder, stem)) = &self.files else { return };
+        self.written += 1;
+        let path = folder.join(format!("{stem}.{}-{pass}.txt", self.written));
+        if let Err(error) = fs::create_dir_all(folder).and_then(|()| fs::write(&path, program.to_string())) {
+            WARNING.call_once(|| eprintln!("fxla: warning: FXLA_DUMP: cannot write {}: {error}", path.display()));
+        }
+    }
+}
+
+/// The name that leads from a dump, ours or XLA's, or from a GPU profile back to the source.
+pub fn module_name(line: u32, procedure: &str) -> String {
+    format!("line{line}_{}", procedure.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}

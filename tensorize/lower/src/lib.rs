@@ -1,0 +1,8 @@
+//! The way from a flat kernel to StableHLO, for each kind of device, and from a whole kernel to a standalone module.
+
+mod pipeline;
+mod shapes;
+mod translate;
+
+pub use pipeline::{Lowered, Miscompiled, PASSES, Pass, Target, lower};
+pub use translate::translate;

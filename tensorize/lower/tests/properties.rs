@@ -1,0 +1,130 @@
+//! Random kernels at every level, against the interpreter and with no XLA.
+
+mod support;
+
+use fxla_bind::{Block, Launch, Pattern, Stage, Template};
+use fxla_ir::{FlatKernel, Kernel, Marker, Program, View, interpret};
+use fxla_lower::PASSES;
+use fxla_random_kernels::Case;
+use fxla_schedule::schedule;
+use proptest::prelude::{ProptestConfig, proptest};
+use proptest::test_runner::RngSeed;
+use support::Memory;
+
+const TILED: [&str; 4] = ["simplify", "isolate_in_place", "hoist", "separate"];
+const WHOLE: [&str; 4] = ["simplify", "isolate", "expand", "key_extrema"];
+/// The interpreters are slow, and the runtime's own tests have the larger calls.
+const MOST_BYTES: usize = 400_000;
+
+/// Seeded, unless `PROPTEST_CASES` asks for another batch.
+fn config(cases: u32) -> ProptestConfig {
+    let config = ProptestConfig { max_shrink_iters: 0, failure_persistence: None, ..ProptestConfig::default() };
+    match std::env::var_os("PROPTEST_CASES") {
+        Some(_) => config,
+        None => ProptestConfig { cases, rng_seed: RngSeed::Fixed(4), ..config },
+    }
+}
+
+/// The program that `program`'s text describes, which must have the same text.
+fn reparsed<L: Marker>(program: &Program<L>) -> Program<L> {
+    let text = program.to_string();
+    let parsed: Program<L> = text.parse().unwrap_or_else(|error| panic!("{error}\n{text}"));
+    assert_eq!(parsed.to_string(), text);
+    parsed
+}
+
+/// `memory` after a symbolic kernel has run on it.
+fn after_kernel(kernel: &Kernel, memory: &[u8], views: &[View]) -> Vec<u8> {
+    let mut after = memory.to_vec();
+    interpret(kernel, &mut after, &mut views.iter().cloned().map(Some).collect::<Vec<_>>(), &[]).unwrap();
+    after.truncate(memory.len());
+    after
+}
+
+/// `memory` after a flat kernel has run on a stage's blocks.
+fn after_stage(kernel: &FlatKernel, memory: &[u8], stage: &Stage) -> Vec<u8> {
+    let view = |Block { span, unit, .. }: &Block| {
+        Some(View::packed(span.start, unit.bytes(), [(span.end - span.start) / unit.bytes() as i64]))
+    };
+    kernel.verify().unwrap_or_else(|invalid| panic!("{invalid}\n{kernel}"));
+    let mut after = memory.to_vec();
+    interpret(kernel, &mut after, &mut stage.blocks.iter().map(view).collect::<Vec<_>>(), stage.numbers.values())
+        .unwrap();
+    after.truncate(memory.len());
+    after
+}
+
+/// Runs the named passes, each of which must leave `expected` in memory.
+fn check_passes(mut kernel: FlatKernel, names: &[&str], memory: &[u8], stage: &Stage, expected: &[u8]) -> FlatKernel {
+    for name in names {
+        (PASSES.iter().find(|pass| pass.name == *name).unwrap().run)(&mut kernel);
+        assert!(after_stage(&reparsed(&kernel), memory, stage) == expected, "{name} changed the answer of\n{kernel}");
+    }
+    kernel
+}
+
+fn check_schedule(kernel: FlatKernel, parts: i64, memory: &[u8], stage: &Stage, expected: &[u8]) {
+    let schedule = schedule(kernel, 2);
+    schedule.verify().unwrap_or_else(|invalid| panic!("{invalid}\n{schedule}"));
+    let starts: Vec<i64> = stage.blocks.iter().map(|block| block.span.start).collect();
+    let mut after = memory.to_vec();
+    schedule
+        .interpret(&mut after, &starts, stage.numbers.values(), parts)
+        .unwrap_or_else(|fault| panic!("{fault}\n{schedule}"));
+    assert!(after[..memory.len()] == *expected, "in {parts} parts, the answer differs:\n{schedule}");
+}
+
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn a_kernels_text_parses_back(seed: u64) {
+        let Case { kernel, calls } = Case::new(seed);
+        let parsed = reparsed(&kernel);
+        parsed.verify().unwrap();
+        if let Some((memory, views)) = calls.iter().find(|(memory, _)| memory.len() < MOST_BYTES / 20) {
+            assert!(after_kernel(&parsed, memory, views) == after_kernel(&kernel, memory, views), "{kernel}");
+        }
+    }
+
+    #[test]
+    fn damaged_text_is_refused_or_read_without_a_panic(seed: u64, cut: usize, length in 1..9_usize) {
+        let mut text = Case::new(seed).kernel.to_string();
+        let start = cut % text.len();
+        text.replace_range(start..text.len().min(start + length), "");
+        match text.parse::<Kernel>() {
+            Ok(parsed) => drop(reparsed(&parsed).verify()),
+            Err(error) => assert!(error.to_string().starts_with("line "), "{error}"),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(40))]
+
+    #[test]
+    fn no_level_changes_the_answer(seed: u64, parts in 1..4_i64, is_general: bool) {
+        let is_small = |case: &Case| case.calls[0].0.len() < MOST_BYTES;
+        let Case { kernel, calls } = (0..).map(|retry| Case::new(seed ^ retry)).find(is_small).unwrap();
+        let (before, views) = &calls[0];
+        let expected = after_kernel(&kernel, before, views);
+
+        let template = Template::new(kernel).unwrap();
+        let mut launch = Launch::new(&template, views.iter().cloned().map(Some));
+        let mut memory = Memory(before.clone());
+        loop {
+            let stage = launch.next_stage(&mut memory).unwrap();
+            let pattern = if is_general { Pattern::general(&stage.numbers, true) } else { Pattern::exact(&stage.numbers) };
+            let flat = template.specialise(&stage.form, &pattern);
+            let after = after_stage(&flat, &memory.0, &stage);
+            check_passes(flat.clone(), &WHOLE, &memory.0, &stage, &after);
+            let separated = check_passes(flat, &TILED, &memory.0, &stage, &after);
+            check_schedule(separated, parts, &memory.0, &stage, &after);
+            memory.0 = after;
+            if stage.is_last {
+                break;
+            }
+        }
+        assert!(memory.0[..before.len()] == expected, "specialisation changed the answer");
+    }
+}

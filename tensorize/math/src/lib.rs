@@ -1,0 +1,63 @@
+//! Elementary functions as primitive operations, because XLA's own are inaccurate or, on the CPU, scalar.
+//!
+//! Every expansion holds whether or not a product is contracted with a sum, and needs nothing else to be
+//! reassociated. `docs/arithmetic.md` has the measured errors.
+
+mod circular;
+mod complex;
+mod exponential;
+mod logarithm;
+mod number;
+mod pair;
+mod special;
+mod tables;
+
+use std::cell::RefCell;
+
+use fxla_ir::{Function, Graph, Op, Value};
+pub use number::Flavour;
+use number::{Builder, Number};
+
+/// `root` with no `Op::Math` left but real `Exp`, `Log`, `Pow`, `Sin`, `Cos`, `Tan` and `Atan2`.
+///
+/// Expand a value once: `Flavour::Vector` leaves `Sin`, `Cos` and `Tan` of huge arguments in a rare branch.
+pub fn expand(graph: &mut Graph, root: Value, flavour: Flavour) -> Value {
+    graph.rewrite(root, |graph, _, op| {
+        let Op::Math(function, args) = op else { return graph.insert(op) };
+        let builder = Builder { graph: RefCell::new(std::mem::take(graph)), flavour };
+        let (x, y) = (builder.number(args[0]), builder.number(args[args.len() - 1]));
+        let result = if x.ty().is_complex() { complex::apply(function, x, y) } else { apply(function, x, y) }.value;
+        *graph = builder.graph.into_inner();
+        result
+    })
+}
+
+/// A real function; one of a single argument ignores `y`.
+fn apply<'a>(function: Function, x: Number<'a>, y: Number<'a>) -> Number<'a> {
+    match function {
+        Function::Exp => exponential::exp(x),
+        Function::Pow => exponential::pow(x, y),
+        Function::Sinh => exponential::sinh(x),
+        Function::Cosh => exponential::cosh(x),
+        Function::Tanh => exponential::tanh(x),
+        Function::Log => logarithm::log(x),
+        Function::Log10 => logarithm::log10(x),
+        Function::Asinh => logarithm::asinh(x),
+        Function::Acosh => logarithm::acosh(x),
+        Function::Atanh => logarithm::atanh(x),
+        Function::Sin => circular::sin(x),
+        Function::Cos => circular::cos(x),
+        Function::Tan => circular::tan(x),
+        Function::Asin => circular::asin(x),
+        Function::Acos => circular::acos(x),
+        Function::Atan => circular::atan(x),
+        Function::Atan2 => circular::atan2(x, y),
+        Function::Hypot => circular::hypot(x, y),
+        Function::Erf => special::erf(x),
+        Function::Erfc => special::erfc(x),
+        Function::Gamma => x.in_double(special::gamma),
+        Function::LogGamma => x.in_double(special::log_gamma),
+        Function::Sqrt => x.sqrt(),
+        Function::Divide => x / y,
+    }
+}

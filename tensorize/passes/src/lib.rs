@@ -1,0 +1,20 @@
+//! Rewrites of flat kernels. Each keeps the interpreter's answer, and `fxla_lower::lower` gives their order.
+
+mod complex;
+mod confine;
+mod expand;
+mod extrema;
+mod hoist;
+mod matrix;
+mod routines;
+mod separate;
+mod simplify;
+
+pub use confine::{Contract, confine};
+pub use expand::{expand, expand_values, opaque, units_of};
+pub use extrema::{combine, from_key, is_extremum, key_extrema, to_key};
+pub use hoist::{Gemm, hoist};
+pub use matrix::Matrix;
+pub use routines::{Isolated, Operands, isolate_routines};
+pub use separate::{Rolling, hazards, separate};
+pub use simplify::{decide_comparisons, simplify};

@@ -1,0 +1,161 @@
+//! Turns the reductions, loops and rare branches inside an expression into steps.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::builder::Builder;
+use super::items::{Item, Kind, Nest};
+use crate::schedule::{Lanes, Step};
+use fxla_ir::{Binary, Loop, Op, Range, Reducer, Store, Value, descend};
+use fxla_passes::combine;
+
+/// Terms that one pass over a vector of totals adds, to spare its loads and stores.
+const TERMS_PER_PASS: i64 = 4;
+
+type Done = FxHashMap<Value, Vec<Value>>;
+
+impl Builder<'_> {
+    /// `value` as one vector operation on locals that earlier steps fill.
+    pub(super) fn plain(&mut self, lanes: &Lanes, mut value: Value) -> Value {
+        self.plain_all(lanes, vec![&mut value]);
+        value
+    }
+
+    pub(super) fn plain_all(&mut self, lanes: &Lanes, mut roots: Vec<&mut Value>) {
+        self.reduce_together(lanes, &mut roots, &[]);
+        let mut done = Done::default();
+        roots.into_iter().for_each(|root| *root = self.results(lanes, *root, &mut done)[0]);
+    }
+
+    /// One value, or one for each variable of a loop.
+    fn results(&mut self, lanes: &Lanes, value: Value, done: &mut Done) -> Vec<Value> {
+        if let Some(results) = done.get(&value) {
+            return results.clone();
+        }
+        let own = if self.varies(lanes, value) { lanes.clone() } else { Vec::new() };
+        let results = descend(|| match self.kernel.graph.op(value).clone() {
+            Op::Reduce(..) => vec![self.plain(lanes, value)],
+            Op::Loop(l) => self.run(&own, &l),
+            Op::Exit(of, position) => vec![self.results(lanes, of, done)[position as usize]],
+            Op::Rarely(condition, rare, usual) => {
+                let [condition, usual] = [condition, usual].map(|input| self.results(lanes, input, done)[0]);
+                let (result, any) = (self.local(&own, usual), self.fold(&own, Reducer::Or, condition));
+                self.when(any, |this| {
+                    let rare = this.results(lanes, rare, &mut done.clone())[0];
+                    let mended = this.kernel.graph.select(condition, rare, result);
+                    this.assign(&own, result, mended);
+                });
+                vec![result]
+            }
+            op => {
+                let op = op.map(|input| self.results(lanes, input, done)[0]);
+                vec![self.kernel.graph.insert(op)]
+            }
+        });
+        done.insert(value, results.clone());
+        results
+    }
+
+    /// Returns the total of each term.
+    pub(super) fn reduce_along_own_lanes(&mut self, over: &[Range], terms: &[(Reducer, Value)]) -> Vec<Value> {
+        let fold = |&(reducer, body): &(Reducer, Value)| {
+            let ty = self.kernel.graph.ty(body);
+            let (array, address) = self.local_array(&[], ty);
+            let item = Item { store: Store::new(over.to_vec(), array, vec![address], body), kind: Kind::Fold(reducer) };
+            (item, self.kernel.graph.insert(Op::Load(array, ty, vec![address])))
+        };
+        let (items, totals) = terms.iter().map(fold).unzip();
+        self.nest(Nest { line: 0, over: over.to_vec(), items }, false);
+        totals
+    }
+
+    /// Each lane has its own totals, and takes their terms in order.
+    pub(super) fn reduce_in_each_lane(
+        &mut self,
+        lanes: &Lanes,
+        over: &[Range],
+        terms: &[(Reducer, Value)],
+    ) -> Vec<Value> {
+        let start = |&(reducer, body): &(Reducer, Value)| {
+            let identity = self.kernel.graph.constant(reducer.identity(self.kernel.graph.ty(body)));
+            (reducer, self.local(lanes, identity))
+        };
+        let totals = terms.iter().map(start).collect_vec();
+        self.accumulate(lanes, over, &totals, &terms.iter().map(|(_, body)| *body).collect_vec());
+        totals.into_iter().map(|(_, total)| total).collect()
+    }
+
+    fn accumulate(&mut self, lanes: &Lanes, over: &[Range], totals: &[(Reducer, Value)], bodies: &[Value]) {
+        let Some((slowest, rest)) = over.split_last() else { return };
+        let graph = &mut self.kernel.graph;
+        let all = || bodies.iter().copied();
+        let is_light = rest.is_empty() && !graph.has_control(all()) && graph.reachable(all()).len() < 60;
+        let terms = if is_light { TERMS_PER_PASS } else { 1 };
+        let passes = graph.with(slowest.extent, Binary::Div, terms);
+        let (zero, done) = (graph.int(0), graph.with(passes, Binary::Mul, terms));
+        for (span, terms) in
+            [((zero, passes), terms), ((done, slowest.extent), 1)].into_iter().take(1 + usize::from(is_light))
+        {
+            self.repeat(span, |this, pass| {
+                let mut sums = totals.iter().map(|(_, total)| *total).collect_vec();
+                for offset in 0..terms {
+                    let graph = &mut this.kernel.graph;
+                    let first = graph.with(pass, Binary::Mul, terms);
+                    let position = [(slowest.var, graph.with(first, Binary::Add, offset))];
+                    let mut here = all().map(|body| graph.substitute(body, &position)).collect_vec();
+                    if !rest.is_empty() {
+                        return this.accumulate(lanes, rest, totals, &here);
+                    }
+                    this.keep_shared(lanes, &mut here.iter_mut().collect_vec(), &[]);
+                    this.plain_all(lanes, here.iter_mut().collect());
+                    for ((sum, term), (reducer, _)) in sums.iter_mut().zip(here).zip(totals) {
+                        *sum = combine(&mut this.kernel.graph, *reducer, *sum, term);
+                    }
+                }
+                totals.iter().zip(sums).for_each(|((_, total), sum)| this.assign(lanes, *total, sum));
+            });
+        }
+    }
+
+    /// The lanes go round together until the last has finished; those that have keep their values.
+    fn run(&mut self, lanes: &Lanes, l: &Loop) -> Vec<Value> {
+        let mut varying = lanes.clone();
+        loop {
+            let moves =
+                |at: &usize| [l.first[*at], l.next[*at], l.proceed].iter().any(|value| self.varies(&varying, *value));
+            let now =
+                lanes.iter().copied().chain((0..l.vars.len()).filter(moves).map(|at| (l.vars[at], 0))).collect_vec();
+            if std::mem::replace(&mut varying, now).len() == varying.len() {
+                break;
+            }
+        }
+        let lanes_if = |varies: bool| if varies { lanes.clone() } else { Vec::new() };
+        let own = l.vars.iter().map(|var| lanes_if(varying.contains(&(*var, 0)))).collect_vec();
+        let mut first = l.first.clone();
+        self.plain_all(lanes, first.iter_mut().collect());
+        let state = own.iter().zip(first).map(|(own, first)| self.local(own, first)).collect_vec();
+        let bindings = l.vars.iter().copied().zip(state.iter().copied()).collect_vec();
+        let proceed = self.kernel.graph.substitute(l.proceed, &bindings);
+        let (deciding, never) = (lanes_if(self.varies(lanes, proceed)), self.kernel.graph.bool(false));
+        let (active, any) = (self.local(&deciding, never), self.local(&Vec::new(), never));
+        let decide = |this: &mut Self| {
+            let proceed = this.plain(lanes, proceed);
+            this.assign(&deciding, active, proceed);
+            this.assign(&Vec::new(), any, never);
+            this.fold_into(&deciding, Reducer::Or, any, active);
+        };
+        decide(self);
+        let body = self.block(|this| {
+            let mut next = l.next.iter().map(|next| this.kernel.graph.substitute(*next, &bindings)).collect_vec();
+            this.plain_all(lanes, next.iter_mut().collect());
+            for (at, next) in next.iter_mut().enumerate() {
+                let kept = if deciding.is_empty() { *next } else { this.kernel.graph.select(active, *next, state[at]) };
+                *next = this.local(&own[at], kept);
+            }
+            (0..next.len()).for_each(|at| this.assign(&own[at], state[at], next[at]));
+            decide(this);
+        });
+        self.steps.push(Step::While { proceed: any, body });
+        state
+    }
+}

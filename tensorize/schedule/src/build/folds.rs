@@ -1,0 +1,58 @@
+//! The totals of a nest's folds, which live in locals while its loops run.
+
+use itertools::Itertools;
+
+use super::builder::Builder;
+use super::items::{Item, Kind};
+use crate::schedule::Lanes;
+use fxla_ir::{Reducer, Store, Type, Value};
+
+#[derive(Clone)]
+pub(super) struct Total {
+    reducer: Reducer,
+    term: Value,
+    /// None unless each lane has a total of its own.
+    lanes: Lanes,
+    /// Of the local, to where the fold's result goes.
+    store: Store,
+}
+
+impl Builder<'_> {
+    /// Points each fold at a new local, and drops those that repeat another. `long_tile` is the most lanes that a
+    /// tile can have, if there are many tiles.
+    pub(super) fn start_folds(&mut self, items: &mut Vec<Item>, long_tile: Option<i64>) -> Vec<Total> {
+        let (stored, mut totals) = (items.iter().map(|item| item.store.array).collect_vec(), Vec::<Total>::new());
+        items.retain_mut(|item| {
+            let (Kind::Fold(reducer), term, graph) = (item.kind, item.store.value, &mut self.kernel.graph) else {
+                return true;
+            };
+            let into = |value| Store::new(Vec::new(), item.store.array, item.store.subscripts.clone(), value);
+            let is_steady = graph.loads([term]).iter().all(|(_, array, _)| !stored.contains(array));
+            if let Some(twin) = totals.iter().find(|total| is_steady && (total.reducer, total.term) == (reducer, term))
+            {
+                totals.push(Total { store: into(twin.store.value), ..twin.clone() });
+                return false;
+            }
+            // Packing the lanes of a comparison into bytes costs more than folding each tile.
+            let lanes = long_tile.filter(|_| graph.ty(term) != Type::Bool).map(|size| (graph.fresh_var(), size));
+            let (lanes, identity): (Lanes, _) =
+                (lanes.into_iter().collect(), graph.constant(reducer.identity(graph.ty(term))));
+            let local = self.local(&lanes, identity);
+            let store = into(local);
+            item.store.array = self.array_of(local);
+            item.kind = if lanes.is_empty() { item.kind } else { Kind::Accumulate(reducer) };
+            totals.push(Total { reducer, term, lanes, store });
+            true
+        });
+        totals
+    }
+
+    pub(super) fn finish_folds(&mut self, totals: Vec<Total>) {
+        for Total { reducer, lanes, mut store, .. } in totals {
+            if !lanes.is_empty() {
+                store.value = self.fold(&lanes, reducer, store.value);
+            }
+            self.store(&Vec::new(), store);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Nests: stores that have been fused, before they are cut into loops and tiles.
+
+use fxla_ir::{Range, Reducer, Store, Value};
+
+/// Stores with the same ranges, which run one after the other on each tile.
+#[derive(Clone)]
+pub(super) struct Nest {
+    pub line: u32,
+    pub over: Vec<Range>,
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone)]
+pub(super) struct Item {
+    /// Its ranges are the nest's.
+    pub store: Store,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Store,
+    /// Into a temporary that only later items read, at the same point, so that it needs no memory.
+    Passed,
+    /// The values of all points are combined, and stored once.
+    Fold(Reducer),
+    /// What a long fold is inside its loops: each lane has a total of its own, in a local array.
+    Accumulate(Reducer),
+}
+
+impl Nest {
+    pub fn of(line: u32, store: Store) -> Self {
+        Self { line, over: store.over.clone(), items: vec![Item { store, kind: Kind::Store }] }
+    }
+}
+
+pub(super) fn values_mut(items: &mut [Item]) -> Vec<&mut Value> {
+    items.iter_mut().flat_map(|item| item.store.values_mut()).collect()
+}
+
+pub(super) fn values(items: &[Item]) -> Vec<Value> {
+    items.iter().flat_map(|item| item.store.values()).collect()
+}

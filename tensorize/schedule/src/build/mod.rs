@@ -1,0 +1,18 @@
+//! Makes a schedule of a flat kernel. Statements are fused into nests, and each nest becomes steps.
+
+mod builder;
+mod calls;
+mod control;
+mod folds;
+mod fuse;
+mod items;
+mod lanes;
+mod nest;
+mod phases;
+mod rings;
+mod share;
+mod slabs;
+mod tasks;
+mod tile;
+
+pub use phases::schedule;

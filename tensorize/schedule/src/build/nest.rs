@@ -1,0 +1,227 @@
+//! The loops of a nest: which one threads share, and how the vector range is cut into tiles.
+
+use itertools::Itertools;
+
+use super::builder::Builder;
+use super::items::{Item, Kind, Nest, values, values_mut};
+use super::lanes;
+use crate::schedule::Lanes;
+use fxla_ir::analysis::{Interval, Polynomial};
+use fxla_ir::{Binary, Compare, Input, Op, Range, Value, Var};
+use fxla_passes::{decide_comparisons, is_extremum};
+
+/// Elements in a tile that the trips of an inner loop come back to.
+const REDUCING_TILE: i64 = 512;
+/// Bytes of each array in a tile that several items come back to. While the later ones run, nothing is fetched from
+/// memory, so it is short enough for the processor to be starting on the next.
+const TILE_BYTES: i64 = 512;
+/// Elements in a tile whose stores test their masks, or go one by one.
+const SCATTERING_TILE: i64 = 128;
+/// Elements in a tile that is touched once.
+const STREAMING_TILE: i64 = 4096;
+/// Few enough that the lines which a transposing load brings in last until the next row wants them.
+const CROSSWISE_TILE: i64 = 64;
+/// A range whose extent is an operand runs in tiles of each of these sizes in turn.
+const CASCADE: [i64; 3] = [64, 8, 1];
+/// Elements in the widest vector register.
+const VECTOR: i64 = 16;
+/// From this many tiles on, a fold repays setting up and combining a total for each lane.
+const MIN_ACCUMULATED_TILES: i64 = 16;
+/// A loop with fewer trips than this for each thread shares badly, unless they divide evenly.
+const MIN_TRIPS_PER_THREAD: i64 = 16;
+/// Each piece of a split range is compiled again.
+const MAX_PIECES: usize = 7;
+
+/// How the vector range is run.
+struct Tiling {
+    /// Short ranges that every tile holds whole.
+    whole: Lanes,
+    range: Range,
+    size: i64,
+    is_shared: bool,
+    /// Ranges that run inside the loop over tiles.
+    inside: Vec<Range>,
+}
+
+impl Builder<'_> {
+    /// With `is_shared`, only this thread's part of the nest.
+    pub(super) fn nest(&mut self, mut nest: Nest, is_shared: bool) {
+        lanes::collapse(self.kernel, &mut nest);
+        let mut vector = lanes::choose(self.kernel, &nest);
+        let is_crosswise = vector.len() == 1 && lanes::is_crosswise(self.kernel, &nest, vector[0].var);
+        let graph = &self.kernel.graph;
+        let trips = |range: &Range| graph.as_int(range.extent).unwrap_or(i64::MAX);
+        let mut outer = nest.over.iter().copied().filter(|range| !vector.contains(range)).collect_vec();
+        let candidates = || vector.last().into_iter().chain(&outer);
+        let shared = candidates()
+            .rfind(|range| trips(range) >= MIN_TRIPS_PER_THREAD * self.threads)
+            .or_else(|| candidates().max_by_key(|r| trips(r)));
+        let shared = shared.filter(|_| is_shared).map(|range| range.var);
+        let is_run = |Item { store, kind }: &Item| {
+            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
+            let stride =
+                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
+            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        };
+        let (are_runs, has_control) = (nest.items.iter().all(is_run), graph.has_control(values(&nest.items)));
+        let is_streaming = match (&nest.items[..], &vector[..]) {
+            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
+                !has_control && !is_extremum(graph, *reducer, store.value)
+            }
+            ([Item { store, .. }], [_]) => !has_control && are_runs && !graph.ty(store.value).is_complex(),
+            _ => false,
+        };
+        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
+        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
+        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
+        let tiling = vector.pop().map(|range| {
+            let whole: Lanes = vector.iter().map(|range| (range.var, trips(range))).collect();
+            let size = if is_crosswise {
+                CROSSWISE_TILE
+            } else if is_streaming {
+                STREAMING_TILE
+            } else if has_control {
+                REDUCING_TILE
+            } else if are_runs && whole.is_empty() {
+                TILE_BYTES / widest
+            } else {
+                SCATTERING_TILE
+            };
+            let size = size / whole.iter().map(|(_, extent)| extent).product::<i64>();
+            let is_shared = shared == Some(range.var);
+            let round = size * self.threads;
+            let size = match trips(&range) {
+                // So few tiles must come out even.
+                extent if is_shared && extent < MIN_TRIPS_PER_THREAD * round => {
+                    let tiles = (extent + round - 1) / round * self.threads;
+                    (extent / tiles / VECTOR * VECTOR).clamp(VECTOR.min(size), size)
+                }
+                _ => size,
+            };
+            let inside = if is_crosswise { std::mem::take(&mut outer) } else { Vec::new() };
+            Tiling { whole, range, size, is_shared, inside }
+        });
+
+        let points =
+            nest.over.iter().fold(1i64, |points, range| points.saturating_mul(graph.as_int(range.extent).unwrap_or(1)));
+        let is_long = |tiling: &&Tiling| tiling.whole.is_empty() && points >= MIN_ACCUMULATED_TILES * tiling.size;
+        let long = tiling.as_ref().filter(is_long).filter(|_| !is_streaming);
+        let totals = self.start_folds(&mut nest.items, long.map(|tiling| longest_tile(tiling.size)));
+        self.loops(&outer, shared, &nest.items, &mut |this, items| match &tiling {
+            Some(tiling) => this.tiles(tiling, shared, items),
+            None => this.tile(&Vec::new(), items),
+        });
+        self.finish_folds(totals);
+    }
+
+    fn loops(&mut self, over: &[Range], shared: Option<Var>, items: &[Item], body: &mut dyn FnMut(&mut Self, &[Item])) {
+        let Some((slowest, rest)) = over.split_last() else { return body(self, items) };
+        let span = self.span(slowest.extent, shared == Some(slowest.var));
+        self.repeat(span, |this, index| {
+            let items = this.substituted(items, &[(slowest.var, index)]);
+            this.loops(rest, shared, &items, body);
+        });
+    }
+
+    fn tiles(&mut self, tiling: &Tiling, shared: Option<Var>, items: &[Item]) {
+        let Range { var, extent } = tiling.range;
+        // `count` tiles of `size` from `first` on.
+        let run = |this: &mut Self, items: &[Item], first: Value, size: i64, count: Value| {
+            let span = this.span(count, tiling.is_shared);
+            this.repeat(span, |this, tile| {
+                let graph = &mut this.kernel.graph;
+                let (skipped, lane) = (graph.with(tile, Binary::Mul, size), graph.fresh_var());
+                let mut position = graph.add(first, skipped);
+                let mut lanes = tiling.whole.clone();
+                if size > 1 {
+                    let index = graph.index(lane);
+                    position = graph.add(position, index);
+                    lanes.push((lane, size));
+                }
+                let items = this.substituted(items, &[(var, position)]);
+                this.loops(&tiling.inside, shared, &items, &mut |this, items| this.tile(&lanes, items));
+            });
+        };
+        let Some(extent) = self.kernel.graph.as_int(extent) else {
+            let mut first = self.kernel.graph.int(0);
+            // The shares of a reduction are too few to be worth a vector.
+            let is_few = *self.kernel.graph.op(extent) == Op::Input(Input::Parts);
+            for size in CASCADE.into_iter().filter(|size| *size == 1 || !is_few && *size <= tiling.size) {
+                let left = self.kernel.graph.sub(extent, first);
+                let count = self.kernel.graph.with(left, Binary::Div, size);
+                run(self, items, first, size, count);
+                let done = self.kernel.graph.with(count, Binary::Mul, size);
+                first = self.kernel.graph.add(first, done);
+            }
+            return;
+        };
+        for (piece, items) in self.pieces(items, var, extent) {
+            let length = piece.end - piece.start;
+            let is_few = tiling.is_shared && length < MIN_TRIPS_PER_THREAD * self.threads * tiling.size;
+            let size = if is_few { tiling.size.min(length) } else { tile_size(length, tiling.size) };
+            for (first, size, count) in
+                [(piece.start, size, length / size), (piece.end - length % size, length % size, 1)]
+            {
+                if size > 0 {
+                    let [first, count] = [first, count].map(|n| self.kernel.graph.int(n));
+                    run(self, &items, first, size, count);
+                }
+            }
+        }
+    }
+
+    /// Cuts `0..extent` where a comparison with `var` changes its answer, so that in each piece it folds away.
+    fn pieces(&mut self, items: &[Item], var: Var, extent: i64) -> Vec<(std::ops::Range<i64>, Vec<Item>)> {
+        let (mut done, mut pending) = (Vec::new(), vec![(0..extent, items.to_vec())]);
+        while let Some((piece, mut items)) = pending.pop() {
+            let known = [(var, Interval::new(piece.start, piece.end - 1))];
+            decide_comparisons(&mut self.kernel.graph, &mut values_mut(&mut items), &known);
+            let cut = self.cuts(&items, var).into_iter().find(|cut| piece.start < *cut && *cut < piece.end);
+            match cut.filter(|_| done.len() + pending.len() + 2 <= MAX_PIECES) {
+                Some(cut) => pending.extend([(cut..piece.end, items.clone()), (piece.start..cut, items)]),
+                None => done.push((piece, items)),
+            }
+        }
+        done
+    }
+
+    fn cuts(&self, items: &[Item], var: Var) -> Vec<i64> {
+        let graph = &self.kernel.graph;
+        let cuts = |value| {
+            let (op, a, b) = match *graph.op(value) {
+                Op::Compare(op, a, b) => (op, a, b),
+                Op::Binary(Binary::Min, a, b) => (Compare::Le, a, b),
+                Op::Binary(Binary::Max, a, b) => (Compare::Ge, a, b),
+                _ => return None,
+            };
+            let difference = (graph.ty(a).is_integer() && graph.free(value) == [var])
+                .then(|| Polynomial::of(graph, a).minus(&Polynomial::of(graph, b)))?;
+            let (stride, rest) = difference.strides(graph, &[var]).filter(|(stride, _)| stride[0] != 0)?;
+            let (stride, rest) = (i128::from(stride[0]), i128::from(rest.as_constant()?));
+            let answer = |at: i128| {
+                Interval { low: stride * at + rest, high: stride * at + rest }.decides(op, Interval::new(0, 0))
+            };
+            let near = -rest / stride;
+            Some(
+                (near - 1..=near + 1)
+                    .filter(|at| answer(*at) != answer(at - 1))
+                    .filter_map(|at| i64::try_from(at).ok())
+                    .collect_vec(),
+            )
+        };
+        graph.reachable(values(items)).into_iter().filter_map(cuts).flatten().collect()
+    }
+}
+
+fn longest_tile(wanted: i64) -> i64 {
+    wanted + wanted / 2
+}
+
+/// A size near `wanted`. One that divides `length` saves compiling a second, shorter tile.
+fn tile_size(length: i64, wanted: i64) -> i64 {
+    if length <= longest_tile(wanted) {
+        return length;
+    }
+    let divides = |size: &i64| length % size == 0 && size % 32 == 0;
+    (wanted / 2..=wanted).rev().find(divides).unwrap_or(wanted.max(1))
+}

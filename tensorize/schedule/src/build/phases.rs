@@ -1,0 +1,124 @@
+//! Puts tasks into phases, which decides where threads must meet.
+
+use fxla_ir::{Action, FlatKernel, Input, Op, Store, Type};
+
+use super::builder::Builder;
+use super::fuse::{self, Task, Way};
+use super::items::{Kind, Nest, values};
+use super::tasks::{Size, add_tasks};
+use super::{calls, slabs};
+use crate::schedule::{Body, Phase, Schedule, Step};
+
+/// Cuts loops so that they share evenly among `threads`. Routines must have been isolated, products hoisted, and
+/// overlapping stores separated.
+pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
+    let (mut tasks, mut work) = (Vec::new(), kernel.graph.real(Type::F64, 0.0));
+    for statement in std::mem::take(&mut kernel.statements) {
+        if let Action::Store(store) = statement.action {
+            let own = kernel.graph.work(&store.over, &store.values());
+            work = kernel.graph.add(work, own);
+            add_tasks(&mut kernel, &mut tasks, statement.line, store);
+        }
+    }
+    fuse::sink(&mut kernel, &mut tasks);
+    fuse::pass_temporaries(&kernel, &mut tasks);
+    let mut schedule = Phases { kernel, phases: Vec::new(), threads };
+    let mut tasks =
+        tasks.into_iter().filter(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty())).peekable();
+    while let Some(task) = tasks.next() {
+        match task {
+            Task::Nest(nest) => {
+                let mut nests = vec![nest];
+                while let Some(Task::Nest(next)) = tasks.next_if(
+                    |task| matches!(task, Task::Nest(next) if slabs::joins(&schedule.kernel, &nests, next, threads)),
+                ) {
+                    nests.push(next);
+                }
+                match <[Nest; 1]>::try_from(nests) {
+                    Ok([nest]) => schedule.add_nest(nest),
+                    Err(nests) => schedule.add(nests[0].line, Size::Shared, |builder| builder.slabs(&nests)),
+                }
+            }
+            Task::Alone(line, _, Way::Gemm(gemm)) => {
+                schedule.phases.push(calls::product(&mut schedule.kernel, line, *gemm))
+            }
+            Task::Alone(line, _, Way::Routine(isolated)) => {
+                schedule.phases.push(calls::routine(&mut schedule.kernel.graph, line, isolated));
+            }
+            Task::Alone(line, store, Way::Rolling(rolling)) => {
+                for steps in schedule.builder().roll(line, store, &rolling) {
+                    schedule.add(line, Size::Shared, |builder| builder.steps = steps);
+                }
+            }
+            Task::Alone(line, store, Way::Scan) => schedule.add(line, Size::Serial, |builder| builder.scan(&store)),
+        }
+    }
+    let Phases { kernel: FlatKernel { procedure, arrays, graph, .. }, phases, .. } = schedule;
+    Schedule { procedure, arrays, graph, phases, work }
+}
+
+/// A schedule in the making.
+struct Phases {
+    /// Holds the arrays and the expressions. Its statements have become tasks.
+    kernel: FlatKernel,
+    phases: Vec<Phase>,
+    threads: i64,
+}
+
+impl Phases {
+    fn builder(&mut self) -> Builder<'_> {
+        Builder { kernel: &mut self.kernel, steps: Vec::new(), threads: self.threads }
+    }
+
+    /// Neighbouring work for one thread shares a phase.
+    fn add(&mut self, line: u32, size: Size, build: impl FnOnce(&mut Builder)) {
+        let (is_parallel, is_trivial) = (size == Size::Shared, size == Size::Trivial);
+        let new = self.builder().block(build);
+        match self.phases.last_mut() {
+            Some(Phase { is_parallel: false, is_trivial: all_trivial, body: Body::Steps(steps), .. })
+                if !is_parallel =>
+            {
+                *all_trivial &= is_trivial;
+                steps.extend(new);
+            }
+            _ => self.phases.push(Phase { line, is_parallel, is_trivial, work: None, body: Body::Steps(new) }),
+        }
+    }
+
+    fn add_nest(&mut self, nest: Nest) {
+        let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
+        let size = match Size::of(&mut self.kernel, &nest.over, &values(&nest.items)) {
+            _ if folds => Size::Shared,
+            Size::Shared if nest.over.is_empty() => Size::Serial,
+            size => size,
+        };
+        let values = values(&nest.items);
+        let counts_parts = self.kernel.graph.inputs(values.clone()).contains(&Input::Parts);
+        let work =
+            (size == Size::Shared && !folds && !counts_parts).then(|| self.kernel.graph.work(&nest.over, &values));
+        self.add(nest.line, size, |builder| builder.nest(nest, size == Size::Shared));
+        self.phases.last_mut().into_iter().for_each(|phase| phase.work = work);
+    }
+}
+
+impl Builder<'_> {
+    /// Stores every prefix of a sum, from the empty one on.
+    fn scan(&mut self, store: &Store) {
+        let graph = &mut self.kernel.graph;
+        let Op::Prefix { over, body, .. } = *graph.op(store.value) else { unreachable!("a scan stores a prefix") };
+        let (zero, nothing, scalar) = (graph.int(0), graph.number(graph.ty(body), 0), Vec::new());
+        let total = self.local(&scalar, nothing);
+        let write = |this: &mut Self, count| {
+            let start = this.kernel.graph.substitute(store.subscripts[0], &[(store.over[0].var, count)]);
+            this.steps.push(Step::Write { lanes: Vec::new(), array: store.array, start, value: total });
+        };
+        self.repeat((zero, over.extent), |this, position| {
+            write(this, position);
+            let term = this.kernel.graph.substitute(body, &[(over.var, position)]);
+            let term = this.plain(&scalar, term);
+            let sum = this.kernel.graph.add(total, term);
+            this.assign(&scalar, total, sum);
+        });
+        write(self, over.extent);
+    }
+}

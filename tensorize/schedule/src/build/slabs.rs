@@ -1,0 +1,88 @@
+//! Runs nests of different shapes slab by slab along their slowest ranges, so that each finds in cache what the one
+//! before it used.
+
+use itertools::Itertools;
+
+use super::builder::Builder;
+use super::items::{Kind, Nest, values, values_mut};
+use fxla_ir::analysis::Use;
+use fxla_ir::{Binary, Compare, FlatKernel, Input, Range};
+
+/// Points of the largest nest in one slab, unless a single plane has more.
+const SLAB: i64 = 2048;
+/// With fewer points than this the arrays stay in cache anyway.
+const MIN_POINTS: i64 = 100_000;
+const MIN_SLABS_PER_THREAD: i64 = 8;
+
+/// The extent of the slowest range and the points in all, if the nest is long and can be cut.
+fn shape(kernel: &FlatKernel, nest: &Nest) -> Option<(i64, i64)> {
+    let extents: Vec<i64> = nest.over.iter().map(|range| kernel.graph.as_int(range.extent)).collect::<Option<_>>()?;
+    let points = extents.iter().copied().fold(1, i64::saturating_mul);
+    let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
+    let reduces = kernel.graph.ranges_in(&nest.over, values(&nest.items)).len() > nest.over.len();
+    (points >= MIN_POINTS && !folds && !reduces).then_some((*extents.last()?, points))
+}
+
+fn slowest(nest: &Nest) -> Range {
+    nest.over[nest.over.len() - 1]
+}
+
+/// Points of the slowest range in each slab, and how many whole slabs all the nests have.
+fn cut(kernel: &FlatKernel, nests: &[&Nest]) -> Option<(i64, i64)> {
+    let shapes: Vec<(i64, i64)> = nests.iter().map(|nest| shape(kernel, nest)).collect::<Option<_>>()?;
+    let (shortest, longest) = shapes.iter().map(|(extent, _)| *extent).minmax().into_option()?;
+    let plane = shapes.iter().map(|(extent, points)| points / extent).max()?;
+    let thickness = 1 << (SLAB / plane).max(1).ilog2();
+    (longest - shortest <= shortest / 16).then_some((thickness, shortest / thickness))
+}
+
+/// Whether `next` may follow `earlier` in each slab, and would gain by it.
+pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads: i64) -> bool {
+    let all = earlier.iter().chain([next]).collect_vec();
+    if cut(kernel, &all).is_none_or(|(_, slabs)| slabs < MIN_SLABS_PER_THREAD * threads) {
+        return false;
+    }
+    let uses = |nest: &Nest| {
+        let (uses, along) = (nest.items.iter().flat_map(|item| kernel.uses(&item.store)), slowest(nest).var);
+        uses.map(move |used| (used, along)).collect_vec()
+    };
+    let (ours, theirs) = (uses(next), earlier.iter().flat_map(uses).collect_vec());
+    let pairs = || ours.iter().cartesian_product(&theirs);
+    let moves = |(used, along): &(Use, _)| used.address.factors().any(|factor| kernel.graph.uses(factor, *along));
+    pairs().any(|(a, b)| a.0.array == b.0.array && moves(a) && moves(b))
+        && pairs()
+            .all(|((a, i), (b, j))| !a.conflicts(&kernel.graph, b) || a.meets_only_in_plane(&kernel.graph, *i, b, *j))
+}
+
+impl Builder<'_> {
+    /// This thread's share of the slabs. The last thread also takes what is left of each nest.
+    pub(super) fn slabs(&mut self, nests: &[Nest]) {
+        let (thickness, slabs) = cut(self.kernel, &nests.iter().collect_vec()).expect("the nests were joined");
+        let run = |this: &mut Self, nest: &Nest, first, extent: i64| {
+            let (mut piece, var, graph) = (nest.clone(), slowest(nest).var, &mut this.kernel.graph);
+            piece.over.pop();
+            piece.over.extend((extent > 1).then(|| Range { var, extent: graph.int(extent) }));
+            let index = if extent > 1 { graph.index(var) } else { graph.int(0) };
+            let position = [(var, graph.add(index, first))];
+            piece.items.iter_mut().for_each(|item| item.store.over.clone_from(&piece.over));
+            values_mut(&mut piece.items).into_iter().for_each(|value| *value = graph.substitute(*value, &position));
+            this.nest(piece, false);
+        };
+        let count = self.kernel.graph.int(slabs);
+        let share = self.span(count, true);
+        self.repeat(share, |this, slab| {
+            let first = this.kernel.graph.with(slab, Binary::Mul, thickness);
+            nests.iter().for_each(|nest| run(this, nest, first, thickness));
+        });
+        let graph = &mut self.kernel.graph;
+        let [part, parts] = [Input::Part, Input::Parts].map(|input| graph.input(input));
+        let (next, done) = (graph.with(part, Binary::Add, 1), graph.int(slabs * thickness));
+        let is_last = graph.compare(Compare::Eq, next, parts);
+        let left =
+            nests.iter().filter_map(|nest| Some((nest, graph.as_int(slowest(nest).extent)? - slabs * thickness)));
+        let left = left.filter(|(_, extent)| *extent > 0).collect_vec();
+        if !left.is_empty() {
+            self.when(is_last, |this| left.into_iter().for_each(|(nest, extent)| run(this, nest, done, extent)));
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Turns each statement into tasks, and says whether some work is worth sharing among threads.
+
+use fxla_ir::{FlatKernel, Input, Op, Range, Store, Value};
+use fxla_math::Flavour;
+use fxla_passes::{Gemm, Isolated, Rolling, expand_values};
+
+use super::fuse::{self, Task, Way};
+use super::items::{Item, Kind};
+use crate::schedule::MIN_SHARED_WORK;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Size {
+    /// It takes less time than a launch, even unoptimised.
+    Trivial,
+    Serial,
+    Shared,
+}
+
+impl Size {
+    pub fn of(kernel: &mut FlatKernel, over: &[Range], roots: &[Value]) -> Self {
+        const MAX_TRIVIAL_WORK: f64 = 2000.0;
+        const TYPICAL_PARTS: i64 = 16;
+        let work = kernel.graph.work(over, roots);
+        let work = kernel.graph.rewrite(work, |graph, _, op| {
+            if op == Op::Input(Input::Parts) { graph.int(TYPICAL_PARTS) } else { graph.insert(op) }
+        });
+        match kernel.graph.as_const(work).map_or(f64::INFINITY, |work| work.as_f64()) {
+            ..MAX_TRIVIAL_WORK => Self::Trivial,
+            work if work < MIN_SHARED_WORK / 4.0 => Self::Serial,
+            _ => Self::Shared,
+        }
+    }
+}
+
+pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, mut store: Store) {
+    if let Some(isolated) = Isolated::of(kernel, &store) {
+        return tasks.push(Task::Alone(line, store, Way::Routine(isolated)));
+    } else if let Some(gemm) = Gemm::of(kernel, &store) {
+        return tasks.push(Task::Alone(line, store, Way::Gemm(Box::new(gemm))));
+    }
+    let rolling = Rolling::of(kernel, &store);
+    expand_values(kernel, &store.over.clone(), &mut store.values_mut(), Flavour::Vector);
+    if let Some(rolling) = rolling {
+        return tasks.push(Task::Alone(line, store, Way::Rolling(rolling)));
+    } else if matches!(kernel.graph.op(store.value), Op::Prefix { .. }) {
+        return tasks.push(Task::Alone(line, store, Way::Scan));
+    }
+    if store.over.is_empty() {
+        // Each thread reduces its share, and this statement is left to combine the shares.
+        let usual = kernel.graph.usual(store.values());
+        kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
+            let value = kernel.graph.insert(op.clone());
+            let Op::Reduce(reducer, over, body) = op else { return value };
+            if !usual.contains(&old)
+                || !kernel.graph.free(value).is_empty()
+                || Size::of(kernel, &[], &[value]) != Size::Shared
+            {
+                return value;
+            }
+            let [part, parts] = [Input::Part, Input::Parts].map(|input| kernel.graph.input(input));
+            let (shares, ty) = (kernel.graph.range(parts), kernel.graph.ty(body));
+            let (array, address) = kernel.flat_temporary(&[shares], ty);
+            fuse::place(
+                kernel,
+                tasks,
+                line,
+                Item { store: Store::new(over, array, vec![part], body), kind: Kind::Fold(reducer) },
+            );
+            let share = kernel.graph.insert(Op::Load(array, ty, vec![address]));
+            kernel.graph.reduce(reducer, &[shares], share)
+        });
+    }
+    fuse::place(kernel, tasks, line, Item { store, kind: Kind::Store });
+}
