@@ -56,6 +56,7 @@ fn every_kind_of_variable_reaches_a_region() {
 #[test]
 fn rarer_forms_give_the_serial_answer() {
     let program = Program::from_file(&checkout("fixtures/directives/corners.f90"), &["-O1"]);
+    assert!(!program.diagnostics.contains("a bug in fxla"), "{}", program.diagnostics);
     assert_prints(&program, &program.serial_output(), &PLACEMENTS);
 }
 

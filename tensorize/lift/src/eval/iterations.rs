@@ -54,7 +54,9 @@ impl<'m> Evaluator<'_, 'm> {
         self.nest.ordered.truncate(ordered);
         self.faults.clear();
         self.inlining.abandon_calls();
-        (self.locals, self.depth, self.nest.repeats, self.inlining.arrays) = (locals, 0, repeats, arrays);
+        // The first attempt may have given locals to temporaries from outside the loop, and those keep their numbers.
+        self.restore(locals);
+        (self.depth, self.nest.repeats, self.inlining.arrays) = (0, repeats, arrays);
         self.scoped(|this| this.one_by_one(node, level))
     }
 
