@@ -47,7 +47,7 @@ fn imports(source: &Path) -> Imports {
     let files = rust_files(source).into_iter().filter(|file| module_of(file) != "bin").collect_vec();
     let modules: BTreeSet<String> = files.iter().map(|file| module_of(file)).collect();
     let root = without_comments(&source.join("lib.rs"));
-    let (uses, own_code): (Vec<&str>, Vec<&str>) = root.split(';').partition(|item| words(item).contains("use"));
+    let uses = root.split(';').filter(|item| words(item).contains("use")).collect_vec();
     // A name that is no module's is one that the root imports, or else defines.
     let owner = |name: &str| {
         let imported = uses
@@ -67,12 +67,11 @@ fn imports(source: &Path) -> Imports {
         }
         imports.entry(module_of(file)).or_default().extend(names.into_iter().map(owner));
     }
-    let imported_by_root = uses.iter().filter(|item| !words(item).contains("pub")).flat_map(|item| words(item));
-    let paths_in_root = own_code.iter().flat_map(|item| item.split("::").filter_map(|before| words(before).last()));
-    let is_declaration = |name: &&str| !root.contains(&format!("{name}::"));
-    let used_by_root =
-        imported_by_root.chain(paths_in_root).filter(|name| modules.contains(*name) && !is_declaration(name));
-    imports.insert("lib".into(), used_by_root.map(String::from).collect());
+    let is_export = |item: &&str| words(item).contains("pub") && words(item).contains("use");
+    let own_code = root.split(';').filter(|item| !is_export(item)).join(";");
+    let before_paths = own_code.split("::").collect_vec();
+    let used = before_paths[..before_paths.len() - 1].iter().filter_map(|before| words(before).last());
+    imports.insert("lib".into(), used.filter(|name| modules.contains(*name)).map(String::from).collect());
     imports
 }
 
