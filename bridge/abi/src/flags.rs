@@ -1,7 +1,10 @@
-//! What compiled programs tell the runtime about a segment, and about each item of a data directive.
+//! The flags that compiled code passes to the runtime.
+//!
+//! Object files hold these bits, and every later runtime must read them. Add flags at the end, and never renumber one.
 
 bitflags::bitflags! {
-    /// Part of the ABI.
+    /// How to treat one item of a data directive or a `target` construct. The first five flags are OpenMP's map types
+    /// and modifiers.
     #[derive(Clone, Copy)]
     pub struct MapFlags: u32 {
         const TO = 1;
@@ -9,25 +12,25 @@ bitflags::bitflags! {
         const ALWAYS = 1 << 2;
         const DELETE = 1 << 3;
         const PRESENT = 1 << 4;
-        /// No clause names it.
+        /// No clause names the item.
         const IMPLICIT = 1 << 5;
-        /// The variable is given by its descriptor.
+        /// The item's address is that of the variable's descriptor, and not of its data.
         const DESCRIBED = 1 << 6;
-        /// A structure that is here only for its members' sake.
+        /// A structure that is listed only as the parent of mapped members.
         const PARTIAL = 1 << 7;
-        /// The region certainly does not change it.
+        /// The compiler has proved that the region does not change the item.
         const UNCHANGED = 1 << 8;
         /// `use_device_addr` or `use_device_ptr`: the body wants the address in the device's own memory.
         const WANTS_DEVICE_ADDRESS = 1 << 9;
-        /// `has_device_addr` or `is_device_ptr`: it already is such an address.
+        /// `has_device_addr` or `is_device_ptr`: the item's address is already in the device's own memory.
         const HAS_DEVICE_ADDRESS = 1 << 10;
-        /// A component of each of its parent's elements, given by its offset.
+        /// The item is a component of every element of its parent. Its address is the offset within an element.
         const IN_EACH_ELEMENT = 1 << 11;
-        /// `declare target link`: procedures reach it by name whenever it is mapped.
+        /// `declare target link`: procedures reach the variable by name whenever it is mapped.
         const LINK = 1 << 12;
         /// A module's scalar that the region copies: from the device if it is `declare target`, else from the host.
         const FIRSTPRIVATE = 1 << 13;
-        /// The variable is a function that lists what to map for each of its parent's elements.
+        /// The item's address is that of a function, which lists what to map for each element of the parent.
         const MAPPER = 1 << 14;
         /// With `FIRSTPRIVATE`: a `declare target` scalar is mapped instead, and any other is given a null address.
         const SHARED_IF_DECLARED = 1 << 15;
@@ -37,21 +40,21 @@ bitflags::bitflags! {
 }
 
 bitflags::bitflags! {
-    /// Part of the ABI.
+    /// What the runtime needs to place a site: one kernel in the program, with a native copy of its statements.
     #[derive(Clone, Copy)]
     #[repr(transparent)]
     pub struct SiteFlags: i64 {
-        /// It is in no `target` region.
+        /// The site is outside every `target` region.
         const ON_HOST = 1;
-        /// Its native copy is threaded, and better than what the CPU's schedule would make.
+        /// The native copy is threaded, and faster than what the CPU's schedule would make of the kernel.
         const IS_BETTER_NATIVE = 1 << 1;
-        /// No directive asked for it.
+        /// `--fxla-auto` found the statements, which have no directive.
         const IS_AUTOMATIC = 1 << 2;
     }
 }
 
 bitflags::bitflags! {
-    /// Part of the ABI: how to read the count that a native `parallel` construct asks for.
+    /// How to read the number of threads that a native `parallel` construct asks for.
     #[derive(Clone, Copy)]
     #[repr(transparent)]
     pub struct ThreadFlags: i32 {

@@ -4,26 +4,30 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The regions of one source file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// In source order.
     pub regions: Vec<Region>,
 }
 
+/// Statements that the plugin tried to lift: a construct's body, or a run that `--fxla-auto` found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Region {
     pub file: String,
     /// The line of the directive.
     pub line: u32,
     pub column: u32,
-    /// `workdistribute` or `workshare`.
+    /// `workdistribute`, `workshare`, `loop`, `target` or `automatic`.
     pub construct: String,
     pub procedure: String,
-    /// The region's kernels and what lies between them, in order.
+    /// The region's kernels and the native statements between them, in order, for `fxla translate`.
     pub parts: Vec<Part>,
+    /// Each statement's verdict, for `fxla explain`.
     pub statements: Vec<Statement>,
 }
 
+/// A piece of a region that runs as one unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Part {
     /// Consecutive statements, by line, and their kernel as `Kernel::encode` gives it.
@@ -32,7 +36,7 @@ pub enum Part {
     Native { line: u32, reason: String, array_statement: bool },
 }
 
-/// What became of one statement, in the user's names.
+/// What became of one statement. `reads` and `writes` name variables as the source does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Statement {
     pub file: String,
@@ -44,6 +48,7 @@ pub struct Statement {
     pub writes: Vec<String>,
 }
 
+/// Whether a statement can run on XLA, or why not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Verdict {

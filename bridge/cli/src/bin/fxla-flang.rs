@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use fxla_cli::driver::{Driver, FLANG};
+use fxla_cli::install::{FLANG, Install, check_flang};
+use fxla_cli::{driver, link};
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     )
 }
 
+/// Printed after flang's own help, in which Meson looks for flang's title.
 const HELP: &str = "
 fxla-flang is flang with fxla's plugin and runtime. It takes all of the above, and:
   --fxla-auto             Also lift array statements and do concurrent that have no directive
@@ -34,18 +36,18 @@ Examples:
 ";
 
 fn run(arguments: &[OsString]) -> Result<()> {
-    let driver = Driver::locate()?;
+    let install = Install::locate()?;
     let print = |words: &[OsString]| {
         Ok(std::io::stdout().write_all(&[words.join(OsStr::new(" ")).as_encoded_bytes(), b"\n"].concat())?)
     };
-    Driver::check_flang()?;
+    check_flang()?;
     match arguments {
-        [only] if only == "--showme:link" => print(&driver.foreign_link_flags()),
-        [only] if only == "--fxla-link-flags" => print(&driver.foreign_link_flags()[..2]),
+        [only] if only == "--showme:link" => print(&link::foreign_flags(&install)),
+        [only] if only == "--fxla-link-flags" => print(&link::fxla_flags(&install)),
         [only] if only == "--help" => {
-            driver.command(arguments).status()?;
+            driver::command(&install, arguments).status()?;
             print(&[HELP.trim_end().into()])
         }
-        _ => Err(driver.command(arguments).exec()).with_context(|| format!("cannot run {FLANG}")),
+        _ => Err(driver::command(&install, arguments).exec()).with_context(|| format!("cannot run {FLANG}")),
     }
 }

@@ -1,4 +1,4 @@
-//! `fxla bundle`.
+//! `fxla bundle`: runs a trial of a program, and keeps the executables that the trial used in one file.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fxla_pjrt::{BUNDLE_VARIABLE, Bundle, RECORD_VARIABLE, bundle_beside};
 use itertools::Itertools;
 
-use crate::cache::executables;
+use crate::cache::count_of_executables;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -36,12 +36,12 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
     if let Some(path) = list {
         for (target, contents) in read(&path)?.0 {
             let properties = target.iter().map(|(name, value)| format!("\n  {name}: {value:?}")).join("");
-            println!("{} for{properties}", executables(contents.len()));
+            println!("{} for{properties}", count_of_executables(contents.len()));
         }
         return Ok(());
     }
     let program = Path::new(&command[0]);
-    // The program knows itself by its real name.
+    // The runtime looks for a bundle beside the program's real path, with symbolic links resolved.
     let beside = || program.canonicalize().map(|real| bundle_beside(&real));
     let output = match output {
         Some(output) => output,
@@ -50,17 +50,18 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
         }
         None => bail!("name the bundle with -o, as the program's path plus .fxla"),
     };
-    // A slip after -o must not cost the user a program or its input.
-    // What is kept becomes this user's word, so it must be a bundle that the program would have loaded.
+    // An existing output must be a bundle, so that a mistyped -o cannot overwrite a program or its input.
+    // With --add it must also be trusted, because its machine code is copied into a file that this user owns.
     let read_earlier = || match add {
         true => Bundle::read_trusted(&output, Some(program).filter(|program| program.exists()))
             .with_context(|| format!("cannot add to {}", output.display())),
         false => read(&output).context("remove it, or name another"),
     };
     let earlier = || output.exists().then(read_earlier).transpose();
+    // Refuse a bad output before the trial, which may be long.
     earlier()?;
 
-    // Beside the output, where the ranks on other nodes can write too.
+    // Each process of the trial records its executables beside the output, where ranks on other nodes can write too.
     let folder = &std::path::absolute(&output)?.with_file_name("");
     let records = tempfile::Builder::new()
         .prefix("fxla-trial-")
@@ -76,14 +77,18 @@ pub fn make(Arguments { output, add, list, command }: Arguments) -> Result<()> {
         !recorded.is_empty(),
         "the trial run used no executable on this machine; FXLA_PROFILE=1 says where its regions ran"
     );
-    // Other trials may be adding to it. Not every shared file system has locks.
-    let _turn = File::open(folder).inspect(|folder| drop(folder.lock()));
+    // Other trials may be adding to the same bundle. A failure to lock is ignored, as some shared file systems cannot.
+    let _lock = File::open(folder).inspect(|folder| drop(folder.lock()));
     let mut bundle = earlier()?.filter(|_| add).unwrap_or_default();
     for file in &recorded {
         bundle.add(read(&file.path())?);
     }
     bundle.write(&output).with_context(|| format!("cannot write {}", output.display()))?;
-    eprintln!("fxla: {} has {}", output.display(), executables(bundle.0.values().map(|contents| contents.len()).sum()));
+    eprintln!(
+        "fxla: {} has {}",
+        output.display(),
+        count_of_executables(bundle.0.values().map(|contents| contents.len()).sum())
+    );
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! `fxla cache`.
+//! `fxla cache`: shows or clears the disk cache of compiled executables.
 
 use anyhow::{Context, Result};
 use fxla_pjrt::Cache;
@@ -23,22 +23,28 @@ pub fn manage(Arguments { action }: Arguments) -> Result<()> {
     let cache = Cache::from_env();
     let folder = cache.folder().context("there is no home folder: set FXLA_CACHE_DIR")?.display();
     match action {
-        Action::Info => println!("{folder}: {}", contents(&cache)),
+        Action::Info => println!("{folder}: {}", describe_usage(&cache)),
         Action::Dir => println!("{folder}"),
         Action::Clear => {
             let removed = cache.usage().entries;
             cache.clear().with_context(|| format!("cannot clear {folder}"))?;
-            println!("removed {} from {folder}", executables(removed));
+            println!("removed {} from {folder}", count_of_executables(removed));
         }
     }
     Ok(())
 }
 
-pub fn contents(cache: &Cache) -> String {
+/// For example, "3 executables, 1.5 of 1024 MiB".
+pub fn describe_usage(cache: &Cache) -> String {
     let usage = cache.usage();
-    format!("{}, {:.1} of {} MiB", executables(usage.entries), usage.bytes as f64 / 1048576.0, cache.limit() >> 20)
+    format!(
+        "{}, {:.1} of {} MiB",
+        count_of_executables(usage.entries),
+        usage.bytes as f64 / 1048576.0,
+        cache.limit() >> 20
+    )
 }
 
-pub fn executables(count: usize) -> String {
+pub fn count_of_executables(count: usize) -> String {
     format!("{count} executable{}", if count == 1 { "" } else { "s" })
 }

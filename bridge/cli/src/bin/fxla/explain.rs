@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use fxla_abi::report::{Region, Statement};
-use fxla_cli::driver::{Driver, Purpose};
+use fxla_cli::report::{self, Purpose};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -24,7 +24,7 @@ pub struct Arguments {
 
 pub fn explain(Arguments { file, json, flags }: Arguments) -> Result<()> {
     ensure!(file.is_file(), "{}: no such file", file.display());
-    let regions = Driver::locate()?.report(&file, Purpose::Explain, &flags)?.regions;
+    let regions = report::lift(&file, Purpose::Explain, &flags)?.regions;
     let text = if json {
         format!("{:#}\n", json!({ "regions": regions.iter().map(as_json).collect_vec() }))
     } else if regions.is_empty() {
@@ -48,7 +48,8 @@ fn as_json(region: &Region) -> serde_json::Value {
 
 fn as_text(region: &Region) -> String {
     let Region { file, line, column, construct, procedure, statements, .. } = region;
-    let (lifted, all) = (statements.iter().filter(|statement| statement.is_lifted()).count(), statements.len());
+    let lifted = statements.iter().filter(|statement| statement.is_lifted()).count();
+    let all = statements.len();
     let noun = if all == 1 { "statement" } else { "statements" };
     let head = format!(
         "{file}:{line}:{column}: remark: {construct} region in '{procedure}': {lifted} of {all} {noun} lifted\n"

@@ -1,4 +1,4 @@
-//! The `fxla` command.
+//! The `fxla` command. Each subcommand has a module here, except for the daemon, which is in `fxla_remote`.
 
 mod bundle;
 mod cache;
@@ -8,10 +8,8 @@ mod run;
 mod setup;
 mod translate;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use fxla_remote::daemon;
 
@@ -46,6 +44,7 @@ enum Command {
     Serve(daemon::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    // The daemon starts one of these processes for each client.
     #[command(hide = true)]
     Worker(daemon::WorkerOptions),
 }
@@ -53,7 +52,9 @@ enum Command {
 fn main() -> ExitCode {
     let command = Command::parse();
     if !matches!(command, Command::Serve(_)) {
-        // SAFETY: no other thread exists yet. A closed pipe, as in `fxla ... | head`, then ends the command quietly.
+        // Rust ignores SIGPIPE. With the default action, a closed pipe as in `fxla ... | head` ends the command
+        // quietly.
+        // SAFETY: no other thread exists yet.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
     let outcome = match command {
@@ -78,9 +79,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// This install's compiler driver.
-fn fxla_flang() -> Result<PathBuf> {
-    Ok(std::env::current_exe().context("cannot find this program's own file")?.with_file_name("fxla-flang"))
 }

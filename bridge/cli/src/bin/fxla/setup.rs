@@ -13,9 +13,10 @@ use oxiri::{Iri, IriRef};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+/// Each line has a set such as `cuda12`, an architecture, a SHA-256 and a wheel's file name.
 const PINNED: &str = include_str!("../../../../../scripts/wheels.txt");
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
-/// In a finished folder, lists the wheels that it was made from.
+/// The file, in a finished folder, that lists the wheels which were unpacked there.
 const RECEIPT: &str = "wheels.txt";
 
 #[derive(clap::Args)]
@@ -61,13 +62,14 @@ pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
         println!("{set} is already in {}", folder.display());
         return Ok(());
     }
-    // Programs see the old folder or the whole new one. The next attempt removes what an interrupted one left.
+    // The wheels are unpacked under another name, so that programs never see a partial folder.
+    // What an interrupted attempt left under that name is removed by the next.
     let unfinished = folder.with_extension("part");
     let cannot_write = || format!("cannot write {}", unfinished.display());
     DirBuilder::new().recursive(true).mode(0o755).create(&unfinished).with_context(cannot_write)?;
     let lock = File::create(folder.with_extension("lock")).with_context(cannot_write)?;
     lock.try_lock().context("another `fxla setup` is running")?;
-    // Private until it is whole, since wheels may mark their files writable by everyone.
+    // The folder is private until `publish` has run, since wheels may mark their files writable by everyone.
     fs::remove_dir_all(&unfinished)
         .and_then(|()| DirBuilder::new().mode(0o700).create(&unfinished))
         .with_context(cannot_write)?;
@@ -85,15 +87,15 @@ pub fn fetch(Arguments { plugin }: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Lets every user read `path` and all in it, and only its owner write: a daemon may run as another user.
+/// Makes the tree at `path` readable by all and writable only by its owner, since a daemon may run as another user.
 fn publish(path: &Path) -> std::io::Result<()> {
-    let about = path.symlink_metadata()?;
-    if about.is_dir() {
+    let metadata = path.symlink_metadata()?;
+    if metadata.is_dir() {
         fs::read_dir(path)?.try_for_each(|entry| publish(&entry?.path()))?;
     }
-    let found = about.permissions().mode() & 0o777;
+    let found = metadata.permissions().mode() & 0o777;
     let wanted = if found & 0o100 != 0 { 0o755 } else { 0o644 };
-    if about.is_symlink() || found == wanted {
+    if metadata.is_symlink() || found == wanted {
         Ok(())
     } else {
         fs::set_permissions(path, Permissions::from_mode(wanted))
@@ -122,9 +124,9 @@ impl Wheel {
     }
 }
 
-/// curl brings the system's certificates, proxies and `.netrc`.
+/// Downloads into a temporary file in `folder`. curl is used for its handling of certificates, proxies and `.netrc`.
 fn download(url: &str, folder: &Path, show_progress: bool) -> Result<NamedTempFile> {
-    // The address may hold a password, which other users could read in a command line.
+    // The address goes in a file: it may hold a password, and other users can read a command line.
     let mut settings = NamedTempFile::new_in(folder)?;
     writeln!(settings, "url = \"{url}\"")?;
     let file = NamedTempFile::new_in(folder)?;

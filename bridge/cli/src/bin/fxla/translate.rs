@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fxla_abi::report::{Part, Region};
-use fxla_cli::driver::{Driver, Purpose};
+use fxla_cli::report::{self, Purpose};
 use fxla_ir::Kernel;
 use itertools::Itertools;
 
@@ -42,9 +42,9 @@ pub fn translate(Arguments { file, shape, set, line, output, flags }: Arguments)
     let overwrites = output.as_ref().is_some_and(|path| path.canonicalize().is_ok_and(|path| path == source));
     ensure!(!overwrites, "{}: the output would replace the input", file.display());
 
-    let regions = Driver::locate()?.report(&file, Purpose::Translate, &flags)?.regions;
-    let region = choose(&regions, line, &file)?;
-    let kernel = kernel(region)?;
+    let regions = report::lift(&file, Purpose::Translate, &flags)?.regions;
+    let region = choose_region(&regions, line, &file)?;
+    let kernel = only_kernel(region)?;
     let place = format!("{}:{}", region.file, region.line);
     let known: Vec<_> = kernel.variables().map(|id| kernel.array(id).name.to_lowercase()).unique().collect();
     let shaped = shapes.iter().map(|(name, _)| ("--shape", name));
@@ -78,7 +78,7 @@ fn settings<T>(
     Ok(settings)
 }
 
-fn choose<'a>(regions: &'a [Region], line: Option<u32>, file: &Path) -> Result<&'a Region> {
+fn choose_region<'a>(regions: &'a [Region], line: Option<u32>, file: &Path) -> Result<&'a Region> {
     let file = file.display();
     ensure!(!regions.is_empty(), "{file}: there is no workdistribute region to translate");
     let lines = regions.iter().map(|region| region.line).join(", ");
@@ -89,8 +89,8 @@ fn choose<'a>(regions: &'a [Region], line: Option<u32>, file: &Path) -> Result<&
     }
 }
 
-/// A module that left out a native statement would compute something else, so all of the region must be lifted.
-fn kernel(region: &Region) -> Result<Kernel> {
+/// The one kernel that covers the whole region. A module that left out a native statement would give a wrong answer.
+fn only_kernel(region: &Region) -> Result<Kernel> {
     let file = &region.file;
     let kernels = region.parts.iter().map(|part| match part {
         Part::Lifted { kernel, .. } => Ok(kernel),

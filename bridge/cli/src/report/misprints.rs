@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-/// The same lines with a cast at the start of the region for each such argument, or `None` if there is none.
-/// The plugin takes the casts out again.
+/// Casts each misprinted argument to its descriptor's type at the start of its region, or gives `None` if no argument
+/// is misprinted. Line numbers do not change. The plugin takes the casts out again.
 pub fn mend(text: &str) -> Option<String> {
     let mut misprinted = HashMap::new();
     let mut changed = false;
@@ -14,8 +14,8 @@ pub fn mend(text: &str) -> Option<String> {
             misprinted.insert(entry, cast_types(definition));
         } else if mended.trim_start().starts_with("omp.target ") && mended.ends_with('{') {
             let words: Vec<&str> = line.split([' ', ',', '(']).collect();
-            for binding in words.windows(3).filter(|words| words[1] == "->") {
-                let (entry, argument) = (binding[0], binding[2]);
+            for binding in words.array_windows::<3>().filter(|words| words[1] == "->") {
+                let &[entry, _, argument] = binding;
                 let Some(Some((printed, descriptor))) = misprinted.get(entry) else { continue };
                 mended = mended.replacen(
                     &format!("{entry} -> {argument}"),
@@ -35,16 +35,16 @@ pub fn mend(text: &str) -> Option<String> {
     changed.then_some(mended)
 }
 
-/// A map entry's own type and its descriptor's, if it maps a descriptor and its type does not show that.
+/// The printed type and the descriptor's type of a misprinted `omp.map.info`, given the text after the op's name.
 fn cast_types(definition: &str) -> Option<(&str, &str)> {
     let descriptor = leading_type(definition.split_once(" : !fir.ref<")?.1)?;
     let printed = leading_type(definition.rsplit_once(") -> ")?.1)?;
     let is_descriptor = descriptor.starts_with("!fir.box<") || descriptor.starts_with("!fir.class<");
-    let hides_it = printed.starts_with("!fir.ref<") && !printed["!fir.ref<".len()..].starts_with(descriptor);
-    (is_descriptor && hides_it).then_some((printed, descriptor))
+    let hides_descriptor = printed.starts_with("!fir.ref<") && !printed["!fir.ref<".len()..].starts_with(descriptor);
+    (is_descriptor && hides_descriptor).then_some((printed, descriptor))
 }
 
-/// The text up to the bracket that closes its first.
+/// The type that `text` starts with: everything up to the `>` that closes the first `<`.
 fn leading_type(text: &str) -> Option<&str> {
     let mut depth = 0;
     let end = text.find(|letter| {
@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn only_an_assumed_shape_array_gets_a_cast() {
-        let (descriptor, address) = ("!fir.box<!fir.array<?xf32>>", "!fir.ref<!fir.array<?xf32>>");
+        let descriptor = "!fir.box<!fir.array<?xf32>>";
+        let address = "!fir.ref<!fir.array<?xf32>>";
         let mended = mend(&region(descriptor, address)).unwrap();
         let cast = format!("%arg1 = builtin.unrealized_conversion_cast %mapped4 : {address} to {descriptor}");
         assert_eq!(
