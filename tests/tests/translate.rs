@@ -23,6 +23,15 @@ const PRODUCT: &str = "subroutine multiply(x, y, z)
 end subroutine
 ";
 
+const STENCIL: &str = "subroutine smooth(n, m, u, v)
+  integer :: n, m
+  real(8) :: u(n, m), v(n, m)
+  !$omp target teams workdistribute
+  v(2:n-1,2:m-1) = 0.25d0*(u(1:n-2,2:m-1) + u(3:n,2:m-1) + u(2:n-1,1:m-2) + u(2:n-1,3:m))
+  !$omp end target teams workdistribute
+end subroutine
+";
+
 fn translate(sandbox: &Sandbox, arguments: &str) -> Outcome {
     finish(sandbox.fxla().arg("translate").args(arguments.split(' ')))
 }
@@ -77,6 +86,44 @@ fn a_product_takes_fortrans_bytes_with_reversed_dimensions() {
             evaluate(&module, &[("x", &[3, 2], &x), ("y", &[1, 3], &[1., 10., 100.]), ("z", &[1, 2], &[0.; 2])], 2);
         assert_eq!(result, [531., 642.], "{file}");
     }
+}
+
+#[test]
+fn mlir_is_known_by_its_extension_in_any_case() {
+    // flang misprints the product's assumed-shape arrays, so `fxla` gives it a mended copy. axpy's file goes as it is.
+    for (source, sizes) in [(AXPY, "--set n=3"), (PRODUCT, "--shape x=2x3 --shape y=3x1 --shape z=2x1")] {
+        let (sandbox, [_, mlir]) = both_forms("region", source);
+        let expected = translate(&sandbox, &format!("{mlir} {sizes}")).success().stdout;
+        for file in ["copy.MLIR", "copy.Mlir", "copy.fir", "copy.FIR"] {
+            fs::copy(sandbox.path(&mlir), sandbox.path(file)).unwrap();
+            assert_eq!(translate(&sandbox, &format!("{file} {sizes}")).success().stdout, expected, "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_stencil_is_in_the_short_form_with_no_reshape_or_unused_constant() {
+    let sandbox = Sandbox::default();
+    sandbox.write("smooth.f90", STENCIL);
+    let module = translate(&sandbox, "smooth.f90 --set n=5 --set m=4").success().stdout;
+    assert!(!module.contains("\"stablehlo."), "an operation is in the generic form:\n{module}");
+    assert!(!module.contains("reshape"), "{module}");
+
+    let words: Vec<_> = module.split([' ', ',', '(', ')', '\n']).collect();
+    let constants: Vec<_> = module.lines().filter_map(|line| line.split_once(" = stablehlo.constant ")).collect();
+    assert!(!constants.is_empty(), "the weight 0.25 is missing:\n{module}");
+    for (name, _) in constants {
+        let mentions = words.iter().filter(|word| **word == name.trim()).count();
+        assert!(mentions > 1, "{name} is unused:\n{module}");
+    }
+
+    // At an interior position p of u = p^2, the neighbours p ± 1 and p ± 5 have the mean p^2 + 13.
+    let u: Vec<_> = (0..20).map(|position| f64::from(position * position)).collect();
+    let mut expected = [-1.; 20];
+    for position in [6, 7, 8, 11, 12, 13] {
+        expected[position] = u[position] + 13.;
+    }
+    assert_eq!(evaluate(&module, &[("u", &[4, 5], &u), ("v", &[4, 5], &[-1.; 20])], 20), expected);
 }
 
 #[test]
@@ -142,7 +189,8 @@ fn regions_that_flang_has_bufferised_translate() {
         sandbox
             .write("smooth.mlir", fir.replace("omp.parallel", "omp.teams").replace("omp.masked", "omp.workdistribute"));
         let module = translate(&sandbox, "smooth.mlir --set n=3 --shape b=3x2").success().stdout;
-        let (a, b) = ([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [10.0, 20.0, 30.0, 40.0, 50.0, 60.0]);
+        let a = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
+        let b = [10.0, 20.0, 30.0, 40.0, 50.0, 60.0];
         assert_eq!(evaluate(&module, &[("a", &[2, 3], &a), ("b", &[2, 3], &b)], 6), [1.0, 32.0, 24.0, 2.0, 68.0, 25.0]);
     }
 }

@@ -39,6 +39,8 @@ pub fn lift(source: &Path, purpose: Purpose, flags: &[OsString]) -> Result<Repor
 
     let mut input = source.to_owned();
     if is_mlir(source) {
+        // flang picks the language by the extension, and knows `.mlir` and `.fir` only in lower case.
+        command.args(["-x", "mlir"]);
         if let Some(text) = fs::read_to_string(source).ok().and_then(|text| misprints::mend(&text)) {
             input = scratch.path().join("input.mlir");
             fs::write(&input, text).context("cannot write a temporary file")?;
@@ -64,7 +66,9 @@ pub fn lift(source: &Path, purpose: Purpose, flags: &[OsString]) -> Result<Repor
 }
 
 fn is_mlir(source: &Path) -> bool {
-    source.extension().is_some_and(|extension| extension == "mlir" || extension == "fir")
+    source
+        .extension()
+        .is_some_and(|extension| ["mlir", "fir"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 /// flang's first error that names a line, or else its first error. The summary that flang also prints names no line.
