@@ -1,3 +1,5 @@
+//! Compares what two programs printed.
+
 /// Asserts that two outputs have the same words. Reals may differ by `tolerance`, relative to the larger or to 1.
 #[track_caller]
 pub fn assert_same_output(actual: &str, expected: &str, tolerance: f64) {

@@ -1,24 +1,13 @@
+//! Builds one Fortran program with fxla, runs it, and compares it with a serial build.
+
 use std::collections::BTreeSet;
-use std::fs;
-use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{FLANG, Outcome, Sandbox, assert_same_output, checkout, finish};
-
-/// Makes XLA leave each module that it compiles in the folder `dump`.
-pub(crate) const DUMP_FLAGS: &str = "--xla_dump_to=dump --xla_dump_hlo_as_text";
-
-/// The lines that the dumped modules are named after. The dump is removed.
-pub(crate) fn take_compiled_lines(sandbox: &Sandbox) -> BTreeSet<usize> {
-    let dump = sandbox.path("dump");
-    fs::create_dir_all(&dump).unwrap();
-    let line = |name: &str| name.split_once(".line")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    let names = fs::read_dir(&dump).unwrap().map(|file| file.unwrap().file_name().to_string_lossy().into_owned());
-    let lines = names.filter(|name| name.contains("before_opt")).filter_map(|name| line(&name)).collect();
-    fs::remove_dir_all(&dump).unwrap();
-    lines
-}
+use crate::compare::assert_same_output;
+use crate::dump::{DUMP_FLAGS, take_compiled_lines};
+use crate::paths::FLANG;
+use crate::sandbox::{Outcome, Sandbox, finish};
 
 /// A program built by `fxla-flang -fopenmp`.
 pub struct Program {
@@ -84,29 +73,4 @@ impl Program {
         assert!(!run.compiled_lines.is_empty(), "XLA compiled nothing");
         run
     }
-}
-
-/// Asserts that `NAME.f90` prints `NAME.out`, with XLA's help. Its header may give `! tolerance:` and `! flags:`,
-/// or `! kernels: none` if it only moves data and runs serial code.
-pub fn check_fixture(source: &Path, flags: &[&str], variables: &[(&str, &str)]) {
-    let text = fs::read_to_string(source).unwrap();
-    let header = |key: &str| text.lines().find_map(|line| line.get(2..)?.strip_prefix(key));
-    let flags: Vec<_> = flags.iter().copied().chain(header("flags: ").unwrap_or("").split_whitespace()).collect();
-    let tolerance = header("tolerance: ").map_or(0.0, |number| number.trim().parse().unwrap());
-    let run = Program::from_file(source, &flags).run(variables);
-    assert_same_output(&run.stdout, &fs::read_to_string(source.with_extension("out")).unwrap(), tolerance);
-    assert!(header("kernels: none").is_some() || !run.compiled_lines.is_empty(), "XLA compiled nothing");
-}
-
-/// `check_fixture` on every program in a folder of `fixtures/`, naming all that fail.
-pub fn check_fixtures(folder: &str, flags: &[&str], variables: &[(&str, &str)]) {
-    let files = fs::read_dir(checkout("fixtures").join(folder)).unwrap().map(|file| file.unwrap().path());
-    let sources: BTreeSet<_> = files.filter(|file| file.extension().is_some_and(|kind| kind != "out")).collect();
-    assert!(!sources.is_empty(), "{folder} has no programs");
-    let fails = |source: &&PathBuf| {
-        let checked = catch_unwind(|| check_fixture(source, flags, variables));
-        checked.inspect_err(|_| eprintln!("... in {}\n", source.display())).is_err()
-    };
-    let failed: Vec<_> = sources.iter().filter(fails).filter_map(|source| source.file_name()).collect();
-    assert!(failed.is_empty(), "{} of {} failed: {failed:?}", failed.len(), sources.len());
 }

@@ -1,3 +1,5 @@
+//! Runs commands in a scratch folder, away from the user's cache and settings.
+
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -5,12 +7,12 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::staged;
+use crate::paths::staged;
 
 /// A scratch folder in which commands run with a cache of their own, on the CPU unless `FXLA_DEVICE` names a device.
 pub struct Sandbox(TempDir);
 
-/// What a command left behind.
+/// A finished command's exit status and output.
 #[derive(Debug)]
 pub struct Outcome {
     /// `None` after a signal.
@@ -30,6 +32,7 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    /// Writes a file and any folders above it, and returns the file's path.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -37,6 +40,7 @@ impl Sandbox {
         path
     }
 
+    /// A command that runs in this folder.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.0).env("FXLA_CACHE_DIR", self.path("cache")).env("XDG_DATA_HOME", self.path("data"));
@@ -71,7 +75,7 @@ impl Outcome {
         self
     }
 
-    /// Asserts an orderly failure whose message has `cause` in it.
+    /// Asserts that the command exited with an error, and not by a signal, and that its stderr contains `cause`.
     #[track_caller]
     pub fn failure(self, cause: &str) -> Self {
         assert!(self.code.is_some_and(|code| code != 0), "expected a failure: {self:?}");

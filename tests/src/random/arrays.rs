@@ -1,4 +1,5 @@
-//! Transformational intrinsics, array constructors and inquiries. Each gives `None` if it has no such result.
+//! Transformational intrinsics, array constructors and inquiries. A method gives `None` if its intrinsics cannot
+//! have the wanted type and shape.
 
 use itertools::Itertools;
 
@@ -6,6 +7,7 @@ use super::builder::Builder;
 use super::values::Class::{Complex, Integer, Logical, Real};
 use super::values::{Expression, Magnitude, Number, Type, points, size};
 
+/// Makes an expression of a type and a shape, nested to at most a depth.
 type Production = fn(&mut Builder, Type, &[Number], u32) -> Option<Expression>;
 
 /// The array that a reduction consumes.
@@ -51,7 +53,9 @@ impl Builder {
     }
 
     fn along_one_dimension(&mut self, result: &[Number]) -> Source {
-        let (mut shape, dimension, count) = (result.to_vec(), self.below(result.len() + 1), self.extent(result));
+        let mut shape = result.to_vec();
+        let dimension = self.below(result.len() + 1);
+        let count = self.extent(result);
         shape.insert(dimension, count.clone());
         Source { shape, dim: self.dim(dimension), count }
     }
@@ -80,7 +84,8 @@ impl Builder {
             array = Expression { text, magnitude: Magnitude::whole(1.0) };
         }
         let mask = if ty.class == Logical { String::new() } else { self.optional_mask(&shape, depth) };
-        let (mut text, may_be_empty) = (format!("{name}({array}{dim}{mask})"), count.least() == 0 || !mask.is_empty());
+        let mut text = format!("{name}({array}{dim}{mask})");
+        let may_be_empty = count.least() == 0 || !mask.is_empty();
         let magnitude = match name {
             "sum" => array.magnitude.sum_of(count.most()),
             "product" => array.magnitude.product_of(count.most()),
@@ -105,7 +110,8 @@ impl Builder {
         let element = if name == "findloc" { self.any_type() } else { self.type_of(&[Integer, Real]) };
         let array = self.expression(element, &shape, depth);
         let value = if name == "findloc" { format!(", {}", self.expression(element, &[], 0)) } else { String::new() };
-        let (mask, back) = (self.optional_mask(&shape, depth), self.optional("back", |this| this.mask(&[], 0)));
+        let mask = self.optional_mask(&shape, depth);
+        let back = self.optional("back", |this| this.mask(&[], 0));
         let text = format!("{name}({array}{value}{dim}{mask}, kind={}{back})", ty.kind);
         let longest = if dim.is_empty() { shape.iter().map(Number::most).max()? } else { count.most() };
         Some(Expression { text, magnitude: Magnitude::whole(longest as f64) })
@@ -129,8 +135,10 @@ impl Builder {
 
     fn inquire(&mut self, ty: Type, _: &[Number], depth: u32) -> Option<Expression> {
         (ty.class == Integer).then_some(())?;
-        let (shape, element) = (self.array_shape(), self.any_type());
-        let (array, dim) = (self.expression(element, &shape, depth.min(1)), self.dim(self.below(shape.len())));
+        let shape = self.array_shape();
+        let element = self.any_type();
+        let array = self.expression(element, &shape, depth.min(1));
+        let dim = self.dim(self.below(shape.len()));
         let text = match self.pick(&["size", "lbound", "ubound", "pack"]) {
             "pack" => format!("size(pack({array}, {}), kind={})", self.mask(&shape, depth), ty.kind),
             name => format!("{name}({array}{dim}, kind={})", ty.kind),
@@ -139,18 +147,23 @@ impl Builder {
     }
 
     fn shift(&mut self, ty: Type, shape: &[Number], depth: u32) -> Option<Expression> {
-        let (dimension, array) = (self.below(shape.len()), self.expression(ty, shape, depth));
-        let (others, reach) = (without(shape, dimension), shape[dimension].most() + 2);
+        let dimension = self.below(shape.len());
+        let array = self.expression(ty, shape, depth);
+        let others = without(shape, dimension);
+        let reach = shape[dimension].most() + 2;
         let shift = match self.below(4) {
             0 => self.conformable(self.type_of(&[Integer]), &others, depth.min(1)).text,
             1 => self.number(-reach..=reach).to_string(),
             _ => self.number(-2..=2).to_string(),
         };
-        let (name, dim, mut magnitude) = (self.pick(&["cshift", "eoshift"]), self.dim(dimension), array.magnitude);
+        let name = self.pick(&["cshift", "eoshift"]);
+        let dim = self.dim(dimension);
+        let mut magnitude = array.magnitude;
         let mut boundary = String::new();
         if name == "eoshift" && self.chance(60) {
             let value = self.conformable(ty, &others, depth.min(1));
-            (boundary, magnitude) = (format!(", boundary={value}"), magnitude.either(value.magnitude));
+            boundary = format!(", boundary={value}");
+            magnitude = magnitude.either(value.magnitude);
         }
         Some(Expression { text: format!("{name}({array}, {shift}{boundary}{dim})"), magnitude })
     }
@@ -176,10 +189,12 @@ impl Builder {
             _ => self.shuffled(shape.to_vec()),
         };
         let source = self.expression(ty, &source_shape, depth);
-        let (mut text, mut magnitude) = (format!("reshape({source}, [{}]", shape.iter().join(", ")), source.magnitude);
+        let mut text = format!("reshape({source}, [{}]", shape.iter().join(", "));
+        let mut magnitude = source.magnitude;
         if is_padded {
             let pad = self.load(ty, &[self.between(1..=3).into()]);
-            (text, magnitude) = (format!("{text}, pad={pad}"), magnitude.either(pad.magnitude));
+            text += &format!(", pad={pad}");
+            magnitude = magnitude.either(pad.magnitude);
         }
         if self.chance(30) {
             text += &format!(", order={:?}", self.shuffled(1..=shape.len()));
@@ -190,20 +205,24 @@ impl Builder {
     fn pack(&mut self, ty: Type, shape: &[Number], depth: u32) -> Option<Expression> {
         let source = Some(self.array_shape()).filter(|source| shape[0].minus(size(source)).least() >= 0);
         let source = source.as_deref().unwrap_or(shape);
-        let (array, mask, rest) = (self.expression(ty, source, depth), self.mask(source, depth), self.load(ty, shape));
+        let array = self.expression(ty, source, depth);
+        let mask = self.mask(source, depth);
+        let rest = self.load(ty, shape);
         let magnitude = array.magnitude.either(rest.magnitude);
         Some(Expression { text: format!("pack({array}, {mask}, {rest})"), magnitude })
     }
 
     fn unpack(&mut self, ty: Type, shape: &[Number], depth: u32) -> Option<Expression> {
-        let (vector, mask) = (self.expression(ty, &[size(shape)], depth), self.mask(shape, depth));
+        let vector = self.expression(ty, &[size(shape)], depth);
+        let mask = self.mask(shape, depth);
         let field = self.conformable(ty, shape, depth);
         let magnitude = vector.magnitude.either(field.magnitude);
         Some(Expression { text: format!("unpack({vector}, {mask}, {field})"), magnitude })
     }
 
     fn transfer(&mut self, ty: Type, shape: &[Number], depth: u32) -> Option<Expression> {
-        let (source, bits) = (self.expression(ty, shape, depth), self.type_of(&[Integer]));
+        let source = self.expression(ty, shape, depth);
+        let bits = self.type_of(&[Integer]);
         let text = format!("transfer(transfer({source}, [{}]), [{}], {})", bits.literal(0), ty.literal(0), shape[0]);
         Some(Expression { text, ..source })
     }

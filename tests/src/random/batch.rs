@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
+use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
 use itertools::{Itertools, chain};
-use serde::{Deserialize, Serialize};
 
+use super::builder::FIRST_LOOP_SEED;
+use super::diagnostics::{messages, without_names, without_scaffolding};
+use super::directives::FIRST_DIRECTIVE_SEED;
+use super::outputs::{Output, difference, outputs};
 use super::source::{Region, program};
-use super::{FIRST_DIRECTIVE_SEED, FIRST_LOOP_SEED};
-use crate::program::{DUMP_FLAGS, take_compiled_lines};
-use crate::{FLANG, Outcome, Sandbox, finish};
+use super::tally::{Failure, Tally};
+use crate::dump::{DUMP_FLAGS, take_compiled_lines};
+use crate::paths::FLANG;
+use crate::sandbox::{Outcome, Sandbox, finish};
 
+/// How to build and run random regions with fxla.
 pub struct Batch {
     /// An install's `fxla-flang`.
     pub compiler: PathBuf,
@@ -21,55 +27,6 @@ pub struct Batch {
     /// `FXLA_DEVICE`, if not the sandbox's. Programs of directives run on `cpu` and `cpu-discrete` as well.
     pub device: Option<String>,
 }
-
-#[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Tally {
-    /// Regions that were compared with the serial build.
-    pub regions: usize,
-    /// Those that ran under `mandatory` with no statement left native.
-    pub lifted: usize,
-    /// Those of the lifted for which XLA compiled something. The rest had no element to compute.
-    pub on_xla: usize,
-    /// Statements left native, by reason. Their regions ran under default placement.
-    pub native: BTreeMap<String, usize>,
-    pub failures: Vec<Failure>,
-    /// Regions that plain flang could not build or run.
-    pub without_reference: Vec<Failure>,
-    /// Regions that plain flang miscompiles. They agree with a serial build that has the plugin's repairs.
-    #[serde(default)]
-    pub mended: Vec<u64>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub struct Failure {
-    pub seed: u64,
-    pub cause: String,
-}
-
-impl Tally {
-    pub fn add(&mut self, other: Self) {
-        self.regions += other.regions;
-        self.lifted += other.lifted;
-        self.on_xla += other.on_xla;
-        for (reason, count) in other.native {
-            *self.native.entry(reason).or_default() += count;
-        }
-        self.failures.extend(other.failures);
-        self.mended.extend(other.mended);
-        self.without_reference.extend(other.without_reference);
-    }
-}
-
-impl Failure {
-    /// The region alone, under a comment that says what went wrong.
-    pub fn program(&self) -> String {
-        let cause = self.cause.replace('\n', "\n! ");
-        format!("! Seed {}: {cause}\n{}", self.seed, program(&[&Region::new(self.seed)]).0)
-    }
-}
-
-/// What a region printed, or why it did not finish.
-type Output = Result<String, String>;
 
 /// The environment of one run.
 struct Setting {
@@ -102,6 +59,7 @@ impl Display for Setting {
 }
 
 impl Batch {
+    /// Checks the region of each seed.
     pub fn run(&self, seeds: impl IntoIterator<Item = u64>) -> Tally {
         let regions = seeds.into_iter().map(Region::new).collect_vec();
         let (statements, directives): (Vec<_>, Vec<_>) =
@@ -112,6 +70,7 @@ impl Batch {
         tally
     }
 
+    /// Builds the regions as one program, runs it in each setting, and adds the results to `tally`.
     fn check(&self, regions: &[&Region], tally: &mut Tally) {
         if regions.is_empty() {
             return;
@@ -130,16 +89,9 @@ impl Batch {
 
         let seeds = regions.iter().map(|region| region.seed).collect_vec();
         let expected = outputs(&seeds, || sandbox.command(sandbox.path("serial")));
-        // With `--fxla-auto` the statements that fill and show the variables get reasons too.
-        let source = std::fs::read_to_string(sandbox.path("random.f90")).unwrap();
-        let source = source.lines().map(str::trim).collect_vec();
-        let is_own = |message: &&str| {
-            line_of(message).is_none_or(|line| {
-                !["call ", "print ", "allocate"].iter().any(|word| source[line - 1].starts_with(word))
-            })
-        };
-        let said = built.stderr.lines().filter(is_own).join("\n");
-        let reasons = messages(&said, &lines, "not lifted: ");
+        let source = fs::read_to_string(sandbox.path("random.f90")).unwrap();
+        let remarks = without_scaffolding(&built.stderr, &source);
+        let reasons = messages(&remarks, &lines, "not lifted: ");
         let bugs = messages(&built.stderr, &lines, "a bug in fxla");
         let has_reference = |position: &usize| expected[&seeds[*position]].is_ok();
         let (partly, wholly): (Vec<_>, Vec<_>) =
@@ -167,7 +119,7 @@ impl Batch {
         tally.lifted += wholly.len();
         tally.on_xla += wholly.iter().filter(|at| compiled.range(lines[**at].clone()).next().is_some()).count();
         for reason in reasons.values().flatten() {
-            *tally.native.entry(reason.split('`').map(anonymous).join("`")).or_default() += 1;
+            *tally.native.entry(without_names(reason)).or_default() += 1;
         }
         for (position, &seed) in seeds.iter().enumerate() {
             match &expected[&seed] {
@@ -201,7 +153,8 @@ impl Batch {
         }
     }
 
-    /// Without OpenMP nothing is lifted, so this is flang's own code for the statements.
+    /// Whether fxla's answer is that of `fxla-flang` without OpenMP. That build lifts nothing, but has the plugin's
+    /// repairs to what plain flang miscompiles.
     fn agrees_once_mended(&self, region: &Region, actual: &Output) -> bool {
         let (sandbox, _) = write_program(&[region]);
         finish(sandbox.command(&self.compiler).args(["-w", "random.f90", "-o", "mended"]));
@@ -217,8 +170,8 @@ impl Batch {
         }
         for (position, errors) in &blamed {
             let cause = format!("it does not compile: {}", errors.iter().take(8).join("\n"));
-            let is_ours = build_serial(&write_program(&[regions[*position]]).0).code == Some(0);
-            let list = if is_ours { &mut tally.failures } else { &mut tally.without_reference };
+            let is_fxlas_fault = build_serial(&write_program(&[regions[*position]]).0).code == Some(0);
+            let list = if is_fxlas_fault { &mut tally.failures } else { &mut tally.without_reference };
             list.push(Failure { seed: regions[*position].seed, cause });
         }
         let rest = (0..regions.len()).filter(|at| !blamed.contains_key(at)).map(|at| regions[at]).collect_vec();
@@ -228,68 +181,14 @@ impl Batch {
     }
 }
 
+/// Writes `random.f90` in a new sandbox, and returns each region's lines in the file.
 fn write_program(regions: &[&Region]) -> (Sandbox, Vec<Range<usize>>) {
-    let (sandbox, (text, lines)) = (Sandbox::default(), program(regions));
+    let sandbox = Sandbox::default();
+    let (text, lines) = program(regions);
     sandbox.write("random.f90", text);
     (sandbox, lines)
 }
 
 fn build_serial(sandbox: &Sandbox) -> Outcome {
     finish(sandbox.command(FLANG).args(["-w", "random.f90", "-o", "serial"]))
-}
-
-/// Hides a generated name, which is a letter and a number, so that like reasons are counted together.
-fn anonymous(text: &str) -> &str {
-    if text.as_bytes().get(1).is_some_and(u8::is_ascii_digit) { "name" } else { text }
-}
-
-fn line_of(message: &str) -> Option<usize> {
-    message.split_once("random.f90")?.1.split(':').nth(1)?.parse().ok()
-}
-
-/// What follows `marker` in the compiler's messages, by the position of the region that they name.
-fn messages<'a>(stderr: &'a str, lines: &[Range<usize>], marker: &str) -> BTreeMap<usize, Vec<&'a str>> {
-    let mut found = BTreeMap::<_, Vec<_>>::new();
-    let parse = |message: &'a str| {
-        let line = line_of(message)?;
-        let without_variables = message.split_once(marker)?.1.split("; reads ").next()?.split("; writes ").next()?;
-        Some((lines.iter().position(|range| range.contains(&line))?, without_variables))
-    };
-    for (position, text) in stderr.lines().filter_map(parse) {
-        found.entry(position).or_default().push(text);
-    }
-    found
-}
-
-/// Runs every seed, starting the program again after each one that stops it.
-fn outputs(mut seeds: &[u64], command: impl Fn() -> Command) -> BTreeMap<u64, Output> {
-    let mut outputs = BTreeMap::new();
-    while !seeds.is_empty() {
-        let Outcome { code, stdout, stderr } = finish(command().args(seeds.iter().map(u64::to_string)));
-        let mut printed = stdout.split("done\n").map(|text| Ok(text.to_owned())).collect_vec();
-        printed.pop();
-        if code != Some(0) {
-            printed.truncate(seeds.len() - 1);
-            let ending = code.map_or("it crashed or hung".into(), |code| format!("it stopped with status {code}"));
-            printed.push(Err(format!("{ending}: {}", stderr.lines().take(8).join("\n"))));
-        }
-        assert!(!printed.is_empty(), "the program ran no region: {stderr}");
-        let (finished, rest) = seeds.split_at(printed.len());
-        outputs.extend(finished.iter().copied().zip(printed));
-        seeds = rest;
-    }
-    outputs
-}
-
-fn difference(actual: &str, expected: &str) -> Option<String> {
-    let rounded = |line: &str| -> Option<(f64, f64, f64)> {
-        line.strip_prefix('~')?.split_whitespace().filter_map(|word| word.parse().ok()).collect_tuple()
-    };
-    let agree = |got: &str, wanted: &str| match (rounded(got), rounded(wanted)) {
-        (Some((a, b, _)), Some((re, im, slack))) => (a - re).abs() <= slack && (b - im).abs() <= slack,
-        _ => got == wanted,
-    };
-    let mut pairs = actual.lines().zip_longest(expected.lines()).map(|pair| pair.or("nothing", "nothing"));
-    let (got, wanted) = pairs.find(|(got, wanted)| got != wanted && !agree(got, wanted))?;
-    Some(format!("the answers differ\nfxla:   {got}\nserial: {wanted}"))
 }

@@ -1,4 +1,6 @@
-//! A region under construction, and the choices that all its parts make.
+//! A region under construction, and the choices of types, shapes and names that all its parts make.
+//!
+//! The region is in a subroutine, the *callee*. A second subroutine, the *caller*, owns the arrays that are passed in.
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, RangeInclusive};
@@ -8,6 +10,7 @@ use super::references::Axis;
 use super::values::{CALLS, Class, Expression, Magnitude, Number, Type, points};
 use super::variables::Variable;
 
+/// The directive around a region's statements.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Construct {
     #[default]
@@ -22,7 +25,7 @@ pub enum Construct {
 /// Seeds from here on give target loops, and statements with no directive.
 pub const FIRST_LOOP_SEED: u64 = 1_000_000;
 
-/// The lines of a procedure, around its one job.
+/// The lines of a procedure, apart from its one job: the region in the callee, or the call in the caller.
 #[derive(Clone, Default)]
 pub struct Scope {
     pub declarations: Vec<String>,
@@ -30,22 +33,26 @@ pub struct Scope {
     pub after: Vec<String>,
 }
 
+/// All that has been generated for a region so far. The sibling modules each add the methods for one kind of syntax.
 #[derive(Clone, Default)]
 pub struct Builder {
     dice: Dice,
     pub construct: Construct,
+    /// How many times the region is called.
     pub calls: usize,
+    /// The limit on the elements of one expression, over all values of the enclosing indices.
     max_points: i64,
     /// A region keeps to a few types and extents, so that its variables can be used again.
     palette: Vec<Type>,
     extents: Vec<Number>,
+    /// How many names have been handed out.
     names: usize,
     /// Whether a statement has referred to an array.
     pub has_array_work: bool,
     pub variables: Vec<Variable>,
     /// What each piece of storage may hold by now.
     pub contents: Vec<Magnitude>,
-    /// Those of the enclosing `forall` or implied `do`.
+    /// The indices of the enclosing loops, `forall` or implied `do`.
     pub indices: Vec<Axis>,
     /// Integer arguments of both procedures.
     pub arguments: Vec<Number>,
@@ -54,9 +61,8 @@ pub struct Builder {
     pub module_declarations: Vec<String>,
     pub functions: Vec<String>,
     pub caller: Scope,
-    /// The procedure that has the region.
     pub callee: Scope,
-    /// The types that are filled or shown.
+    /// The types for which the program needs `fill_` and `show_` procedures.
     pub types: BTreeSet<Type>,
 }
 
@@ -102,7 +108,7 @@ impl Builder {
         format!("{stem}{}", self.names)
     }
 
-    /// Leaves no trace if `make` gives up.
+    /// Runs `make`, and undoes its changes to the builder if it gives `None`.
     pub fn attempt<T>(&mut self, make: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let before = self.clone();
         let made = make(self);
@@ -145,7 +151,7 @@ impl Builder {
         self.pick(&self.palette.iter().copied().filter(|ty| suits(*ty)).collect::<Vec<_>>())
     }
 
-    /// An extent by which `shape` can grow.
+    /// An extent for one more dimension of `shape`, which keeps within `max_points`.
     pub fn extent(&self, shape: &[Number]) -> Number {
         let repeats: i64 = self.indices.iter().map(|index| index.extent.most().max(1)).product();
         let room = self.max_points / points(shape) / repeats;
@@ -166,7 +172,8 @@ impl Builder {
         self.shape(if self.chance(2) { 5 + self.below(4) } else { self.pick(&[1, 1, 1, 2, 2, 2, 2, 3, 3, 4]) })
     }
 
-    /// An exact expression of this very type and shape, nested at most `depth` deep.
+    /// An expression that is computed without rounding and has exactly this type and shape, nested at most
+    /// `depth` deep.
     pub fn expression(&mut self, ty: Type, shape: &[Number], depth: u32) -> Expression {
         let attempts = if depth == 0 || self.chance(12) { 0 } else { 8 };
         for _ in 0..attempts {

@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-/// Clones share one sequence, so that an attempt which is undone is not made again.
+/// A source of random choices. Clones share one sequence: when `Builder::attempt` restores a clone of the builder, the
+/// next attempt must make other choices.
 #[derive(Clone, Default)]
 pub struct Dice(Rc<RefCell<Rng>>);
 

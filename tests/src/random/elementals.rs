@@ -74,9 +74,11 @@ impl Builder {
         Some(Expression { text, magnitude: rule(operands[0], operands[1.min(operands.len() - 1)]) })
     }
 
-    /// A form with expressions in it, and their magnitudes in order of appearance.
+    /// Replaces the `$` holes of a form, as in `FORMS`, by expressions.
+    /// Also gives their magnitudes, in order of appearance.
     pub fn fill_in(&mut self, form: &str, ty: Type, shape: &[Number], depth: u32) -> (String, Vec<Magnitude>) {
-        let (mut text, mut magnitudes) = (form.replace("$k", &ty.kind.to_string()), Vec::new());
+        let mut text = form.replace("$k", &ty.kind.to_string());
+        let mut magnitudes = Vec::new();
         while let Some(hole) = text.find('$').map(|at| text[at..at + 2].to_owned()) {
             let operand_type = match hole.as_str() {
                 "$a" | "$b" => ty,
@@ -98,7 +100,8 @@ impl Builder {
     fn user_function(&mut self, ty: Type) -> (Rule, String) {
         let suits = |function: &&(&[Class], Rule, &str)| function.0.contains(&ty.class);
         let (_, rule, body) = self.pick(&FUNCTIONS.iter().filter(suits).collect::<Vec<_>>());
-        let (name, passing) = (self.name("f"), self.pick(&["intent(in)", "value"]));
+        let name = self.name("f");
+        let passing = self.pick(&["intent(in)", "value"]);
         self.functions.push(format!(
             "elemental function {name}(x, y, k) result(f)\n{ty}, {passing} :: x, y\ninteger(8), intent(in) :: k\n\
              {ty} :: f\ninteger :: j\n{body}\nend function"

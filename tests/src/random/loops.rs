@@ -1,5 +1,5 @@
-//! Loops whose iterations are independent: each keeps to its own elements of the arrays that the loop assigns, and
-//! nothing else reads those. Inner loops may depend on their earlier trips in any way.
+//! Loops whose iterations are independent. Of the arrays that the loop assigns, an iteration reads and writes only its
+//! own elements. Inner loops may depend on their earlier trips in any way.
 
 use itertools::Itertools;
 
@@ -10,15 +10,19 @@ use super::values::{Class, Number, Type};
 const MOST: f64 = 1000.0;
 const MOST_FRACTION_BITS: f64 = 3.0;
 
+/// The variables that a loop's statements may assign, and the indices in scope.
 struct Body {
     ty: Type,
-    /// Elements of one iteration, with `#` for the place along the inner loops' dimension.
+    /// The array elements that an iteration owns. `#` stands for the subscript along the dimension that inner
+    /// loops walk.
     elements: Vec<String>,
     privates: Vec<String>,
-    /// One is summed, and the other is a maximum.
+    /// The variables of a sum reduction and of a maximum reduction.
     reduced: [String; 2],
     inner_extent: Number,
+    /// The indices of the independent loops.
     outer: Vec<String>,
+    /// The indices of the sequential loops within them.
     inner: Vec<String>,
 }
 
@@ -48,7 +52,9 @@ impl Builder {
             true => format!("{index} = {extent}{sign}1{sign}-1"),
             false => format!("{index} = 1{sign}{extent}"),
         };
-        let (lines, privates, [sum, most]) = (lines.join("\n"), body.privates.join(", "), &body.reduced);
+        let lines = lines.join("\n");
+        let privates = body.privates.join(", ");
+        let [sum, most] = &body.reduced;
         let levels = body.outer.iter().zip(&extents);
         let text = if self.construct == Construct::Automatic {
             let mut header = levels.map(|level| range(level, ':')).join(", ");
@@ -74,6 +80,7 @@ impl Builder {
         text
     }
 
+    /// Declares an array for `Body::elements`, and hides it from the rest of the generator.
     fn own_element(&mut self, ty: Type, outer: &[String], extents: &[Number], inner: &Number) -> String {
         let along = outer.iter().map(|index| format!("{index} - 1")).zip(extents.iter().cloned());
         let (places, shape): (Vec<_>, Vec<_>) =
@@ -94,6 +101,7 @@ impl Builder {
         small.unwrap_or_else(|| ty.literal(3))
     }
 
+    /// A private scalar or an element that this iteration may assign.
     fn place(&self, body: &Body) -> String {
         if self.chance(35) {
             return self.pick(&body.privates);
@@ -111,6 +119,7 @@ impl Builder {
         if self.chance(55) { self.place(body) } else { self.leaf(body.ty) }
     }
 
+    /// A sum or a difference, clamped so that repeated assignments cannot grow without bound.
     fn bounded(&mut self, body: &Body) -> String {
         let (a, b) = (self.term(body), self.term(body));
         format!("max({}, min({}, {a} {} {b}))", body.ty.literal(-40), body.ty.literal(40), self.pick(&["+", "-"]))
@@ -125,8 +134,9 @@ impl Builder {
     }
 
     fn loop_statement(&mut self, body: &mut Body, depth: u32) -> String {
-        let ([sum, most], place) = (body.reduced.clone(), self.place(body));
-        let room = self.indices.iter().map(|index| index.extent.most().max(1)).product::<i64>()
+        let [sum, most] = body.reduced.clone();
+        let place = self.place(body);
+        let has_room = self.indices.iter().map(|index| index.extent.most().max(1)).product::<i64>()
             * body.inner_extent.most()
             < 400_000;
         match self.between(if depth > 0 { 1..=13 } else { 1..=7 }) {
@@ -141,8 +151,9 @@ impl Builder {
                     "end if".into()
                 }
             }
-            10.. if room => {
-                let (index, extent) = (self.open_index(&body.inner_extent), body.inner_extent.clone());
+            10.. if has_room => {
+                let index = self.open_index(&body.inner_extent);
+                let extent = body.inner_extent.clone();
                 let bounds = match self.between(1..=6) {
                     1 => format!("{extent}, 1, -1"),
                     2 => format!("1, min({}, {extent})", self.pick(&body.outer)),

@@ -1,22 +1,30 @@
 //! Random Fortran regions, run by fxla and by a serial build. One seed is one region.
 //!
 //! A region is valid by construction. Each extent and subscript is a `Number` whose values are known, and each
-//! expression carries a `Magnitude` which proves that it is computed exactly, in any order.
+//! expression carries a `Magnitude` which proves that the expression is computed exactly, in any order.
+//!
+//! `Builder` generates array statements and loops, `directives` generates programs of OpenMP directives, and `Batch`
+//! builds and compares both. All choices come from one sequence of random numbers, so reordering two calls in a
+//! generator changes what a seed means.
 
 mod arrays;
 mod batch;
 mod builder;
+mod diagnostics;
 mod dice;
 mod directives;
 mod elementals;
 mod loops;
+mod outputs;
 mod references;
 mod source;
 mod statements;
+mod tally;
 mod values;
 mod variables;
 
-pub use batch::{Batch, Failure, Tally};
+pub use batch::Batch;
 pub use builder::FIRST_LOOP_SEED;
 pub use directives::FIRST_DIRECTIVE_SEED;
 pub use source::{Region, program};
+pub use tally::{Failure, Tally};

@@ -1,4 +1,4 @@
-//! Sections, elements and aliases of a wanted shape. They are cut from variables in use where they fit.
+//! Sections, elements and aliases of a wanted shape. A variable that the region already has is used again if it fits.
 
 use itertools::Itertools;
 
@@ -9,7 +9,7 @@ use super::variables::Variable;
 /// Arrays get no spare elements past this size.
 const MAX_PADDED_POINTS: i64 = 300_000;
 
-/// A dimension that a reference walks: as an array, or by an index that runs from 1.
+/// A dimension that a reference walks: by a section, or by the subscript `index`, which runs from 1 to `extent`.
 #[derive(Clone)]
 pub struct Axis {
     pub extent: Number,
@@ -23,6 +23,7 @@ enum Use {
     PointAt,
 }
 
+/// A designator, such as `a1(2:n3, i4)%re`.
 pub struct Reference {
     pub text: String,
     storage: usize,
@@ -35,12 +36,12 @@ impl Builder {
         Expression { text, magnitude: self.contents[storage] }
     }
 
-    /// The left side of an assignment. No element is named twice, nor by two values of the indices.
+    /// The left side of an assignment. No element is named twice, even over all values of the enclosing indices.
     pub fn destination(&mut self, ty: Type, shape: &[Number]) -> Reference {
         self.reference(ty, shape, Use::Store)
     }
 
-    /// Notes what an assignment stores. `None` if later statements could not rely on it.
+    /// Records that `value` is stored. `None` if the variable's contents might then be inexact.
     pub fn store(&mut self, ty: Type, destination: &Reference, value: Magnitude) -> Option<()> {
         let content = &mut self.contents[destination.storage];
         *content = if destination.is_complex_part { content.plus(value) } else { content.either(value) };
@@ -68,6 +69,7 @@ impl Builder {
         Reference { text, storage: variable.storage, is_complex_part: false }
     }
 
+    /// A shape for a new array that `axes` can walk, often with spare elements or an extra dimension.
     fn room_for(&self, axes: &[Axis]) -> Vec<Number> {
         let mut shape = axes.iter().map(|axis| axis.extent.clone()).collect_vec();
         if shape.is_empty() || self.chance(65) {
@@ -93,6 +95,7 @@ impl Builder {
         self.part(&pointer, axes, usage)
     }
 
+    /// The part of `variable` that `axes` walk, or `None` if the variable is too small.
     fn part(&mut self, variable: &Variable, axes: &[Axis], usage: Use) -> Option<String> {
         let Variable { name, component, shape, lower, .. } = variable;
         let is_whole = axes.iter().map(|axis| &axis.extent).eq(shape) && axes.iter().all(|axis| axis.index.is_none());
@@ -137,7 +140,8 @@ impl Builder {
         }
     }
 
-    /// From 0 to `most`. It may depend on a scalar that the region assigns, so only its text counts.
+    /// A number from 0 to `most`.
+    /// Only its text is valid, and not its `values`: it may read a scalar that the region assigns.
     fn offset(&mut self, most: i64) -> Number {
         let is_integer_scalar = |variable: &&Variable| variable.shape.is_empty() && variable.ty.class == Class::Integer;
         let scalar = self.variables.iter().find(is_integer_scalar).filter(|_| most > 0 && self.chance(40));

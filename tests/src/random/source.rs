@@ -65,6 +65,8 @@ impl Region {
     }
 }
 
+/// A subroutine whose dummy arguments are the integers `numbers` and then `arrays`, and which runs `job` within
+/// `scope`.
 pub(super) fn subroutine(name: &str, numbers: &[String], arrays: &[String], scope: &Scope, job: String) -> String {
     let integers = (!numbers.is_empty()).then(|| format!("integer, intent(in) :: {}", numbers.join(", ")));
     let lines = chain!(integers, scope.declarations.clone(), scope.before.clone(), [job], scope.after.clone());
@@ -113,8 +115,8 @@ fn fill_and_show(ty: Type) -> String {
     )
 }
 
-/// A program that runs the seeds on its command line, or else its first region; and each region's lines in it.
-/// The line `done` ends a region's output. An alarm kills a region that hangs.
+/// The text of a program, and each region's lines in the text. The program runs the seeds on its command line, or else
+/// the first region. The line `done` ends a region's output. An alarm kills a region that hangs.
 pub fn program(regions: &[&Region]) -> (String, Vec<Range<usize>>) {
     let types: BTreeSet<_> = regions.iter().flat_map(|region| region.types.iter().copied()).collect();
     let mut text = format!(
@@ -122,7 +124,8 @@ pub fn program(regions: &[&Region]) -> (String, Vec<Range<usize>>) {
         include_str!("support.f90"),
         types.into_iter().map(fill_and_show).join("")
     );
-    let (mut lines, mut next) = (Vec::new(), text.lines().count() + 1);
+    let mut lines = Vec::new();
+    let mut next = text.lines().count() + 1;
     for region in regions {
         text += &region.module;
         let first = next;

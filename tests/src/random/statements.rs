@@ -1,4 +1,5 @@
-//! The kinds of statement. Each gives `None` if it does not suit the construct, or could store an inexact value.
+//! The kinds of statement.
+//! A method gives `None` if its kind does not suit the construct, or could store an inexact value.
 
 use itertools::Itertools;
 
@@ -20,7 +21,8 @@ const KINDS: &[(Kind, usize)] = &[
     (Builder::rounded, 1),
 ];
 
-/// Functions that round, inside their domains, and how many ulp two right answers may differ by.
+/// Calls whose results are rounded: the type's class, how many ulp two right answers may differ by, and forms for
+/// `fill_in` whose arguments stay inside the functions' domains.
 const ROUNDED: &[(Class, u32, &[&str])] = &[
     (Real, 0, &["$a/(abs($b) + 0.5)", "$a/3", "sqrt(abs($a))", "fraction($a)", "spacing($a)", "nearest($a, 1.0)"]),
     (Real, 8, &["exp($a)", "log(abs($a) + 0.5)", "log10(abs($a) + 0.5)", "(abs($a) + 0.5)**($b/4)", "hypot($a, $b)"]),
@@ -114,7 +116,8 @@ impl Builder {
 
     fn reallocation(&mut self) -> Option<String> {
         matches!(self.construct, Construct::Teams | Construct::Automatic).then_some(())?;
-        let (ty, shape) = (self.any_type(), self.array_shape());
+        let ty = self.any_type();
+        let shape = self.array_shape();
         let mut value = self.expression(ty, &shape, self.depth());
         let is_packed = self.chance(25);
         if is_packed {
@@ -135,15 +138,17 @@ impl Builder {
         Some(format!("{name} = {value}"))
     }
 
-    /// Its result has a variable to itself, which nothing reads.
+    /// Assigns a rounded result to a new variable. No later statement reads that variable, so rounding cannot spread.
     fn rounded(&mut self) -> Option<String> {
         let (class, ulp, forms) = self.pick(ROUNDED);
-        let (ty, shape) = (self.type_of(&[class]), self.array_shape());
+        let ty = self.type_of(&[class]);
+        let shape = self.array_shape();
         (points(&shape) <= MAX_ROUNDED_POINTS).then_some(())?;
         let (value, operands) = self.fill_in(self.pick(forms), ty, &shape, 1);
         let is_tame = |operand: &Magnitude| operand.most <= MAX_ROUNDED_OPERAND;
         operands.iter().all(is_tame).then_some(())?;
-        let (name, kind) = (self.name("y"), ty.kind);
+        let name = self.name("y");
+        let kind = ty.kind;
         // A norm's terms are exact, but flang scales them and so rounds each.
         let ulp = i64::from(ulp) + if value.starts_with("norm2") { points(&shape) } else { 0 };
         self.callee.declarations.push(format!("{ty} :: {name}({})", shape.iter().join(",")));

@@ -14,6 +14,7 @@ pub enum Class {
     Logical,
 }
 
+/// An intrinsic Fortran type, such as `real(8)`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Type {
     pub class: Class,
@@ -21,6 +22,7 @@ pub struct Type {
 }
 
 impl Class {
+    /// The kinds to pick from. A kind is repeated to make it more likely.
     pub fn kinds(self) -> &'static [u8] {
         match self {
             Self::Integer | Self::Logical => &[1, 2, 4, 4, 4, 8],
@@ -34,12 +36,12 @@ impl Class {
 }
 
 impl Type {
-    /// For use in names.
+    /// The type as part of an identifier, such as `real8`.
     pub fn tag(self) -> String {
         format!("{}{}", self.class.name(), self.kind)
     }
 
-    /// An odd `value` is true.
+    /// A constant of this type. A logical is true if `value` is odd.
     pub fn literal(self, value: i64) -> String {
         let kind = self.kind;
         match self.class {
@@ -50,7 +52,7 @@ impl Type {
         }
     }
 
-    /// Whether all such values are exact, with room to add a small constant.
+    /// Whether this type represents every value of `magnitude` exactly, with room to add a small constant.
     pub fn holds(self, magnitude: Magnitude) -> bool {
         let bits = match self.class {
             Class::Integer => 8 * i32::from(self.kind) - 2,
@@ -67,7 +69,8 @@ impl Display for Type {
     }
 }
 
-/// Multiples of `2^-fraction_bits` no larger than `most`. The size of a complex number is `|re| + |im|`.
+/// The values that an expression may have: multiples of `2^-fraction_bits` no larger in size than `most`.
+/// The size of a complex number is `|re| + |im|`.
 #[derive(Clone, Copy)]
 pub struct Magnitude {
     pub most: f64,
@@ -99,12 +102,13 @@ impl Magnitude {
         Self { most: self.most.powf(count as f64), fraction_bits: self.fraction_bits * count as f64 }
     }
 
-    /// After bitwise logic on such integers.
+    /// The magnitude of `iand`, `ior`, `ieor` or `not` of integers that have this magnitude.
     pub fn mixed_bits(self) -> Self {
         Self::whole((self.most + 1.0).log2().ceil().exp2())
     }
 }
 
+/// Fortran text, and the values that it may have.
 #[derive(Clone)]
 pub struct Expression {
     pub text: String,
@@ -192,7 +196,8 @@ pub fn size(shape: &[Number]) -> Number {
     shape.iter().fold(1.into(), |size, extent| extent.times(size))
 }
 
-/// A bound on the elements in any call, and in any part of the shape.
+/// An upper bound on the number of elements in any call. Empty dimensions count as 1, so that the bound also holds for
+/// any subset of the dimensions.
 pub fn points(shape: &[Number]) -> i64 {
     shape.iter().map(|extent| extent.most().max(1)).product()
 }

@@ -8,6 +8,7 @@ use super::values::{Class, Magnitude, Number, Type, points};
 /// Larger arrays are kept off the stack.
 const MAX_AUTOMATIC_POINTS: i64 = 5_000;
 
+/// A scalar, an array or a pointer that the region may use.
 #[derive(Clone)]
 pub struct Variable {
     pub ty: Type,
@@ -15,14 +16,15 @@ pub struct Variable {
     /// What follows the subscripts, such as `%x`.
     pub component: &'static str,
     pub shape: Vec<Number>,
-    /// `None` once an assignment has set them.
+    /// The lower bounds, or `None` once a reallocating assignment has made them unknown.
     pub lower: Option<Vec<Number>>,
-    /// A position in `Builder::contents`. Aliases share it.
+    /// A position in `Builder::contents`. A pointer has its target's.
     pub storage: usize,
     pub is_target: bool,
     pub may_reallocate: bool,
 }
 
+/// How an array is declared.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Automatic,
@@ -31,17 +33,21 @@ enum Form {
     ExplicitShape,
     AssumedShape,
     StridedDummy,
+    /// An allocatable component of one structure.
     Component,
+    /// A scalar component of an array of structures.
     Structures,
 }
 
+/// A deferred shape, such as `:,:`.
 pub fn deferred(rank: usize) -> String {
     vec![":"; rank].join(",")
 }
 
 impl Builder {
     pub fn new_scalar(&mut self, ty: Type) -> Variable {
-        let (name, value) = (self.name("s"), self.literal(ty));
+        let name = self.name("s");
+        let value = self.literal(ty);
         self.types.insert(ty);
         self.callee.declarations.push(format!("{ty} :: {name}"));
         self.callee.before.push(format!("{name} = {value}"));
@@ -75,11 +81,14 @@ impl Builder {
         let bounds = lower.iter().zip(shape).map(|(from, n)| format!("{from}:{}", n.plus(from.minus(1)))).join(",");
         let is_target = !is_mapped && self.chance(50);
         let target = if is_target { ", target" } else { "" };
-        let (mut name, colons, mut component) = (self.name("a"), deferred(shape.len()), "");
+        let mut name = self.name("a");
+        let colons = deferred(shape.len());
+        let mut component = "";
         let allocatable = |ty: &str, name: &str| format!("{ty}, allocatable{target} :: {name}({colons})");
         let explicit = format!("{ty}{target} :: {name}({bounds})");
         let is_dummy = matches!(form, ExplicitShape | AssumedShape | StridedDummy);
-        let (own_type, mut allocation) = (ty.to_string(), Some(bounds.clone()));
+        let own_type = ty.to_string();
+        let mut allocation = Some(bounds.clone());
         match form {
             Automatic => {
                 self.callee.declarations.push(explicit);
@@ -141,7 +150,8 @@ impl Builder {
 
     /// A pointer to `section`, which is part of `target` and has this shape.
     pub fn new_pointer(&mut self, target: &Variable, section: &str, shape: &[Number]) -> Variable {
-        let (name, lower) = (self.name("p"), shape.iter().map(|_| self.between(-1..=2).into()).collect_vec());
+        let name = self.name("p");
+        let lower = shape.iter().map(|_| self.between(-1..=2).into()).collect_vec();
         self.callee.declarations.push(format!("{}, pointer :: {name}({})", target.ty, deferred(shape.len())));
         let starts = lower.iter().map(|from| format!("{from}:")).join(",");
         self.callee.before.push(format!("{name}({starts}) => {section}"));
@@ -150,9 +160,11 @@ impl Builder {
         pointer
     }
 
-    /// `count` subscripts of a dimension. Unless they may repeat, they are distinct.
+    /// Declares a vector of `count` subscripts within a dimension, and returns its name.
+    /// They are distinct unless `repeat`.
     pub fn new_vector_subscript(&mut self, count: &Number, lower: &Number, extent: &Number, repeat: bool) -> String {
-        let (name, seed) = (self.name("v"), self.between(1..=9999));
+        let name = self.name("v");
+        let seed = self.between(1..=9999);
         self.callee.declarations.push(format!("integer :: {name}({count})"));
         self.callee.before.push(format!("call choose({name}, {count}, {lower}, {extent}, .{repeat}., {seed})"));
         name
@@ -160,7 +172,8 @@ impl Builder {
 
     fn plain(&mut self, ty: Type, name: String, shape: &[Number], content: Magnitude) -> Variable {
         self.contents.push(content);
-        let (shape, storage) = (shape.to_vec(), self.contents.len() - 1);
+        let shape = shape.to_vec();
+        let storage = self.contents.len() - 1;
         Variable { ty, name, component: "", shape, lower: None, storage, is_target: false, may_reallocate: false }
     }
 
@@ -168,7 +181,8 @@ impl Builder {
         format!("call show_{}('{array}', {array}, size({array}))", ty.tag())
     }
 
-    /// A section of this shape with steps of its own, and the extents of the array that it is cut from.
+    /// A strided or reversed section of `name` with this shape, and the extents that `name` needs for the
+    /// section to fit.
     fn strided(&self, name: &str, shape: &[Number]) -> (String, String) {
         let widened = self.below(shape.len());
         let dimension = |(position, extent): (usize, &Number)| {

@@ -19,7 +19,7 @@ struct Loop {
 pub struct Body {
     loops: Vec<Loop>,
     inputs: Vec<Access>,
-    /// Integers that have a value by now.
+    /// The integer variables that have been assigned by this point.
     scalars: Vec<String>,
     is_rich: bool,
     /// Within `simd`, where no threads may be started.
@@ -28,7 +28,7 @@ pub struct Body {
     is_unordered: bool,
     /// Variables that each iteration assigns before reading.
     pub temporaries: Vec<String>,
-    /// Whole clauses.
+    /// The `reduction` clauses that the statements need.
     pub reductions: Vec<String>,
 }
 
@@ -252,12 +252,13 @@ impl Generator {
         }
     }
 
-    /// The shape of a result and a subscript for it, both empty for a scalar.
+    /// The declared shape of a reduction's variable, and a subscript into that shape. Both are empty for a scalar.
     fn bins(&self, body: &Body) -> (&'static str, String) {
         let index = self.pick(&body.loops).index;
         if self.chance(20) { ("(0:2)", format!("(modulo(int({index}), 3))")) } else { ("", String::new()) }
     }
 
+    /// Declares a variable that is set to `first` before the construct, and printed afterwards.
     pub fn new_result(&mut self, launch: &mut Launch, ty: String, shape: &str, first: &str) -> String {
         let name = self.local(ty, "r", shape);
         launch.before.push(format!("{name} = {first}"));

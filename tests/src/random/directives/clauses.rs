@@ -8,7 +8,7 @@ use super::data::Side;
 use super::launches::Launch;
 use super::{Generator, words};
 
-/// A directive such as `teams distribute`, or none if it has no leaves.
+/// A directive such as `teams distribute`, whose `leaves` are its words. With no leaves it stands for no directive.
 #[derive(Clone, Default)]
 pub struct Directive {
     pub leaves: Vec<&'static str>,
@@ -28,13 +28,14 @@ impl Directive {
         leaves.iter().any(|leaf| self.has(leaf))
     }
 
-    /// Adds a clause with a list, unless that is empty.
+    /// Adds `clause(names)`, unless there are no names.
     pub fn list(&mut self, clause: &str, names: &[String]) {
         if !names.is_empty() {
             self.clauses.push(format!("{clause}({})", names.join(", ")));
         }
     }
 
+    /// Whether any clause has this word in it.
     pub fn names(&self, variable: &str) -> bool {
         self.clauses.iter().any(|clause| words(clause).contains(variable))
     }
@@ -65,7 +66,8 @@ impl Display for Directive {
 }
 
 impl Generator {
-    /// The whole construct. The directive has the data-sharing clauses that its body needs, and gets the rest here.
+    /// The text of the whole construct. `directive` comes with its data-sharing clauses, and gets all other
+    /// clauses here.
     pub fn complete(&self, launch: &Launch, mut directive: Directive, body: &str) -> String {
         let mut added = Vec::new();
         if launch.has_default && directive.has_any(&["teams", "parallel"]) && !directive.has("workdistribute") {

@@ -1,7 +1,7 @@
 //! Data directives, and the record of which copy of each element is current.
 //!
-//! Only what is needed is copied. The host and the device change different elements of an array in between, so a
-//! copy too many destroys a value as surely as a copy too few.
+//! Only what is needed is copied. The host and the device change different elements of an array in between, so an
+//! extra copy by the runtime gives a wrong answer, just as a missing copy does.
 
 use itertools::Itertools;
 
@@ -9,12 +9,14 @@ use super::Generator;
 use super::sections::Section;
 use super::storage::Array;
 
+/// Which copy of the data is meant, or where a body runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Host,
     Device,
 }
 
+/// A section of the array at position `array` in `Generator::arrays`.
 #[derive(Clone, Copy)]
 pub struct Access {
     pub array: usize,
@@ -165,7 +167,7 @@ impl Generator {
         copies
     }
 
-    /// What happens while data is mapped.
+    /// Adds launches, with work on the host around them, for the inside of a data region.
     pub fn data_steps(&mut self) {
         for _ in 0..self.pick(&[1, 1, 2]) {
             self.host_steps();
@@ -234,7 +236,7 @@ impl Generator {
         }
     }
 
-    /// Perhaps updates a whole structure, if that loses nothing.
+    /// Sometimes updates a whole structure, if no current value would be overwritten. Returns whether it did.
     fn update_root(&mut self, side: Side, clause: &str, object: usize) -> bool {
         let Item { text, parts, .. } = self.root_item(object);
         let is_safe = parts.iter().all(|part| self.arrays[part.array].is_current(side.other(), part.section));

@@ -1,17 +1,18 @@
-//! One construct with its surroundings: the data that it needs, its maps, and the host construct that meets it.
+//! One construct with its surroundings: the data that it needs, its maps, and the host construct around it.
 
 use itertools::{Itertools, chain};
 
 use super::Generator;
 use super::data::{Access, Item, Side, map_clauses, map_type};
 
-/// What the parts of one construct agree on.
+/// The plan of one construct, which the generators of its directives, clauses and body all follow.
 pub struct Launch {
     /// False for a host `teams`.
     pub has_target: bool,
     /// Where the body runs. A `target` construct runs on the host through its `if` or `device` clause.
     pub side: Side,
-    /// The construct and its body use all that the generator has. Otherwise they are there only to touch data.
+    /// The construct may have every kind of clause and statement.
+    /// Otherwise it is plain, and only reads and writes data.
     pub is_rich: bool,
     /// Each element of the outputs is assigned and none is read.
     pub overwrites: bool,
@@ -19,7 +20,7 @@ pub struct Launch {
     pub is_concurrent: bool,
     /// `teams` and `parallel` get a `default` clause, which leaves no variable unlisted.
     pub has_default: bool,
-    /// A loop for each. All outputs and inputs are different arrays.
+    /// The sections that the body assigns, each in a loop of its own. All outputs and inputs are different arrays.
     pub outputs: Vec<Access>,
     pub inputs: Vec<Access>,
     /// Integer scalars that the body may read.
@@ -128,7 +129,8 @@ impl Generator {
         }
     }
 
-    /// Chooses the maps, copies what they will not, and records what the construct changes.
+    /// Chooses the maps, adds updates for the stale data that the maps do not copy, and records what the
+    /// construct changes.
     fn bring_data(&mut self, launch: &mut Launch) {
         let accesses = chain(&launch.outputs, &launch.inputs).copied().collect_vec();
         let (present, absent): (Vec<_>, Vec<_>) =

@@ -27,6 +27,8 @@ pub const FIRST_DIRECTIVE_SEED: u64 = 2_000_000;
 
 const INTEGER: Type = Type { class: Class::Integer, kind: 4 };
 
+/// One program under construction. Its directives are in a subroutine, the *callee*, and a second subroutine, the
+/// *caller*, owns the arrays that are passed in.
 struct Generator {
     dice: Dice,
     /// The type of all arrays.
@@ -36,10 +38,10 @@ struct Generator {
     names: usize,
     arrays: Vec<Array>,
     objects: Vec<Object>,
-    /// Every variable that a construct may name, but for loop indices.
+    /// Every variable that a construct may name, except loop indices.
     variables: Vec<String>,
     indices: Vec<String>,
-    /// These go in the procedure that has the loops.
+    /// Kept apart from `callee`, since the loops may be in an internal procedure.
     index_declarations: Vec<String>,
     /// The directives are in an internal procedure, which can call its sibling.
     is_internal: bool,
@@ -61,6 +63,7 @@ impl Deref for Generator {
     }
 }
 
+/// The program of a seed from `FIRST_DIRECTIVE_SEED` on.
 pub fn region(seed: u64) -> Region {
     let mut generator = Generator::new(seed);
     generator.program();
@@ -98,6 +101,7 @@ pub fn region(seed: u64) -> Region {
     Region::assemble(seed, module_declarations, procedures, [n.to_string()], [ty, INTEGER].into())
 }
 
+/// A `declare target` function of one integer `x`.
 fn function(name: &str, value: &str) -> String {
     format!(
         "pure integer function {name}(x)\n  !$omp declare target\n  integer, intent(in) :: x\n  \
@@ -136,7 +140,8 @@ impl Generator {
         }
     }
 
-    /// A program dwells either on one construct or on data directives, which keeps it quick to compile.
+    /// Generates either one rich construct, or data directives around plain constructs.
+    /// Both at once would compile slowly.
     fn program(&mut self) {
         let dwells_on_data = self.chance(40);
         if self.chance(if dwells_on_data { 65 } else { 15 }) {
@@ -191,6 +196,7 @@ impl Generator {
     }
 }
 
+/// `text` plus a constant, as Fortran.
 fn plus(text: &str, number: i64) -> String {
     match number {
         0 => text.into(),

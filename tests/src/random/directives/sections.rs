@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::random::dice::Dice;
 
-/// At least one subscript, in rising order. `last` is one of them.
+/// The subscripts `first:last:step`. A span is never empty, `step` is positive, and `last` is one of the subscripts.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Span {
     pub first: i64,
@@ -12,7 +12,7 @@ pub struct Span {
     pub step: i64,
 }
 
-/// A vector has one column.
+/// A section of a matrix, or of a vector, which counts as a matrix of one column.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Section {
     pub rows: Span,

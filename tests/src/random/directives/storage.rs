@@ -9,6 +9,7 @@ use super::sections::{Section, Span};
 pub struct Array {
     /// Such as `a1` or `g2(1)%part%u3`.
     pub name: String,
+    /// The position in `Generator::objects` of the variable that holds the array.
     pub object: usize,
     pub is_matrix: bool,
     pub bounds: Section,
@@ -32,11 +33,11 @@ pub struct Object {
     pub maps_root: bool,
     /// `target update` of the variable copies all its arrays.
     pub updates_root: bool,
-    /// The name of its mapper, unless that is the default one.
+    /// The name of the structure's mapper. `None` if there is no mapper, or only a default one.
     pub mapper: Option<String>,
     /// A scalar component that no directive maps.
     pub unmapped_member: Option<String>,
-    /// It is `declare target`, and so always on the device.
+    /// The variable is `declare target`, and therefore always on the device.
     pub is_resident: bool,
 }
 
