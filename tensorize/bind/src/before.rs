@@ -1,4 +1,4 @@
-//! Memory as it is before a stage, which is what the host evaluates extents and subscripts from.
+//! Memory as it is before a stage runs. The host evaluates the stage's extents and subscripts from this state.
 
 use crate::bound::{Bound, is_internal};
 use crate::bounds::Stray;
@@ -7,19 +7,21 @@ use crate::template::Template;
 use fxla_ir::evaluate::Source;
 use fxla_ir::{ArrayId, Dim, Footprint, Input, Scalar, Storage, Type, View};
 
-/// Stands for the last extent of an open array in the host's memory.
+/// The most that the last extent of an open array is believed to reach, if no mapping limits it.
 const LONGEST_OPEN: i64 = 1 << 36;
 
+/// The [`Source`] that binding evaluates from. It notices a load of something that the stage has yet to store.
 pub(crate) struct Before<'b> {
     pub template: &'b Template,
     pub views: &'b mut [Option<View>],
     /// For each open array, how much of its last dimension the program is known to use.
     pub used: &'b mut [i64],
     pub host: &'b mut dyn Host,
+    /// The statements that the stage has so far, none of which has run.
     pub earlier: &'b [Bound],
-    /// Those that each enclosing repeat has finished.
+    /// The trips that each enclosing repeat has finished.
     pub trips: &'b [i64],
-    /// Whether something was read that the stage has yet to store.
+    /// Whether a load has read an element that one of `earlier` may store. Values computed since then may be wrong.
     pub is_stale: bool,
     /// Whether later statements are being sized too, from memory that earlier ones will change.
     pub is_estimate: bool,
@@ -32,26 +34,28 @@ impl Before<'_> {
         self.view(array).and_then(|view| Some((view.address, *view.dims.last()?)))
     }
 
-    /// Whether memory may go on past the array's last extent: it is a dummy argument of explicit shape or assumed size.
+    /// Whether the array is *open*: a dummy argument of explicit shape or assumed size, whose memory may go on past its
+    /// last extent.
     pub fn is_open(&self, array: ArrayId) -> bool {
         let is_dummy = self.template.kernel.array(array).storage == Storage::Dummy;
         self.last_dim(array).is_some_and(|(_, last)| is_dummy || last.extent < 0)
     }
 
-    /// The last extent that an array's mapping gives it, on a device.
+    /// The last extent that the array's device buffer has room for, if the array is mapped.
     fn mapped_extent(&self, array: ArrayId) -> Option<i64> {
         let (address, last) = self.last_dim(array).filter(|(_, last)| last.stride > 0)?;
         Some((self.host.resident(address..address + 1)?.span.end - address + last.stride - 1) / last.stride)
     }
 
-    /// How much of an array's last dimension is certainly there, so that an access which the program skips is safe.
+    /// How much of an array's last dimension certainly exists. A device may access that much even where the program
+    /// does not.
     pub fn limit(&self, array: ArrayId) -> i64 {
         let extent = self.last_dim(array).map_or(0, |(_, last)| last.extent);
         let mapped = if extent < 0 { self.mapped_extent(array) } else { None };
         mapped.unwrap_or(extent).max(self.used[array.0 as usize])
     }
 
-    /// Takes the program's word that an array's last extent is at least this. False if it cannot be.
+    /// Records that the program uses `extent` of an array's last dimension. False if the array cannot be that long.
     pub fn extend(&mut self, array: ArrayId, extent: i64) -> bool {
         if extent <= self.limit(array) {
             return true;
@@ -65,6 +69,7 @@ impl Before<'_> {
         extent <= most
     }
 
+    /// The message for a subscript that is out of range.
     pub fn describe(&self, Stray { array, dim, subscript }: Stray) -> String {
         let name = &self.template.kernel.array(array).name;
         let Some(view) = self.view(array) else { return format!("{name} is absent or not allocated") };
@@ -92,7 +97,7 @@ impl Source for Before<'_> {
         self.views[array.0 as usize].as_ref()
     }
 
-    /// Out of range it gives zero: the same load is checked as an access.
+    /// A load out of range gives zero. The error is reported later, when the same load is checked as an access.
     fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar {
         let mut bytes = [0; 16];
         if let Some((view, address)) = self.view(array).zip(self.address_of(array, subscripts)) {

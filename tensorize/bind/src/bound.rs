@@ -16,23 +16,27 @@ pub(crate) fn is_internal(address: i64) -> bool {
     address >= INTERNAL
 }
 
-/// A statement with its numbers known.
+/// A store statement with the numbers of one call.
 pub(crate) struct Bound {
+    /// The statement's position in the template.
     pub position: usize,
+    /// The value of each extent of the outline's ranges.
     pub extents: Vec<i64>,
+    /// The value of each of the outline's facts.
     pub facts: Vec<i64>,
-    /// For each access of the outline, if the device makes it.
+    /// One for each access of the outline, or `None` for an access that the device does not make.
     pub touches: Vec<Option<Touch>>,
 }
 
-/// An access with its numbers known, in bytes.
+/// The memory that one access touches in one call. Addresses and strides are in bytes.
 pub(crate) struct Touch {
     pub array: ArrayId,
     pub is_store: bool,
-    /// Whether it certainly touches all of its footprint.
+    /// Whether the access certainly touches all of `footprint`.
     pub is_exact: bool,
-    /// Where the range variables and the irregular subscripts are zero.
+    /// The address where the range variables and the irregular subscripts are zero.
     pub origin: i64,
+    /// One for each of the outline's ranges.
     pub strides: Vec<i64>,
     pub irregular: Vec<Irregular<i64>>,
     pub footprint: Footprint,

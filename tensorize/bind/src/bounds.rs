@@ -1,6 +1,8 @@
-//! Checks the subscripts that binding cannot judge from their ranges: those that the program may skip, and those that
-//! are not affine. Such a store comes after statements that look for [strays](Strays), which a launch
-//! leaves out if it can prove that there are none.
+//! Bounds checks, for the subscripts that binding cannot judge from their ranges: those that the program may skip, and
+//! those that are not affine.
+//!
+//! A store with such a subscript is preceded by statements that look for [strays](crate::strays). A launch leaves those
+//! statements out if it can prove that nothing strays.
 
 use std::sync::Mutex;
 
@@ -11,33 +13,39 @@ use rustc_hash::FxHashSet;
 use crate::outline::{affine, needed_values};
 use crate::strays::Strays;
 
-/// The trace that measures a stray has its dimension's position in this many low bits, and above them one more than its
-/// subscript or, for one below zero, its magnitude plus `2 * FARTHEST`.
+/// [`BoundsCheck::farthest`] packs a stray into one integer. This many low bits hold a position in `dimensions`. The
+/// bits above hold the subscript plus one or, for a negative subscript, its magnitude plus `2 * FARTHEST`.
 const DIMENSION_BITS: i64 = 20;
+/// Subscripts are clamped to this magnitude before they are packed.
 const FARTHEST: i64 = 1 << 40;
 
-/// The values that a proof went by, in order, and whether it succeeded.
+/// The values that a proof asked for, in order, with their numbers; and whether the proof succeeded.
 type Proof = (Vec<(Value, Option<i64>)>, bool);
 
+/// The expressions that find and describe the strays of one store.
 pub(crate) struct BoundsCheck {
     /// Whether the store depends on a stray.
     pub strays: Value,
-    /// Which stray goes farthest.
+    /// The stray that goes farthest, packed as [`Self::stray`] reads it.
     pub farthest: Value,
+    /// The variables that `strays` adds to loops, to carry traces from trip to trip.
     pub carriers: Vec<Var>,
+    /// The dimensions, each with its array, in which a subscript may stray.
     pub dimensions: Vec<(ArrayId, usize)>,
-    /// Whether some subscript comes from an array, and no loop could go on for ever because of a stray.
+    /// Whether some subscript is loaded from an array, and the store has no loop that a stray could keep from ending.
     pub is_plain_gather: bool,
     pub ranges: Vec<Range>,
-    /// Of each access, inputs first.
+    /// The last subscript of each access, inputs first.
     pub last_subscripts: Vec<LastSubscript>,
+    /// The latest proof, which holds for any call with the same numbers.
     pub last_proof: Mutex<Option<Proof>>,
 }
 
+/// The subscript of an access in its array's last dimension, which tells how far an open array is used.
 pub(crate) struct LastSubscript {
     pub array: ArrayId,
     pub value: Value,
-    /// Whether the program certainly reaches both ends of its interval.
+    /// Whether the program certainly reaches both ends of the subscript's interval.
     pub is_exact: bool,
 }
 
@@ -49,7 +57,7 @@ pub(crate) struct Stray {
 }
 
 impl BoundsCheck {
-    /// `None` if binding judges every access of the action.
+    /// `None` if the action needs no check, because binding can judge each access from its ranges.
     pub fn new(kernel: &mut Kernel, action: &Action) -> Option<Self> {
         let Action::Store(store) = action else { return None };
         let Kernel { graph, arrays, .. } = kernel;
@@ -94,13 +102,13 @@ impl BoundsCheck {
         Some(Self { strays, farthest, carriers, dimensions, is_plain_gather, ranges, last_subscripts, last_proof })
     }
 
-    /// For a check that has waited, and so cannot measure its stray.
+    /// The message for a stray that has not been measured, as when the check waited until after its store.
     pub fn message(&self, kernel: &Kernel) -> String {
         let names = self.dimensions.iter().map(|(array, _)| format!("`{}`", kernel.array(*array).name));
         format!("a subscript of {} is out of range", names.unique().join(" or "))
     }
 
-    /// What a value of `farthest` stands for.
+    /// Unpacks a value of the `farthest` expression. `None` if nothing strays.
     pub fn stray(&self, farthest: i64) -> Option<Stray> {
         let &(array, dim) = self.dimensions.get((farthest & ((1 << DIMENSION_BITS) - 1)) as usize)?;
         let distance = farthest >> DIMENSION_BITS;
@@ -109,7 +117,7 @@ impl BoundsCheck {
     }
 }
 
-/// `strays`, `carriers`, `farthest` and `dimensions`.
+/// Builds the fields `strays`, `carriers`, `farthest` and `dimensions` of a [`BoundsCheck`].
 fn traces(
     kernel: &mut Kernel,
     store: &Store,

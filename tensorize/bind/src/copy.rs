@@ -2,8 +2,9 @@
 
 use fxla_ir::{Binary, FlatKernel, Input, Storage, Store, Type};
 
-/// A kernel of two variables: a vector of `length` units, and a packed copy of its section that has
-/// these strides and counts and starts at operand one. It stores into the first if it `scatters`, else the second.
+/// A kernel that copies between two variables: a vector of `length` units, and a packed copy of a section of it. The
+/// section starts at operand one, and has the strides and counts in `dims`. The kernel stores into the vector if
+/// `scatters` is set, and otherwise into the packed copy.
 pub fn section_copy(line: u32, unit: Type, length: i64, dims: &[(i64, i64)], scatters: bool) -> FlatKernel {
     let mut kernel = FlatKernel::default();
     kernel.procedure = "update".into();

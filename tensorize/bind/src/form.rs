@@ -2,7 +2,8 @@
 
 use fxla_ir::{ArrayId, Type};
 
-/// Stages of one template with equal forms differ only in their [`Numbers`](crate::Numbers).
+/// The structure of a stage. Two stages of one template with equal forms differ only in their
+/// [`Numbers`](crate::Numbers).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Form {
     pub(crate) statements: Vec<StatementForm>,
@@ -21,14 +22,16 @@ impl Form {
     }
 }
 
+/// An integer in a form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Slot {
-    /// Code depends too much on this value for it ever to be an operand.
+    /// Part of the form itself, because the generated code depends too much on the value for it to be an operand.
     Fixed(i64),
+    /// A position in the stage's [`Numbers`](crate::Numbers).
     Number(u32),
 }
 
-/// Follows the statement's outline, field by field.
+/// The form of one statement. Each list matches the corresponding list of the statement's outline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StatementForm {
     pub position: usize,
@@ -37,36 +40,39 @@ pub(crate) struct StatementForm {
     pub accesses: Vec<AccessForm>,
 }
 
+/// How the device makes one access.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum AccessForm {
     /// Never made on the device.
     Idle,
     /// A scalar that the host has read: its bits, eight bytes to a slot.
     Scalar([Slot; 2]),
-    /// At `offset + width · Σ stride · var + Σ irregular` units into a block, with one stride for each of the outline's
-    /// ranges. The width shows a library that strides are whole elements, even once they are operands.
+    /// An element at `offset + width · Σ stride · var + Σ irregular` units into a block, with one stride for each of
+    /// the outline's ranges. The factor `width` is kept apart to prove that strides are whole elements, as libraries
+    /// require, even when the strides are operands.
     Block { block: usize, offset: Slot, width: i64, strides: Vec<Slot>, irregular: Vec<Irregular<Slot>> },
 }
 
-/// A subscript that is not folded into the strides.
+/// A subscript that is not folded into the strides, because it is not affine or has to be clamped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Irregular<N> {
     pub dim: usize,
     pub stride: N,
-    /// The extent to keep it within, if it might leave it.
+    /// The extent to clamp the subscript to, if the subscript may be out of range.
     pub clamp: Option<N>,
-    /// The offset and the steps, if it is affine and here only to be clamped.
+    /// The offset and then the steps of an affine subscript, which is irregular only for its clamp. Otherwise empty.
     pub affine: Vec<N>,
 }
 
+/// What the flat kernel needs to know of one block.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct BlockForm {
     pub array: ArrayId,
     pub unit: Type,
-    /// Whether it is the array itself, a temporary or a table, rather than memory that the launch is given.
+    /// Whether the block is a temporary or a table that the kernel owns, rather than memory that the launch is given.
     pub is_internal: bool,
     /// Whether other code may be writing to the rest of the device's buffer.
     pub is_shared: bool,
-    /// In units. A kernel that works in place does not need it.
+    /// The length in units. `None` for a kernel that works in the program's own memory, which needs no length.
     pub length: Option<Slot>,
 }

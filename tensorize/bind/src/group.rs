@@ -11,6 +11,7 @@ use crate::stage::Block;
 use crate::template::Template;
 use fxla_ir::{Array, Footprint, Scalar, Storage, Type, View};
 
+/// Turns the bound statements of one stage into its form, numbers and blocks.
 pub(crate) struct Grouper<'a> {
     pub template: &'a Template,
     /// One for each of the template's arrays.
@@ -106,6 +107,7 @@ impl Grouper<'_> {
         Ok(())
     }
 
+    /// The block that holds the accesses of one class. Its unit is a type whose size divides all their addresses.
     fn block(&self, members: &[&Touch], resident: Option<Resident>) -> Result<Block, String> {
         let kernel = &self.template.kernel;
         let array = members[0].array;
@@ -162,6 +164,7 @@ impl Touch {
         !self.is_store && !moves && !is_internal(self.origin)
     }
 
+    /// This access as part of `block`, whose first unit is at the address `start`.
     fn form(&self, block: usize, start: i64, [element, unit]: [Type; 2], numbers: &mut Numbers) -> AccessForm {
         let units = |bytes: i64| bytes / unit.bytes() as i64;
         let is_whole = self.strides.iter().all(|stride| stride % element.bytes() as i64 == 0);
@@ -185,7 +188,7 @@ impl Touch {
     }
 }
 
-/// For each touch, the first one of its block.
+/// Sorts the touches into classes, each of which must be one block. Returns the first member of each touch's class.
 fn classes(touches: &[&Touch], residents: &[Option<Resident>], is_separate: bool) -> Vec<usize> {
     let mut classes = (0..touches.len()).collect_vec();
     let merge = |classes: &mut [usize], a: usize, b: usize| {

@@ -17,10 +17,10 @@ use crate::template::Template;
 /// Keeps the time to compile a long region, and to bind it, in proportion to its length.
 const MAX_STATEMENTS: usize = 32;
 
-/// What launching each trip of a repeat takes from the gain.
+/// The cost of launching one trip of a repeat, which counts against the work that offloading saves.
 const WORK_PER_TRIP: f64 = 1e6;
 
-/// One call of a kernel.
+/// One call of a kernel, which [`Self::next_stage`] hands out as a series of stages.
 pub struct Launch<'a> {
     template: &'a Template,
     views: Vec<Option<View>>,
@@ -29,11 +29,12 @@ pub struct Launch<'a> {
     repeats: Repeats,
     /// For each open array, how much of its last dimension the program is known to use.
     used: Vec<i64>,
-    /// The bounds checks of the last stage that have waited, each with the load of its outcome.
+    /// The bounds checks that waited for the last stage to run: each one's number, and the load of its outcome.
     waiting: Vec<(usize, Value)>,
 }
 
 impl<'a> Launch<'a> {
+    /// `variables` has a view for each of the kernel's variables, or `None` for one that is absent or not allocated.
     pub fn new(template: &'a Template, variables: impl IntoIterator<Item = Option<View>>) -> Self {
         let kernel = &template.kernel;
         let mut views = kernel.views(variables);
@@ -57,7 +58,8 @@ impl<'a> Launch<'a> {
         self.views[array.0 as usize] = view;
     }
 
-    /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
+    /// Estimates the work of the whole call in native code, in vectorised operations on one element. Sizes are read
+    /// from memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
         let template = self.template;
         let before = Before { is_estimate: true, ..self.before(host, &[]) };
@@ -76,7 +78,7 @@ impl<'a> Launch<'a> {
         work
     }
 
-    /// The stage that comes next. The caller must have run the one before it.
+    /// Binds the next stage. The caller must have run the previous stage.
     pub fn next_stage(&mut self, host: &mut dyn Host) -> Result<Stage, BindError> {
         let kernel = &self.template.kernel;
         self.finish_bounds_checks(host)?;
@@ -113,14 +115,17 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// What follows a step of a bounds check.
+/// What the binder does after a step of a bounds check.
 enum Turn {
-    /// It needs something that this stage stores.
+    /// End the stage, because the step needs a value that the stage stores.
     Wait,
+    /// Bind the statement as usual.
     Proceed,
+    /// Go on at the statement with this position.
     GoTo(usize),
 }
 
+/// Collects the statements of one stage.
 struct Binder<'a, 'b> {
     launch: &'b mut Launch<'a>,
     host: &'b mut dyn Host,
@@ -144,7 +149,8 @@ impl Binder<'_, '_> {
                 Ok(if values.int(outcome) == 0 { Turn::GoTo(positions.end) } else { Turn::Proceed })
             }
             Step::Measured(farthest) => match check.stray(values.int(farthest)) {
-                // What the newly found elements hold may lead to others.
+                // The open array is longer than was known. Check again, since its new elements may hold further
+                // subscripts.
                 Some(Stray { array, dim, subscript })
                     if dim + 1 == template.kernel.array(array).extents.len()
                         && subscript >= values.source.limit(array)
@@ -159,13 +165,14 @@ impl Binder<'_, '_> {
         if values.source.is_stale { Ok(Turn::Wait) } else { values.source.failure.map_or(turn, Err) }
     }
 
-    /// Adds the next statement, unless the host would need something that this stage stores.
+    /// Takes the next statement into the stage. False if the stage must end first, as when the host would need a value
+    /// that the stage stores.
     fn take_next(&mut self) -> Result<bool, BindError> {
         let (template, position) = (self.launch.template, self.launch.next);
         let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
         let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
         let stop = error(Some(1));
-        // Each trip is a stage of its own, so that all have one form.
+        // Each trip is a stage of its own, so that all the trips have one form.
         if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
             return Ok(false);
         }

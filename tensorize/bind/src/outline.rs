@@ -5,33 +5,40 @@ use fxla_ir::{Action, ArrayId, Binary, Graph, Kernel, Op, Range, Store, Type, Va
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The call-independent facts about one statement, which binding fills in with a call's numbers.
 pub(crate) struct Outline {
     /// The store's ranges, then those of the reductions in it.
     pub ranges: Vec<Range>,
     /// Loads, inputs first, and then the store.
     pub accesses: Vec<Access>,
-    /// Values without variables that decide shapes or where a loop splits, and so are worth compiling in.
+    /// Expressions without variables that the host evaluates. They decide shapes or where a loop splits, so they are
+    /// worth compiling in as constants.
     pub facts: Vec<Value>,
     /// The temporaries that this statement is the first to use.
     pub makes: Vec<ArrayId>,
+    /// An `f64` expression for the statement's cost in native code.
     pub work: Value,
-    /// The number of the bounds check that takes a step here.
+    /// The bounds check that takes a step at this statement, by its number, and the step.
     pub bounds_check: Option<(usize, Step)>,
 }
 
+/// A load or the store of a statement.
 pub(crate) struct Access {
     pub array: ArrayId,
     /// `None` for the store.
     pub load: Option<Value>,
     pub subscripts: Vec<Subscript>,
-    /// Whether the program may skip it.
+    /// Whether a mask or a branch may skip the access.
     pub is_guarded: bool,
-    /// Whether the statement certainly depends on it. Any other access may be out of range.
+    /// Whether the statement's result certainly depends on the access. Any other access may harmlessly be out of range.
     pub is_needed: bool,
+    /// Whether the host makes the load, to evaluate an extent, a fact or a subscript.
     pub host_needs: bool,
+    /// Whether the flat kernel makes the access.
     pub device_needs: bool,
 }
 
+/// A subscript, with its affine form if it has one.
 pub(crate) struct Subscript {
     pub value: Value,
     pub affine: Option<Affine>,
@@ -43,12 +50,15 @@ pub(crate) struct Affine {
     pub steps: Vec<(usize, Value)>,
 }
 
-/// A statement's part in a bounds check, which has these in order: statements that find whether anything strays, a
+/// A statement's part in a bounds check. A bounds check is, in order: statements that find whether anything strays, a
 /// check, statements that measure the farthest stray, and another check.
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
+    /// The first statement, where a proof may skip the rest.
     Begin,
+    /// The first check, with the load that says whether anything strays.
     Found(Value),
+    /// The second check, with the load of the farthest stray.
     Measured(Value),
 }
 
@@ -57,7 +67,8 @@ fn certain_values(graph: &Graph, action: &Action) -> FxHashSet<Value> {
     unconditional_values(graph, action, true)
 }
 
-/// Those of them that are not only in operands of a logical `and` or `or`, each of which the other may overrule.
+/// As [`certain_values`], but without the operands of a logical `and` or `or`, where one operand may overrule the
+/// other.
 pub(crate) fn needed_values(graph: &Graph, action: &Action) -> FxHashSet<Value> {
     unconditional_values(graph, action, false)
 }
@@ -81,6 +92,7 @@ fn unconditional_values(graph: &Graph, action: &Action, enters_logic: bool) -> F
     certain
 }
 
+/// Outlines `action`. `makes` has the temporaries that no earlier statement uses.
 pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_skipped: bool) -> Outline {
     let mut host_roots = makes.iter().flat_map(|array| kernel.array(*array).extents.clone()).collect_vec();
     let graph = &mut kernel.graph;
@@ -138,6 +150,7 @@ pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>,
     Outline { work: graph.native_work(over, &action.values()), ranges, accesses, facts, makes, bounds_check: None }
 }
 
+/// `subscript` as an affine function of `vars`, if it is one and uses no other variable.
 pub(crate) fn affine(graph: &mut Graph, subscript: Value, vars: &[Var]) -> Option<Affine> {
     if graph.free(subscript).is_empty() {
         return Some(Affine { offset: subscript, steps: Vec::new() });
@@ -150,7 +163,8 @@ pub(crate) fn affine(graph: &mut Graph, subscript: Value, vars: &[Var]) -> Optio
     Some(Affine { steps: steps.map(|(at, step)| (at, step.to_value(graph))).collect(), offset: offset.to_value(graph) })
 }
 
-/// Descriptor fields, counts of trips, and the integers that comparisons and irregular subscripts combine with positions.
+/// Finds [`Outline::facts`]: descriptor fields, counts of trips, and the integers that comparisons and irregular
+/// subscripts combine with range variables. `roots` has the irregular subscripts.
 fn facts(graph: &Graph, everything: &[Value], vars: &[Var], mut roots: Vec<Value>) -> Vec<Value> {
     let mut positional = FxHashSet::default();
     let mut facts = Vec::new();
@@ -178,7 +192,7 @@ fn facts(graph: &Graph, everything: &[Value], vars: &[Var], mut roots: Vec<Value
     facts.into_iter().unique().collect()
 }
 
-/// What is left for the device once the host's values and the affine subscripts are numbers.
+/// The values that the device still needs, once the `known` values and the affine subscripts have become numbers.
 fn device_values(
     graph: &Graph,
     store: Option<&Store>,

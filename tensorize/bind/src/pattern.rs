@@ -4,13 +4,15 @@ use rustc_hash::FxHashMap;
 
 use crate::form::Slot;
 
-/// The operands of a stage. The first is always zero, as the daemon's protocol requires.
+/// The sizes, offsets and scalars of one stage, which a launch passes as operands. The first is always zero, as the
+/// daemon's protocol requires.
 #[derive(Clone, Debug)]
 pub struct Numbers {
     values: Vec<i64>,
     roles: Vec<Role>,
 }
 
+/// What a number is for, which decides whether it may be compiled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     /// An extent, a stride or a length.
@@ -29,6 +31,7 @@ impl Numbers {
         &self.values
     }
 
+    /// Adds a number. A size of -1, 0 or 1 becomes part of the form instead.
     pub(crate) fn push(&mut self, role: Role, value: i64) -> Slot {
         if role == Role::Size && (-1..=1).contains(&value) {
             return Slot::Fixed(value);
@@ -39,19 +42,20 @@ impl Numbers {
     }
 }
 
-/// What all the calls that an executable serves have in common.
+/// For each of a stage's [`Numbers`], whether an executable has it as a constant or reads it from an operand.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern(pub(crate) Vec<Known>);
 
+/// What an executable assumes of one number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Known {
     Constant(i64),
-    /// Equal to this operand, which may be the number itself.
+    /// The number equals the one at this position, which may be its own.
     Operand(u32),
 }
 
 impl Pattern {
-    /// Everything but data compiled in.
+    /// The pattern in which every number but the user's data is a constant.
     pub fn exact(numbers: &Numbers) -> Self {
         let known = |(position, (value, role)): (u32, (&i64, &Role))| match role {
             Role::Data => Known::Operand(position),
@@ -60,7 +64,8 @@ impl Pattern {
         Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
     }
 
-    /// A wide pattern that depends on `numbers` alone. Small numbers, such as a stencil's reach, stay compiled in.
+    /// A pattern for many calls that depends on `numbers` alone, not on earlier calls. Small numbers, such as a
+    /// stencil's reach, stay constants.
     pub fn general(numbers: &Numbers, sizes_may_vary: bool) -> Self {
         const SMALL: u64 = 8;
         let mut first = FxHashMap::default();
@@ -73,11 +78,12 @@ impl Pattern {
         Self((0..).zip(numbers.values.iter().zip(&numbers.roles)).map(known).collect())
     }
 
+    /// Whether an executable with this pattern can run a stage with these numbers.
     pub fn accepts(&self, numbers: &Numbers) -> bool {
         (0..self.0.len()).all(|position| self.holds(position, numbers))
     }
 
-    /// Whether only offsets keep this pattern from accepting `numbers`.
+    /// As [`Self::accepts`], looking only at the sizes.
     pub fn accepts_sizes(&self, numbers: &Numbers) -> bool {
         (0..self.0.len()).all(|position| numbers.roles[position] != Role::Size || self.holds(position, numbers))
     }
@@ -90,8 +96,8 @@ impl Pattern {
             }
     }
 
-    /// The narrowest pattern that accepts all that either does. Numbers that are equal in both stay one operand,
-    /// so that statements still fuse.
+    /// The narrowest pattern that accepts whatever either pattern accepts. Numbers that are equal in both stay one
+    /// operand, so that statements still fuse.
     pub fn join(&self, other: &Self) -> Self {
         let mut first = FxHashMap::default();
         let join = |(position, (ours, theirs)): (u32, (&Known, &Known))| match ours {

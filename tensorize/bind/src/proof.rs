@@ -16,8 +16,8 @@ use crate::strays::{interval, never_holds};
 const UNBOUNDED: i128 = 1 << 30;
 
 impl BoundsCheck {
-    /// Whether the store may run, on clamped subscripts, before the outcome is known. It can then share a stage with
-    /// the statements around it.
+    /// Whether the store may run, on clamped subscripts, before the check's outcome is known. The store can then share
+    /// a stage with the statements around it.
     pub fn may_wait(&self, memory: &Before) -> bool {
         self.is_plain_gather && !self.dimensions.iter().any(|(array, _)| memory.is_open(*array))
     }
@@ -39,7 +39,7 @@ impl BoundsCheck {
         is_proved
     }
 
-    /// Saves measuring how far an open array is used, where the ranges tell.
+    /// Records how far each open array is used, where the ranges tell, which saves measuring that on the device.
     fn extend_open_arrays(&self, graph: &Graph, values: &mut Evaluator<Before>) {
         for &LastSubscript { array, value, is_exact } in &self.last_subscripts {
             let is_assumed = values.source.view(array).is_some_and(|view| view.elements() < 0);
@@ -58,7 +58,7 @@ impl BoundsCheck {
     }
 }
 
-/// A value without variables, unless it takes a pass over an array or a loop.
+/// Evaluates a value that has no variables. `None` if that would take a loop or a pass over an array.
 fn cheap(graph: &Graph, values: &mut Evaluator<Before>, value: Value) -> Option<i64> {
     let is_dear = |part: Value| graph.is_control(part) || graph.op(part).is_aggregate();
     let parts = graph.reachable_through([value], |part| !is_dear(part));

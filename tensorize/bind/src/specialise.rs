@@ -14,7 +14,8 @@ use fxla_ir::{
 };
 
 impl Template {
-    /// The result depends only on the statements of `form`, so equal stages of different kernels give equal text.
+    /// The flat kernel for stages with this `form` whose numbers fit `pattern`. It depends only on the form's own
+    /// statements, so equal stages of different kernels give equal text.
     pub fn specialise(&self, form: &Form, pattern: &Pattern) -> FlatKernel {
         let mut kernel = FlatKernel::default();
         kernel.file.clone_from(&self.kernel.file);
@@ -71,6 +72,7 @@ fn slot(graph: &mut Graph, pattern: &Pattern, slot: Slot) -> Value {
     }
 }
 
+/// Copies one statement of a template into a flat kernel's graph.
 struct Copier<'a> {
     template: &'a Template,
     statement: &'a StatementForm,

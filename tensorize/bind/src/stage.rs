@@ -7,30 +7,33 @@ use fxla_ir::{ArrayId, Footprint, Type, View};
 use crate::form::Form;
 use crate::pattern::Numbers;
 
+/// The longest run of statements that the host can size in advance, with the memory that they use.
 pub struct Stage {
     pub form: Form,
     pub numbers: Numbers,
     /// One for each variable of the flat kernel.
     pub blocks: Vec<Block>,
-    /// The memory that a variable must be given once the stage has run.
+    /// A variable that the stage allocates, and the view that the caller must give it once the stage has run.
     pub reallocation: Option<(ArrayId, View)>,
-    /// Of the first statement.
+    /// The source line of the first statement.
     pub line: u32,
     /// Whether nothing is left to do after this stage.
     pub is_last: bool,
 }
 
-/// Memory that a flat kernel sees as one vector. Two blocks share no element that either stores.
+/// Memory that a flat kernel sees as one vector. An element that is stored lies in only one block.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// An array that lies in it, for messages.
+    /// One of the arrays in the block, for messages.
     pub array: ArrayId,
     pub span: Range<i64>,
+    /// The element type of the vector.
     pub unit: Type,
-    /// Whether `span` is a device buffer's.
+    /// Whether the block is a buffer that is already on the device.
     pub is_resident: bool,
-    /// Whether anything depends on what it holds before the stage.
+    /// Whether the stage's result depends on the block's earlier contents.
     pub is_read: bool,
+    /// The memory that each store may write.
     pub stores: Vec<Footprint>,
     /// Whether a mask or a vector subscript may leave some elements of `stores` alone.
     pub may_skip: bool,

@@ -12,6 +12,7 @@ use crate::form::Irregular;
 use crate::outline::{Access, Outline};
 use crate::template::Template;
 
+/// Binds one statement. `extents` and `facts` are filled in by [`Self::bind`].
 pub(crate) struct StatementBinder<'b> {
     pub template: &'b Template,
     pub action: &'b Action,
@@ -21,6 +22,7 @@ pub(crate) struct StatementBinder<'b> {
     pub facts: Vec<(Value, i64)>,
 }
 
+/// The array that a store allocates, if any, with its new view.
 pub(crate) type Reallocation = Option<(ArrayId, View)>;
 
 impl StatementBinder<'_> {
@@ -34,7 +36,7 @@ impl StatementBinder<'_> {
             if view.elements() >= INTERNAL_SPACING / 16 {
                 return Err(format!("there is no memory for a temporary of {} elements", view.elements()));
             }
-            // An earlier trip may have given it real memory.
+            // An earlier trip of a repeat may have given the temporary real memory, which it keeps.
             let old = &mut self.values.source.views[id.0 as usize];
             if old.as_ref().is_none_or(|old| old.dims != view.dims) {
                 *old = Some(view);
@@ -72,7 +74,7 @@ impl StatementBinder<'_> {
         Ok(Some((store.array, view)))
     }
 
-    /// `None` if the access is never made.
+    /// The memory that `access` touches in `view`, or `None` if the access is never made.
     fn touch(&mut self, access: &Access, view: Option<View>) -> Result<Option<Touch>, String> {
         let (kernel, ranges) = (&self.template.kernel, &self.outline.ranges);
         let array = kernel.array(access.array);

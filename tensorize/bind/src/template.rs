@@ -6,14 +6,15 @@ use itertools::Itertools;
 use crate::bounds::BoundsCheck;
 use crate::outline::{Outline, Step, needed_values, outline};
 
-/// The kernel here has more statements than the one it was made from: bounds checks, and one for each whole reduction.
+/// A kernel prepared for binding. It has more statements than the original: those of bounds checks, and one for each
+/// routine and each reduction to a scalar.
 pub struct Template {
     pub(crate) kernel: Kernel,
     /// One for each statement.
     pub(crate) outlines: Vec<Outline>,
     /// For each array, the last statement that uses it.
     pub(crate) last_use: Vec<usize>,
-    /// Each with the positions of its statements.
+    /// Each bounds check, with the positions of its statements.
     pub(crate) bounds_checks: Vec<(BoundsCheck, std::ops::Range<usize>)>,
     work_per_point: f64,
 }
@@ -26,7 +27,8 @@ struct Builder {
 }
 
 impl Builder {
-    /// The program never sees the accesses of a bounds check, so those count as skipped.
+    /// Appends and outlines a statement. The program itself never makes the accesses of a bounds check, so those count
+    /// as ones that it may skip.
     fn add(&mut self, mut statement: Statement, is_bounds_check: bool) {
         let Self { kernel, outlines, last_use } = self;
         statement.action.give_own_variables(&mut kernel.graph);
@@ -49,7 +51,7 @@ impl Builder {
         }
     }
 
-    /// Returns the positions of the check's statements.
+    /// Appends the statements of a bounds check, and returns their positions.
     fn add_bounds_check(&mut self, line: u32, check: &BoundsCheck, number: usize) -> std::ops::Range<usize> {
         let (first, flag) = (self.outlines.len(), self.kernel.graph.convert(Type::I8, check.strays));
         for (value, step) in [(flag, Step::Found as fn(Value) -> Step), (check.farthest, Step::Measured)] {
@@ -70,6 +72,7 @@ impl Builder {
 }
 
 impl Template {
+    /// Verifies `kernel` and prepares it.
     pub fn new(kernel: Kernel) -> Result<Self, Invalid> {
         Self::build(kernel, true)
     }
@@ -95,7 +98,7 @@ impl Template {
         }
         let Builder { kernel, outlines, last_use } = builder;
         let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
-        // What is made before a repeat and used in it is needed on every trip.
+        // A temporary that is made before a repeat and used inside it must last until the repeat ends.
         for start in kernel.statements.iter().positions(|statement| matches!(statement.action, Action::Repeat { .. })) {
             let end = kernel.end_of_repeat(start).unwrap_or(start);
             for array in outlines[..start].iter().flat_map(|outline| &outline.makes) {
@@ -110,7 +113,7 @@ impl Template {
         &self.kernel
     }
 
-    /// Whether only the data says how far along its last dimension an array is used.
+    /// Whether some last subscript of `array` is not affine, so that only the data says how much of the array is used.
     pub fn has_unknown_reach(&self, array: ArrayId) -> bool {
         let mut accesses = self.outlines.iter().flat_map(|outline| &outline.accesses);
         accesses
@@ -123,8 +126,9 @@ impl Template {
     }
 }
 
-/// Appends `statement` after one statement for each of its routines and whole-array reductions, since the host may need
-/// their results. Says of each appended statement whether the program may skip it.
+/// Appends one statement for each routine and each reduction to a scalar in `statement`, since the host may need their
+/// results, and then `statement` itself. `new` has the arrays that no earlier statement uses. Returns, for each
+/// appended statement, whether the program may skip it.
 fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new: &[ArrayId]) -> Vec<bool> {
     let certain = needed_values(&kernel.graph, &statement.action);
     let mut extents = new.iter().map(|array| kernel.array(*array).extents.clone()).collect_vec();

@@ -55,14 +55,14 @@ impl Routine {
     }
 }
 
-/// An array's elements in order.
+/// An operand or the result of a routine, in array element order. Reals are held as complex numbers.
 pub struct Table {
     pub extents: Vec<usize>,
     pub elements: Vec<Complex64>,
 }
 
 impl Table {
-    /// Zero beyond its end.
+    /// The element at `subscripts`, or zero past the table's end.
     pub fn at(&self, subscripts: &[usize]) -> Complex64 {
         let pairs = subscripts.iter().zip(&self.extents).rev();
         let position = pairs.fold(0_usize, |outer, (at, extent)| outer.wrapping_mul(*extent).wrapping_add(*at));

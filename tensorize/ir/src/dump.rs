@@ -13,13 +13,14 @@ use crate::program::Program;
 
 /// The files of one program's passes, named `line12_step.3fa07c1e.2-simplify.txt`.
 pub struct Dump {
-    /// The folder and the start of each name. `None` unless the variable is set.
+    /// The folder and the start of each file's name. `None` unless `FXLA_DUMP` is set.
     files: Option<(PathBuf, String)>,
     written: usize,
 }
 
 impl Dump {
-    /// Writes `program`, which `pass` has just made. A hash of its text tells it from others of the same line.
+    /// Starts a dump with `program`, which `pass` has just made. The file names have a hash of the program's text, to
+    /// tell apart programs from the same source line.
     pub fn start<L: Marker>(pass: &str, program: &Program<L>) -> Self {
         let folder = std::env::var_os("FXLA_DUMP").filter(|folder| !folder.is_empty());
         let stem = || {
@@ -31,7 +32,7 @@ impl Dump {
         dump
     }
 
-    /// A folder that cannot be written gets one warning.
+    /// Writes the next numbered file. Only the first failure in a process prints a warning.
     pub fn write(&mut self, pass: &str, program: &dyn Display) {
         static WARNING: Once = Once::new();
         let Some((folder, stem)) = &self.files else { return };

@@ -7,6 +7,7 @@ use crate::program::{Action, Program};
 pub const FORMAT_VERSION: u16 = 1;
 const MAGIC: &[u8; 4] = b"FXLA";
 
+/// Why some bytes cannot be read as a kernel.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("this is not an fxla kernel")]
@@ -27,7 +28,8 @@ impl Kernel {
     }
 }
 
-/// Flat kernels travel to a daemon in the same format. It gives an operand the tag of a trip, which they never have.
+/// Flat kernels travel to a daemon in the same format. The format stores [`Input::Operand`] under the tag of
+/// [`Op::Trip`], which is free because a flat kernel has no repeats.
 impl FlatKernel {
     pub fn encode(&self) -> Vec<u8> {
         let mut copy = self.clone();
@@ -35,7 +37,7 @@ impl FlatKernel {
         encode(copy)
     }
 
-    /// The result is unchecked: `verify` or confine it.
+    /// The kernel is unchecked: pass it to `verify` or to `fxla_passes::confine` before use.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut kernel: Self = decode(bytes)?;
         kernel.graph.relabel(|op| if let Op::Trip(position) = op { Op::Input(Input::Operand(position)) } else { op });

@@ -1,4 +1,4 @@
-//! What an expression means. The interpreter runs on this, and so does the host when it needs an extent.
+//! The value of an expression. The interpreters are built on the [`Evaluator`], and binding uses it to compute extents.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -10,7 +10,7 @@ use crate::view::View;
 /// Enough for a launch to size a statement without growing the table.
 const USUAL_RESULTS: usize = 28;
 
-/// What expressions read.
+/// The arrays and inputs that an [`Evaluator`] reads.
 pub trait Source {
     fn view(&self, array: ArrayId) -> Option<&View>;
     fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar;
@@ -21,7 +21,8 @@ pub trait Source {
         &[]
     }
 
-    /// Whether loads give the program's own values. A loop that went by other values might never end.
+    /// Whether loads give the program's true values. When they may not, loops and routines are skipped: a loop on wrong
+    /// values might never end.
     fn is_exact(&self) -> bool {
         true
     }
@@ -44,14 +45,15 @@ impl<F: Fn(Input) -> i64> Source for Inputs<F> {
     }
 }
 
-/// Computes expressions. It remembers results, so the source's memory must not change while it lives.
+/// Computes expressions. Results are cached, so the source's memory must not change during the evaluator's life.
 pub struct Evaluator<'a, S> {
     graph: &'a Graph,
     pub source: S,
-    /// Each variable's value, and the tick at which it got it.
+    /// Each variable's value, and the tick at which the variable was bound.
     bound: FxHashMap<Var, (Scalar, u64)>,
-    /// A result holds while no variable of its expression is newer.
+    /// Cached results, each with its tick. One is valid until a variable of its expression is bound again.
     results: FxHashMap<(Value, u32), (Scalar, u64)>,
+    /// The result of each routine that has been applied.
     tables: FxHashMap<Value, Table>,
     tick: u64,
 }
@@ -113,7 +115,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
         });
     }
 
-    /// Puts back the outer values of `vars` after `run` has rebound them.
+    /// Calls `run`, which may bind `vars` again, and then restores their outer values.
     fn scoped<T>(&mut self, vars: &[Var], run: impl FnOnce(&mut Self) -> T) -> T {
         let outer: Vec<_> = vars.iter().filter_map(|var| Some((*var, self.bound.get(var)?.0))).collect();
         let result = run(self);

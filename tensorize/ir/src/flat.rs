@@ -5,7 +5,7 @@ use crate::level::FlatKernel;
 use crate::program::{Action, Statement, Storage, Store};
 
 impl FlatKernel {
-    /// As [`Self::rewrite_stores`], but leaves routines alone.
+    /// As [`Self::rewrite_stores`], but a store of a routine's result is kept unchanged.
     pub fn rewrite_plain_stores(&mut self, mut rewrite: impl FnMut(&mut Self, u32, Store)) {
         self.rewrite_stores(|kernel, line, store| match store.routine(&kernel.graph) {
             Some(_) => kernel.push(line, store),
@@ -13,7 +13,7 @@ impl FlatKernel {
         });
     }
 
-    /// Replaces the statements by what `rewrite` pushes for each.
+    /// Replaces each store by the statements that `rewrite` pushes for it. `rewrite` is also given the store's line.
     pub fn rewrite_stores(&mut self, mut rewrite: impl FnMut(&mut Self, u32, Store)) {
         for Statement { line, action } in std::mem::take(&mut self.statements) {
             match action {
@@ -28,13 +28,14 @@ impl FlatKernel {
         self.statements.push(Statement { line, action: Action::Store(store) });
     }
 
-    /// A new flat temporary with room for one `ty` at each point of `over`, and the address of that point's.
+    /// Adds a temporary with room for one `ty` at each point of `over`. Returns it with the address of each point.
     pub fn flat_temporary(&mut self, over: &[Range], ty: Type) -> (ArrayId, Value) {
         let (address, length) = self.packed_address(over, ty);
         (self.add_array("a temporary", ty.part(), vec![length], Storage::Temporary), address)
     }
 
-    /// The address of each point of `over` when the points lie side by side, and the units that they take in all.
+    /// Packs one `ty` for each point of `over`. Returns the address of each point and the total length, in units of
+    /// `ty.part()`.
     pub fn packed_address(&mut self, over: &[Range], ty: Type) -> (Value, Value) {
         let graph = &mut self.graph;
         over.iter().fold(
@@ -47,13 +48,14 @@ impl FlatKernel {
         )
     }
 
-    /// A store of `value` into a new temporary, over those of the ranges that it uses, and the load that reads it back.
+    /// Makes a temporary for `value`, over those ranges of `around` that `value` uses. Returns the store that fills the
+    /// temporary, for the caller to push, and the load that reads it back.
     pub fn keep(&mut self, around: &[Range], value: Value) -> (Store, Value) {
         let over = around.iter().copied().filter(|range| self.graph.uses(value, range.var)).collect();
         self.keep_over(over, value)
     }
 
-    /// As [`Self::keep`], over all of the ranges.
+    /// As [`Self::keep`], but over every range of `over`, used or not.
     pub fn keep_over(&mut self, over: Vec<Range>, value: Value) -> (Store, Value) {
         let ty = self.graph.ty(value);
         let (array, address) = self.flat_temporary(&over, ty);

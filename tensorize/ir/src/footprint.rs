@@ -9,7 +9,7 @@ use crate::expression::Type;
 /// Past this many steps, two footprints are taken to meet.
 const FUEL: u32 = 200;
 
-/// Runs of `width` at `start + Σ stride · i`, for each `i` below its count.
+/// A set of addresses: runs of length `width` that begin at `start + Σ stride · i`, for each `i` below its count.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Footprint {
     start: i64,
@@ -19,7 +19,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// From strides of any sign, with counts above zero.
+    /// `first` is the address of the first element. `dims` has strides of any sign, and counts above zero.
     pub fn new(first: i64, width: i64, dims: impl IntoIterator<Item = (i64, i64)>) -> Self {
         let mut footprint = Self { start: first, width, dims: Vec::new() };
         for (stride, count) in dims.into_iter().filter(|&(stride, count)| stride != 0 && count > 1) {
@@ -34,6 +34,7 @@ impl Footprint {
         footprint
     }
 
+    /// From the lowest address to just past the highest.
     pub fn span(&self) -> Range<i64> {
         let reach = |end: i64, &(stride, count): &(i64, i64)| end.saturating_add(stride.saturating_mul(count - 1));
         self.start..self.dims.iter().fold(self.start.saturating_add(self.width), reach)
@@ -56,11 +57,12 @@ impl Footprint {
         self.dims.is_empty()
     }
 
-    /// In bytes.
+    /// The bytes in all the runs together.
     pub fn size(&self) -> i64 {
         self.dims.iter().fold(self.width, |size, (_, count)| size * count)
     }
 
+    /// Whether the start, the width and every stride are multiples of the size of `unit`.
     pub fn is_made_of(&self, unit: Type) -> bool {
         self.dims
             .iter()
@@ -69,7 +71,8 @@ impl Footprint {
             .all(|bytes| bytes % unit.bytes() as i64 == 0)
     }
 
-    /// Strides and counts, in the order of [`Self::runs`].
+    /// Strides and counts in elements of type `unit`: first those within a run, and then those of the runs, fastest
+    /// first.
     pub fn dims_in(&self, unit: Type) -> Vec<(i64, i64)> {
         let bytes = unit.bytes() as i64;
         [(1, self.width / bytes)]
@@ -90,12 +93,13 @@ impl Footprint {
         })
     }
 
-    /// False only if the two certainly share nothing.
+    /// False only if the two footprints certainly share no address.
     pub fn may_meet(&self, other: &Self) -> bool {
         if !self.spans_overlap(other) {
             return false;
         }
-        // They meet if some choice of positions in `self`, less some choice in `other`, bridges the gap.
+        // The footprints meet if some offset in `self`, less some offset in `other`, bridges the gap between their
+        // starts.
         let mut terms: Vec<Term> = Vec::new();
         let ours = self.dims.iter().map(|&(stride, count)| (stride, 0, count - 1));
         for (stride, low, high) in ours.chain(other.dims.iter().map(|&(stride, count)| (stride, 1 - count, 0))) {

@@ -6,6 +6,7 @@ use crate::program::{Action, Program, Storage, Store};
 use crate::repeats::Repeats;
 use crate::view::View;
 
+/// Why an interpreter stopped: a failed check, or an invalid access.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct Fault {

@@ -1,4 +1,4 @@
-//! The levels that a program passes through, and what each may contain. The verifier holds programs to this.
+//! The levels that a program passes through, and what each may contain. The verifier enforces these rules.
 //!
 //! | Level | Type | Made by | Arrays | Code |
 //! |---|---|---|---|---|
@@ -12,16 +12,19 @@ use crate::program::{Action, Array, Program, Storage};
 /// What the compiler stores in an object file. It serves every call, whatever the shapes and addresses.
 pub type Kernel = Program<Symbolic>;
 
-/// Some statements of a [`Kernel`], for calls of one form. Subscripts have become addresses in vectors.
+/// Some statements of a [`Kernel`], specialised for calls that have one layout in memory. Every array is a vector, and
+/// each access has one subscript, its address.
 pub type FlatKernel = Program<Flat>;
 
+/// How far a program has come on its way to a device.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
-    /// A kernel whose calls have been linked. Before that it may also have [`Op::Call`], and a procedure's kernel has
-    /// [`Storage::Argument`] and [`Storage::Result`]. Binding adds [`Input::Limit`] to a copy of its own.
+    /// A kernel whose calls have been linked. Before linking it may also have [`Op::Call`], and a procedure's kernel
+    /// has [`Storage::Argument`] and [`Storage::Result`]. Binding adds [`Input::Limit`] to its private copy.
     Symbolic,
+    /// A kernel that has been specialised. The passes work on this level.
     Flat,
-    /// Writing StableHLO adds [`Input::Start`] to a copy of its own.
+    /// The CPU's schedule. The StableHLO writer adds [`Input::Start`] to its private copy.
     Scheduled,
 }
 
@@ -30,6 +33,7 @@ pub trait Marker: Clone + Default {
     const LEVEL: Level;
 }
 
+/// The [`Marker`] of a [`Kernel`].
 #[derive(Clone, Debug, Default)]
 pub struct Symbolic;
 
@@ -37,6 +41,7 @@ impl Marker for Symbolic {
     const LEVEL: Level = Level::Symbolic;
 }
 
+/// The [`Marker`] of a [`FlatKernel`].
 #[derive(Clone, Debug, Default)]
 pub struct Flat;
 
@@ -51,7 +56,7 @@ impl Level {
             Op::Trip(_) | Op::Extent(..) | Op::Lower(..) | Op::Present(_) => self == Self::Symbolic,
             Op::Input(Input::Operand(_) | Input::OpaqueZero) => self != Self::Symbolic,
             Op::Input(Input::Part | Input::Parts) => self == Self::Scheduled,
-            // A schedule has steps and phases for these.
+            // A schedule turns these operations into steps and phases.
             Op::Reduce(..) | Op::Prefix { .. } | Op::Loop(_) | Op::Rarely(..) | Op::Apply(_) => self != Self::Scheduled,
             _ => true,
         }

@@ -1,7 +1,8 @@
 //! Inlines procedures from other files into a kernel.
 //!
-//! A procedure is a kernel too. Its stores give its result and the arguments that it assigns, all from the old state,
-//! and its checks say when it stops the program. Its variables are those of modules, and it only reads them.
+//! A procedure is stored as a kernel too. Its stores give its result and the arguments that it assigns, each computed
+//! from the state before the call. Its checks say when it stops the program. Its variables are module variables, which
+//! it only reads.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -13,7 +14,8 @@ use crate::program::{Action, Array, Storage};
 const DEEPEST_CALL: usize = 32;
 const MOST_EXPRESSIONS: usize = 1_000_000;
 
-/// Each names a procedure by its symbol.
+/// Why a procedure cannot be inlined. Each variant holds the procedure's symbol, and its message follows the
+/// procedure's name.
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
     #[error("was not compiled by fxla-flang")]
@@ -34,7 +36,7 @@ impl LinkError {
 }
 
 struct Linker<'p> {
-    /// Each procedure, with the kernel's names for its arrays.
+    /// By symbol: each procedure, and for each of its arrays the kernel's array that stands for it, if any.
     procedures: FxHashMap<&'p str, (&'p Kernel, Vec<Option<ArrayId>>)>,
 }
 
@@ -45,7 +47,7 @@ impl Kernel {
         &self.callees[..self.graph.values().map(count).max().unwrap_or(0).min(self.callees.len())]
     }
 
-    /// Replaces every call. The variables of `procedures` follow the kernel's own, in order.
+    /// Inlines every call. The variables of `procedures` are appended to the kernel's own, in order.
     pub fn link(mut self, procedures: &[(String, Kernel)]) -> Result<Self, LinkError> {
         if self.callees_to_link().is_empty() {
             return Ok(self);
@@ -75,7 +77,7 @@ impl Kernel {
         Ok(self)
     }
 
-    /// Adds a procedure's table or variable.
+    /// Adds a procedure's table or variable to this kernel. `None` for any other kind of array.
     fn adopt(&mut self, array: &Array, graph: &Graph) -> Option<ArrayId> {
         match array.storage {
             Storage::Variable | Storage::Dummy | Storage::Shared => {
@@ -119,7 +121,8 @@ impl Kernel {
     }
 }
 
-/// Whether one of a procedure's faults stops the program, or the status that the first to do so gives.
+/// For [`Query::Stops`], whether any of a procedure's `faults` stops the program. For [`Query::Status`], the exit
+/// status of the first fault that does.
 fn outcome(graph: &mut Graph, query: Query, faults: &[Value]) -> Value {
     let (mut any, mut status) = (graph.bool(false), graph.number(Type::I32, 1));
     for &fault in faults.iter().rev() {
@@ -139,7 +142,7 @@ fn outcome(graph: &mut Graph, query: Query, faults: &[Value]) -> Value {
 }
 
 impl Linker<'_> {
-    /// The value of `op`, which is in a kernel or procedure that has these `callees`.
+    /// Inserts `op`, inlining it if it is a call. `callees` are those of the kernel or procedure that `op` comes from.
     fn insert(&self, graph: &mut Graph, op: Op, callees: &[String], depth: usize) -> Result<Value, LinkError> {
         match op {
             Op::Call(call) => self.inline(graph, &call, callees.get(call.callee as usize).map_or("", |s| s), depth),
@@ -219,7 +222,7 @@ impl Linker<'_> {
         Ok(if store.is_some() { roots[0] } else { outcome(graph, call.query, &roots) })
     }
 
-    /// What a check's message stands for.
+    /// The messages of the checks in the procedure whose symbol is `message`, or else `message` itself.
     fn messages(&self, message: &str, depth: usize) -> Vec<String> {
         let Some((procedure, _)) = self.procedures.get(message) else { return vec![message.to_owned()] };
         let own = procedure.statements.iter().filter_map(|statement| match &statement.action {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::expression::{Apply, ArrayId, Graph, Op, Range, Routine, Scalar, Type, Value, Var, rewrite_within};
 use crate::view::View;
 
-/// Known by its level, as [`Kernel`](crate::Kernel) or [`FlatKernel`](crate::FlatKernel).
+/// A kernel at level `L`. Code names this type as [`Kernel`](crate::Kernel) or [`FlatKernel`](crate::FlatKernel).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program<L> {
     pub file: String,
@@ -19,7 +19,8 @@ pub struct Program<L> {
     pub arrays: Vec<Array>,
     pub graph: Graph,
     pub statements: Vec<Statement>,
-    /// The symbols of the procedures that calls name, and then of those already inlined that another file may override.
+    /// The symbols of the procedures that calls name, followed by those of inlined procedures that another file may
+    /// override.
     pub callees: Vec<String>,
     level: PhantomData<L>,
 }
@@ -27,15 +28,16 @@ pub struct Program<L> {
 /// A variable or a temporary. Scalars are arrays of rank zero, and logicals are integers of their size.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Array {
-    /// As the user wrote it, for messages.
+    /// The name as the user wrote it, for messages.
     pub name: String,
     pub element: Type,
-    /// One expression without variables for each dimension. They give a temporary its shape, when it is first used.
-    /// A variable has its descriptor's shape; its extents here are `Extent` of itself or what the source declares.
+    /// One expression without variables for each dimension. A temporary's are evaluated when it is first used. A
+    /// variable takes its shape from its descriptor, and its extents here are either [`Op::Extent`] or as declared.
     pub extents: Vec<Value>,
     pub storage: Storage,
 }
 
+/// Where an array's elements come from, and how long they last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Storage {
     /// The program's own memory, given at each launch. Variables may overlap each other in any way.
@@ -51,8 +53,8 @@ pub enum Storage {
     /// A variable that is a dummy argument of explicit shape. Its last subscript may pass its extent, since old
     /// programs write `a(1)` for `a(*)`.
     Dummy,
-    /// A variable that other code may be writing to. No store may touch an element that is not its own, even with the
-    /// old value.
+    /// A variable that other code may be writing to. A store must write only the elements that it names, and may not
+    /// write others back even with their old values.
     Shared,
     /// A temporary the size of a tile, which each thread has to itself.
     Local,
@@ -65,12 +67,14 @@ impl Storage {
     }
 }
 
+/// An action, with its line in the source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Statement {
     pub line: u32,
     pub action: Action,
 }
 
+/// What a statement does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Store(Store),
@@ -84,10 +88,11 @@ pub enum Action {
     Repeat {
         trips: Value,
     },
+    /// Ends the innermost `Repeat`.
     Again,
 }
 
-/// Evaluates the mask, the subscripts and the value at every point of `over`, and only then stores.
+/// An assignment. It evaluates the mask, the subscripts and the value at every point of `over`, and only then stores.
 /// No two points that pass the mask name the same element.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Store {
@@ -117,6 +122,7 @@ impl<L> Program<L> {
         self.statements.first().map_or(0, |first| first.line)
     }
 
+    /// Whether any statement stores into `array`.
     pub fn stores(&self, array: ArrayId) -> bool {
         self.statements
             .iter()
@@ -136,7 +142,7 @@ impl<L> Program<L> {
         })
     }
 
-    /// A place for each array's view, with the variables' filled in.
+    /// A view for each array: the given ones for the variables, and `None` for the rest.
     pub fn views(&self, variables: impl IntoIterator<Item = Option<View>>) -> Vec<Option<View>> {
         let mut views = vec![None; self.arrays.len()];
         self.variables().zip(variables).for_each(|(id, view)| views[id.0 as usize] = view);
@@ -203,7 +209,8 @@ impl Store {
         rest.chain(self.reallocate.iter_mut().flatten()).collect()
     }
 
-    /// The routine whose result is all that this stores, and the subscripts of the element that it takes.
+    /// If the stored value is just an element of a routine's result: the routine, and the element's subscripts. Masked
+    /// stores and reshapes do not count.
     pub fn routine<'a>(&self, graph: &'a Graph) -> Option<(&'a Apply, &'a [Value])> {
         let Op::Element(of, at) = graph.op(self.value) else { return None };
         let Op::Apply(apply) = graph.op(*of) else { return None };
@@ -233,7 +240,7 @@ impl Action {
         }
     }
 
-    /// Renames every range's variable, so that a variable stands for one extent and a load for one access.
+    /// Gives every range a new variable, so that each variable has one extent and each load stands for one access.
     pub fn give_own_variables(&mut self, graph: &mut Graph) {
         fn rename(graph: &mut Graph, over: &mut [Range]) -> Vec<(Var, Value)> {
             let rename = |range: &mut Range| {

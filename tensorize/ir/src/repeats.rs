@@ -1,18 +1,19 @@
-//! The order in which a kernel's statements run.
+//! Steps through a kernel's repeats, for the interpreter and for binding.
 
 use crate::program::Program;
 
 /// The repeats that have begun, outermost first.
 #[derive(Default)]
 pub struct Repeats {
-    /// Each one's position, and its trips.
+    /// For each repeat, the position of its `Repeat` and its total of trips.
     open: Vec<(usize, i64)>,
-    /// The trips that each has finished.
+    /// For each repeat, the trips that it has finished.
     pub done: Vec<i64>,
 }
 
 impl Repeats {
-    /// Meets the `Repeat` at `position`, and returns the statement to go on after.
+    /// Enters the `Repeat` at `position`, or skips it if there are no trips. Execution goes on after the statement
+    /// whose position is returned.
     pub fn begin<L>(&mut self, kernel: &Program<L>, position: usize, trips: i64) -> usize {
         if trips <= 0 {
             return kernel.end_of_repeat(position).expect("the verifier pairs each repeat with its end");
@@ -22,7 +23,7 @@ impl Repeats {
         position
     }
 
-    /// The same for an `Again`.
+    /// Ends a trip at the `Again` at `position`. Execution goes on after the statement whose position is returned.
     pub fn end(&mut self, position: usize) -> usize {
         let (Some(&(start, trips)), Some(done)) = (self.open.last(), self.done.last_mut()) else { return position };
         *done += 1;

@@ -15,6 +15,7 @@ use crate::text::Printer;
 const MAX_RANK: usize = 15;
 const AGGREGATES: &str = "only Exit reads a loop, and only Element a routine";
 
+/// A rule that a program breaks, and the place where it does.
 #[derive(Debug, thiserror::Error)]
 #[error("the kernel is invalid: {place}: {rule}")]
 pub struct Invalid {
@@ -28,7 +29,7 @@ impl Invalid {
     }
 }
 
-/// The error is the rule that was broken.
+/// The outcome of checking some rules. The error states the rule that was broken.
 pub type Verdict = Result<(), &'static str>;
 
 pub fn require(holds: bool, rule: &'static str) -> Verdict {
@@ -86,7 +87,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Verifies all that `roots` are made of.
+    /// Verifies `roots` and all their subexpressions.
     pub fn verify_expressions(&self, roots: Vec<Value>) -> Result<(), Invalid> {
         if !roots.iter().all(|root| (root.0 as usize) < self.graph.values().len()) {
             return Err(Invalid::new("a root", "no such value"));

@@ -5,11 +5,12 @@ use crate::footprint::Footprint;
 /// What a descriptor says of an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
-    /// Of the first element.
+    /// The address of the first element.
     pub address: i64,
     pub dims: Vec<Dim>,
 }
 
+/// One dimension of a [`View`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim {
     pub lower: i64,
@@ -20,6 +21,7 @@ pub struct Dim {
 }
 
 impl Dim {
+    /// Whether a subscript, counted from zero, is in range.
     pub fn holds(self, subscript: i64) -> bool {
         subscript >= 0 && (self.extent < 0 || subscript < self.extent)
     }
@@ -41,7 +43,7 @@ impl View {
         self.dims.iter().fold(1, |count, dim| count.saturating_mul(dim.extent))
     }
 
-    /// `None` if there are no elements. An assumed size counts as one.
+    /// The bytes that the array occupies, or `None` if it has no elements. An assumed size counts as an extent of one.
     pub fn footprint(&self, element_bytes: usize) -> Option<Footprint> {
         let dims = self.dims.iter().map(|dim| (dim.stride, dim.extent.abs()));
         (self.elements() != 0).then(|| Footprint::new(self.address, element_bytes as i64, dims))

@@ -1,4 +1,4 @@
-//! The way from a flat kernel to StableHLO, for each kind of device, and from a whole kernel to a standalone module.
+//! Lowers a flat kernel to StableHLO for each kind of device, and translates a symbolic kernel to a standalone module.
 
 mod pipeline;
 mod shapes;

@@ -6,6 +6,7 @@ use fxla_passes::{Operands, expand, hoist, isolate_routines, key_extrema, separa
 use fxla_schedule::schedule;
 use fxla_stablehlo::{Tiled, Whole, WholeOptions};
 
+/// What a flat kernel is lowered for.
 #[derive(Clone, Copy)]
 pub enum Target {
     /// The CPU, in the program's own memory. Loops are cut so that they share evenly among `threads`.
@@ -23,6 +24,7 @@ pub enum Lowered {
     Standalone(FlatKernel),
 }
 
+/// Runs the passes that `target` needs, and writes the result.
 pub fn lower(kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompiled> {
     let mut lowering = Lowering::start(kernel)?;
     lowering.run(SIMPLIFY)?;
@@ -44,6 +46,7 @@ pub fn lower(kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompiled>
     }
 }
 
+/// A rewrite of a flat kernel, with the name that dumps and file tests know it by.
 #[derive(Clone, Copy)]
 pub struct Pass {
     pub name: &'static str,
@@ -64,6 +67,7 @@ const KEY_EXTREMA: Pass = Pass { name: "key_extrema", run: key_extrema };
 pub const PASSES: [Pass; 8] =
     [SIMPLIFY, ISOLATE_IN_PLACE, HOIST, SEPARATE, ISOLATE, EXPAND, EXPAND_FOR_CPU, KEY_EXTREMA];
 
+/// A pass has made an invalid program, which is a bug in fxla.
 #[derive(Debug, thiserror::Error)]
 #[error("a bug in fxla: after the pass `{pass}`, {invalid}")]
 pub struct Miscompiled {
@@ -75,6 +79,7 @@ fn blame(pass: &'static str) -> impl Fn(Invalid) -> Miscompiled {
     move |invalid| Miscompiled { pass, invalid }
 }
 
+/// A kernel on its way through the passes.
 struct Lowering {
     kernel: FlatKernel,
     dump: Dump,

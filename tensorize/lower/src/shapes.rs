@@ -3,10 +3,10 @@
 use fxla_ir::{Action, ArrayId, Graph, Kernel, Op, Value};
 use itertools::Itertools;
 
-/// No array may have this many bytes.
+/// Every array must have fewer bytes than this.
 pub(crate) const TOO_LARGE: i64 = 1 << 48;
 
-/// Gives the extents of a variable by its name, if the user has.
+/// Looks up the extents that the user has given for a variable, by its name.
 type Shapes<'a> = dyn Fn(&str) -> Option<&'a Vec<i64>> + 'a;
 
 fn with_value(graph: &mut Graph, roots: &mut [&mut Value], scalar: ArrayId, value: i64) {
@@ -16,7 +16,8 @@ fn with_value(graph: &mut Graph, roots: &mut [&mut Value], scalar: ArrayId, valu
     });
 }
 
-/// Compiles in the scalars that were set, and those that a given shape implies, as `n` for `x(n)`.
+/// Replaces scalars by constants: those that were set, and those that a given shape implies, as `n` for `x(n)`. Returns
+/// the scalars that it replaced.
 pub(crate) fn fix_scalars(
     kernel: &mut Kernel,
     given: &Shapes,
@@ -63,7 +64,7 @@ fn scalars_in(kernel: &Kernel, value: Value) -> Vec<ArrayId> {
     kernel.graph.reachable([value]).into_iter().filter_map(scalar).collect()
 }
 
-/// Each variable's extents; `None` for one that the kernel allocates before it uses it.
+/// Each variable's extents, or `None` for a variable that the kernel allocates before any use.
 pub(crate) fn extents(kernel: &Kernel, given: &Shapes) -> Result<Vec<Option<Vec<i64>>>, String> {
     let (mut all, mut missing) = (Vec::new(), Vec::new());
     for id in kernel.variables() {

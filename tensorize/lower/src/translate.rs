@@ -13,13 +13,15 @@ use crate::shapes::{TOO_LARGE, extents, fix_scalars};
 /// The made-up addresses of two arrays are this far apart.
 const SPACING: i64 = TOO_LARGE;
 
-/// `shapes` and `scalars` give variables' extents and values by name. The error says which are missing or wrong.
+/// The text of a standalone module for `kernel`. `shapes` and `scalars` give variables' extents and values by name. The
+/// error says which are missing or wrong.
 pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(String, i64)]) -> Result<String, String> {
     let mut kernel = kernel.clone();
     kernel.verify().map_err(|invalid| invalid.to_string())?;
     let given = |name: &str| shapes.iter().find(|(given, _)| given.eq_ignore_ascii_case(name)).map(|(_, shape)| shape);
     let fixed = fix_scalars(&mut kernel, &given, scalars)?;
-    // A module has no way to stop the program, so only the checks that the shapes decide are made, here.
+    // A module cannot stop the program, so drop the checks that depend on data. Binding makes the others, from the
+    // shapes.
     let graph = &kernel.graph;
     kernel.statements.retain(|statement| match statement.action {
         Action::Check { fault, .. } => {

@@ -9,7 +9,7 @@ use fxla_ir::Function;
 
 /// `|x|` as a whole number of quarter turns and an angle within an eighth of a turn of zero.
 struct Quarters<'a> {
-    /// In the low bits.
+    /// The number of quarter turns, in the low bits of an integer.
     count: Number<'a>,
     angle: Number<'a>,
     /// What the angle lost to rounding.
@@ -26,7 +26,8 @@ impl<'a> Quarters<'a> {
         Self { count: shifted.bits(), angle: third.head - n * pieces[3], lost: second.tail + third.tail }
     }
 
-    /// The sine, `ahead` quarter turns further on. A sine and a cosine of one argument share nearly all of this.
+    /// The sine of the angle that is `ahead` quarter turns further on. The sine and the cosine of one argument share
+    /// nearly all of these operations.
     fn sine(&self, ahead: i64) -> Number<'a> {
         let (count, z) = (self.count + ahead, self.angle.square());
         let cosine = 1.0 + z * z.polynomial(z.table(&tables::COS));
@@ -35,7 +36,8 @@ impl<'a> Quarters<'a> {
     }
 }
 
-/// `reduced` where the pieces of pi are long enough for `x`, and the library's function elsewhere.
+/// Applies `reduced` to `x` in quarter turns. Uses XLA's own `function` instead if the device's is good, or where `x`
+/// is too large for the stored digits of pi.
 fn periodic<'a>(function: Function, x: Number<'a>, reduced: impl FnOnce(Quarters<'a>) -> Number<'a>) -> Number<'a> {
     let library = x.library(function, &[]);
     if x.has_library() {
@@ -60,7 +62,7 @@ pub fn tan(x: Number) -> Number {
     })
 }
 
-/// Whether `|x|` is over a half; and then half of `acos |x|`, otherwise `asin |x|`.
+/// The condition `|x| > 1/2`, and a value: `acos |x| / 2` where the condition holds, and `asin |x|` elsewhere.
 fn arcsine_part(x: Number) -> (Number, Number) {
     let a = x.abs();
     let steep = a.gt(0.5);
@@ -118,7 +120,7 @@ impl<'a> Scaling<'a> {
         Self { huge: size.gt(two_to(bound)), tiny: size.lt(two_to(-bound)), exponent: 2 * bound }
     }
 
-    /// `f` of the exponent that scales, as a number of the type of `like`.
+    /// `f(n)`, where the scale is `2^n`, as a number of the type of `like`.
     pub fn choose(self, like: Number<'a>, f: impl Fn(i64) -> f64) -> Number<'a> {
         f(0).like(like).unless(self.huge, f(-self.exponent)).unless(self.tiny, f(self.exponent))
     }

@@ -12,7 +12,7 @@ use fxla_ir::{Binary, Function, Type, Unary};
 /// Real and imaginary parts.
 type Complex<'a> = [Number<'a>; 2];
 
-/// A function of a single argument ignores `w`.
+/// `function` of complex arguments. A function of one argument ignores `w`.
 pub fn apply<'a>(function: Function, z: Number<'a>, w: Number<'a>) -> Number<'a> {
     let [x, y] = parts(z);
     // An odd function turns from hyperbolic to circular, and back, when the parts of argument and result swap.
@@ -95,7 +95,7 @@ fn sqrt([x, y]: Complex) -> Complex {
     [x.lt(0.0).select(smaller, larger), x.lt(0.0).select(larger, smaller).times_sign(y)]
 }
 
-/// `e^x factor`, halved if asked, which may be finite long after `e^x` overflows.
+/// `e^x · factor`, halved if `halve` is set. The product may be finite long after `e^x` alone overflows.
 fn grow<'a>(x: Number<'a>, factor: Number<'a>, halve: bool) -> Number<'a> {
     const REACH: f64 = 64.0;
     let beyond = x.gt(Exponential::limit(x));
@@ -160,14 +160,15 @@ fn tanh([x, y]: Complex) -> Complex {
     [re.unless(x.eq(0.0), x), im.unless(x.is_infinite() & !y.is_finite(), 0.0).unless(y.eq(0.0), y)]
 }
 
-/// What the inverse sine and cosine share. Kahan's forms, in the roots of `1 - z` and `1 + z`, never cancel.
+/// The terms that the inverse sine and cosine share. They follow Kahan's forms in `sqrt(1 - z)` and `sqrt(1 + z)`,
+/// which never cancel.
 struct Arcs<'a> {
     z: Complex<'a>,
     minus: Complex<'a>,
     plus: Complex<'a>,
-    /// Whether 1 is nothing beside `z`.
+    /// Whether `z` is so large that 1 is negligible beside it.
     far: Number<'a>,
-    /// The magnitude of the imaginary part.
+    /// The magnitude of the result's imaginary part.
     height: Number<'a>,
 }
 

@@ -7,16 +7,17 @@ use crate::pair::Pair;
 use crate::{logarithm, tables};
 use fxla_ir::{Function, Type};
 
-/// `2^k (1 + excess)`, where `k` may reach nearly twice the range of exponents.
+/// An exponential before its final scaling: `2^k (1 + excess)`, where `k` may reach nearly twice the range of
+/// exponents.
 #[derive(Clone, Copy)]
 pub struct Exponential<'a> {
     pub excess: Number<'a>,
-    /// Its low bits hold `k` plus twice the exponent bias.
+    /// An integer whose low bits hold `k` plus twice the exponent bias.
     power: Number<'a>,
 }
 
 impl<'a> Exponential<'a> {
-    /// The largest argument, far past overflow and underflow.
+    /// The largest magnitude that [`Self::of`] takes, which is far past overflow and underflow.
     pub fn limit(x: Number<'a>) -> f64 {
         x.by_precision(170.0, 1400.0)
     }
@@ -29,11 +30,12 @@ impl<'a> Exponential<'a> {
         Self { excess: r + r.square() * r.polynomial(x.table(&tables::EXP)), power }
     }
 
+    /// `e^x`, for any `x`.
     pub fn of_any(x: Number<'a>) -> Self {
         Self::of(Self::clamp(x))
     }
 
-    /// `e^x`, for `x` within the limit. So nearly rounded that it gives any result that is a machine number.
+    /// `e^x`, for `x` within the limit. It is accurate enough to give exactly any result that is a machine number.
     pub fn of_pair(x: Pair<'a>) -> Self {
         let (k, power) = Self::nearest_power(x.rounded());
         let ln_2 = k.table(&tables::LN_2);
@@ -42,7 +44,8 @@ impl<'a> Exponential<'a> {
         Self { excess: head + (tail + r.square() * r.polynomial(r.table(&tables::EXP))), power }
     }
 
-    /// Past the limit `x` need not be a number; `estimate` decides.
+    /// As [`Self::of_pair`], for any `x`. Past the limit `x` may be a NaN, so `estimate`, a rough value of `x`, is used
+    /// there.
     pub fn of_any_pair(x: Pair<'a>, estimate: Number<'a>) -> Self {
         let inside = estimate.abs().lt(Self::limit(estimate));
         Self::of_pair(Pair { head: inside.select(x.head, Self::clamp(estimate)), tail: inside.select(x.tail, 0.0) })

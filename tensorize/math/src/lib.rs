@@ -18,9 +18,9 @@ use fxla_ir::{Function, Graph, Op, Value};
 pub use number::Flavour;
 use number::{Builder, Number};
 
-/// `root` with no `Op::Math` left but real `Exp`, `Log`, `Pow`, `Sin`, `Cos`, `Tan` and `Atan2`.
+/// Rewrites `root` so that the only `Op::Math` left are real `Exp`, `Log`, `Pow`, `Sin`, `Cos`, `Tan` and `Atan2`.
 ///
-/// Expand a value once: `Flavour::Vector` leaves `Sin`, `Cos` and `Tan` of huge arguments in a rare branch.
+/// Do not expand a value twice: `Flavour::Vector` leaves `Sin`, `Cos` and `Tan` of huge arguments in a rare branch.
 pub fn expand(graph: &mut Graph, root: Value, flavour: Flavour) -> Value {
     graph.rewrite(root, |graph, _, op| {
         let Op::Math(function, args) = op else { return graph.insert(op) };
@@ -32,7 +32,7 @@ pub fn expand(graph: &mut Graph, root: Value, flavour: Flavour) -> Value {
     })
 }
 
-/// A real function; one of a single argument ignores `y`.
+/// `function` of real arguments. A function of one argument ignores `y`.
 fn apply<'a>(function: Function, x: Number<'a>, y: Number<'a>) -> Number<'a> {
     match function {
         Function::Exp => exponential::exp(x),

@@ -24,7 +24,7 @@ fn split(x: Number) -> (Number, Number) {
     (k.unless(subnormal, k - width), f)
 }
 
-/// `log`, with the right values where `x` is not positive and finite.
+/// Corrects `log`, a logarithm of `x`, where `x` is not positive and finite.
 pub fn with_limits<'a>(log: Number<'a>, x: Number<'a>) -> Number<'a> {
     x.lt(f64::INFINITY).select(log, x).unless(x.lt(0.0), f64::NAN).unless(x.eq(0.0), f64::NEG_INFINITY)
 }
@@ -67,7 +67,7 @@ pub fn long_log(x: Number) -> Pair {
     Pair::ordered_sum(k * ln_2[0], series.head).plus_small(k * ln_2[1] + series.tail).plus_small(rest)
 }
 
-/// So nearly rounded that powers of ten give whole numbers: programs count digits with it.
+/// Accurate enough that powers of ten give whole numbers, since programs count digits with `log10`.
 pub fn log10(x: Number) -> Number {
     let log = if x.is_single() {
         x.in_double(|x| short_log(x) * LOG10_E)

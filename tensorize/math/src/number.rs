@@ -5,7 +5,7 @@ use std::ops;
 
 use fxla_ir::{Binary, Compare, Function, Graph, Op, Scalar, Type, Unary, Value};
 
-/// What a device's compiler is trusted with.
+/// Whether to use XLA's own elementary functions, which depends on the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flavour {
     /// For the CPU: straight-line code that vectorises.
@@ -14,6 +14,7 @@ pub enum Flavour {
     Library,
 }
 
+/// The graph that the operators of [`Number`] add to.
 pub struct Builder {
     pub graph: RefCell<Graph>,
     pub flavour: Flavour,
@@ -31,7 +32,7 @@ pub struct Table {
     pub double: &'static [f64],
 }
 
-/// A value of any type.
+/// An expression of any type, real, integer or logical, that can be combined with Rust's operators.
 #[derive(Clone, Copy)]
 pub struct Number<'a> {
     builder: &'a Builder,
@@ -40,6 +41,7 @@ pub struct Number<'a> {
 
 /// A number, or a literal that takes the type of the number that it meets.
 pub trait Operand<'a>: Copy {
+    /// This operand as a number. A literal gets the type of `other`.
     fn like(self, other: Number<'a>) -> Number<'a>;
 }
 
@@ -138,7 +140,7 @@ impl<'a> Number<'a> {
         condition.select(other.like(self), self)
     }
 
-    /// As [`Self::unless`], for a costly `other`.
+    /// As [`Self::unless`], for a rare `condition` and a costly `other`.
     pub fn unless_rarely(self, condition: Self, other: Self) -> Self {
         self.build(Op::Rarely(condition.value, other.value, self.value))
     }
@@ -180,7 +182,7 @@ impl<'a> Number<'a> {
         self.by_precision(127, 1023)
     }
 
-    /// Adding this to a small real rounds it to a whole number, which the sum's low bits then hold.
+    /// A constant whose sum with a small real rounds that real to a whole number, held in the sum's low bits.
     pub fn rounder(self) -> f64 {
         1.5 * two_to(self.fraction_bits())
     }
@@ -232,7 +234,7 @@ impl<'a> Number<'a> {
         self.abs().lt(f64::INFINITY)
     }
 
-    /// Also of -0.
+    /// Whether the sign bit is set, as it also is in -0.
     pub fn is_negative(self) -> Self {
         self.bits().lt(0)
     }
@@ -242,7 +244,7 @@ impl<'a> Number<'a> {
         (self.bits() ^ (other.bits() & (-0.0).like(other).bits())).real()
     }
 
-    /// Keeps a NaN, and is one instruction, unlike `Binary::Min`.
+    /// The lesser of this value and `limit`. Unlike `Binary::Min`, it keeps a NaN and is one instruction.
     pub fn at_most(self, limit: impl Operand<'a>) -> Self {
         self.unless(self.gt(limit), limit)
     }
@@ -251,7 +253,7 @@ impl<'a> Number<'a> {
         self.unless(self.lt(limit), limit)
     }
 
-    /// Coefficients come lowest power first.
+    /// The polynomial with these coefficients, lowest power first, at this value.
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
         // Long chains wait on latency, so their high terms go in two independent halves.
         if coefficients.len() > 8 {
@@ -273,7 +275,7 @@ impl<'a> Number<'a> {
     }
 }
 
-/// For the exponent of a normal double.
+/// `2^n`, where `n` is the exponent of a normal double.
 pub const fn two_to(n: i64) -> f64 {
     f64::from_bits(((n + 1023) as u64) << 52)
 }

@@ -6,6 +6,7 @@ use std::ops;
 
 use crate::number::{Number, Operand};
 
+/// The exact sum of `head` and a smaller `tail`.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     pub head: Number<'a>,
@@ -69,7 +70,7 @@ impl<'a> Pair<'a> {
         Self { head: self.head * other.head, tail: self.head * other.tail + self.tail * other.rounded() }
     }
 
-    /// To twice the precision of `x`.
+    /// `x^2`, to twice the precision of `x`.
     pub fn square_of(x: Number<'a>) -> Self {
         let Self { head, tail } = x.into();
         Self::ordered_sum(head.square(), tail * (head + head)).plus_small(tail.square())

@@ -64,7 +64,7 @@ fn long_log_gamma(x: Number) -> Pair {
     log.unless(reflected, -log)
 }
 
-/// Of a double.
+/// `x` must be a double.
 pub fn gamma(x: Number) -> Number {
     let log = long_log_gamma(x).normalised();
     let magnitude = Exponential::of_any_pair(log, log.head).value().unless(x.gt(200.0), f64::INFINITY);
@@ -72,7 +72,7 @@ pub fn gamma(x: Number) -> Number {
     magnitude.unless(negative, -magnitude).unless(x.lt(0.0) & x.is_whole(), f64::NAN).unless(x.eq(0.0), 1.0 / x)
 }
 
-/// Of a double.
+/// `x` must be a double.
 pub fn log_gamma(x: Number) -> Number {
     let mut log = long_log_gamma(x).rounded();
     for (zero, coefficients) in [(1.0, tables::LOG_GAMMA_AT_1), (2.0, tables::LOG_GAMMA_AT_2)] {

@@ -1,6 +1,6 @@
 //! The expanded elementary functions against the C library's long double ones.
 //!
-//! `FXLA_MATH_SAMPLES=300000 cargo test --release -p fxla-ir --test math -- --nocapture` prints the figures of the
+//! `FXLA_MATH_SAMPLES=300000 cargo test --release -p fxla-math --test math -- --nocapture` prints the figures of the
 //! table in `docs/arithmetic.md`.
 
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
@@ -22,7 +22,7 @@ const COMPLEX_ONLY: [Function; 2] = [Sqrt, Divide];
 
 type Arguments = [Scalar; 2];
 
-/// Which of a sum's operands is contracted with it when both are products.
+/// The operands of a sum that may fuse with it if they are products, in order of preference.
 type Contraction = &'static [usize];
 const CONTRACTIONS: [Contraction; 3] = [&[], &[0, 1], &[1, 0]];
 
@@ -109,7 +109,8 @@ fn format(ty: Type) -> (f64, f64, f64) {
     if ty.part() == Type::F32 { (24.0, -149.0, 128.0) } else { (53.0, -1074.0, 1024.0) }
 }
 
-/// The error in units of the last place of the larger finite part. A wrong infinity, NaN or zero's sign is infinite.
+/// The error in units of the last place of the larger finite part. A wrong infinity, NaN or sign of zero counts as an
+/// infinite error.
 fn error(function: Function, args: Arguments, got: Scalar, (near, rest): (Complex64, Complex64)) -> f64 {
     let (ty, (precision, lowest, _)) = (got.ty, format(got.ty));
     let (got, rounded) = (got.as_complex(), Scalar::real(ty.part(), near.re).as_f64());
@@ -121,7 +122,7 @@ fn error(function: Function, args: Arguments, got: Scalar, (near, rest): (Comple
         size = size.max(1.0 / 256.0);
     }
     let exponent = ((size.to_bits() >> 52) as f64 - 1023.0 + 1.0 - precision).max(lowest);
-    // To C a quotient with one infinite part is infinite, whatever the other.
+    // C counts a quotient with one infinite part as infinite, whatever the other part is.
 
     if function == Divide && parts.iter().any(|(got, rounded, ..)| got.is_infinite() && got == rounded) {
         return 0.0;
@@ -152,7 +153,7 @@ impl Sampler {
         low + (high - low) * ((self.random.next_u64() >> 11) as f64 / 2f64.powi(53))
     }
 
-    /// Of either sign, with any of these exponents equally likely.
+    /// A number of either sign, with each exponent from `low` to `high` equally likely.
     fn binades(&mut self, low: f64, high: f64) -> f64 {
         (self.between(1.0, 2.0) * self.between(low, high).floor().exp2()).copysign(self.between(-1.0, 1.0))
     }

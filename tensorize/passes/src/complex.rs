@@ -5,7 +5,8 @@ use itertools::Itertools;
 use fxla_ir::analysis::Product;
 use fxla_ir::{Binary, Compare, Graph, Loop, Op, Range, Reducer, Type, Unary, Value, Var};
 
-/// `op`, whose inputs are already expanded, without complex arithmetic. Loads and functions are the caller's.
+/// Inserts `op` without complex arithmetic. Its inputs are already expanded, and the caller expands loads and
+/// functions.
 pub(crate) fn expand(graph: &mut Graph, op: Op, ranges: &[Range]) -> Value {
     let is_complex = |value: &Value| graph.ty(*value).is_complex();
     let [re, im] = match op {
@@ -39,7 +40,8 @@ fn multiply(graph: &mut Graph, z: Value, w: Value) -> [Value; 2] {
     [graph.sub(ac, bd), graph.add(ad, bc)]
 }
 
-/// Each part of a complex matrix product becomes two real ones, which a device can recognise.
+/// Sums one part of a complex term. A part of a complex matrix product is split into two real products, which a device
+/// can recognise.
 fn sum(graph: &mut Graph, over: &[Range], part: Value, ranges: &[Range]) -> Value {
     if let Op::Binary(op @ (Binary::Add | Binary::Sub), a, b) = *graph.op(part) {
         let sums = [a, b].map(|term| graph.reduce(Reducer::Sum, over, term));
@@ -50,7 +52,8 @@ fn sum(graph: &mut Graph, over: &[Range], part: Value, ranges: &[Range]) -> Valu
     graph.reduce(Reducer::Sum, over, part)
 }
 
-/// A product mixes the two parts, so it has to be a loop.
+/// The product of `z` over the ranges. Each step mixes the real and imaginary parts, so the reduction has to become a
+/// loop.
 fn running_product(graph: &mut Graph, over: &[Range], z: Value) -> [Value; 2] {
     let Some((slowest, rest)) = over.split_last() else { return graph.parts(z) };
     let [re, im] = running_product(graph, rest, z);
@@ -80,7 +83,8 @@ fn imaginary_name(graph: &mut Graph, var: Var, names: &mut Vec<(Var, Var)>) -> V
     })
 }
 
-/// The loop with the imaginary parts as further variables, at its end.
+/// Inserts the loop with each complex variable split in two. The imaginary parts become further variables, after all
+/// the others.
 pub(crate) fn split_loop(graph: &mut Graph, mut l: Loop, imaginary: &mut Vec<(Var, Var)>) -> Value {
     for position in (0..l.vars.len()).filter(|&position| graph.ty(l.first[position]).is_complex()).collect_vec() {
         l.vars.push(imaginary_name(graph, l.vars[position], imaginary));

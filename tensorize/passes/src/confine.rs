@@ -1,4 +1,4 @@
-//! Makes a flat kernel from a stranger safe to launch: whatever its data, it touches only its own arrays.
+//! Makes an untrusted flat kernel safe to launch: whatever its data, the kernel touches only its own arrays.
 
 use itertools::Itertools;
 
@@ -13,21 +13,22 @@ const MOST_OPERANDS: u32 = 1 << 16;
 /// Leaves room for the variables that compiling adds.
 const MOST_VARIABLES: u32 = 1 << 24;
 const MOST_ELEMENTS: i64 = 1 << 40;
-/// Of one expression. The size of any temporary then fits an `i64`.
+/// The most points that one expression may have. The size of any temporary then fits an `i64`.
 const MOST_POINTS: i64 = 1 << 56;
 
-/// What a launch of a confined kernel must bring.
+/// What a launch of a confined kernel must provide, and which operands are safe.
 pub struct Contract {
     /// The type and length of each variable.
     pub variables: Vec<(Type, usize)>,
     pub temporary_bytes: usize,
     operands: usize,
     graph: Graph,
-    /// The parts of addresses that operands give, each with the values that keep its access inside the array.
+    /// The terms of addresses that come from operands, each with the interval that keeps its access inside the array.
     offsets: Vec<(Value, Interval)>,
 }
 
 impl Contract {
+    /// Whether there are enough operands, and they keep every access inside its array.
     pub fn accepts(&self, operands: &[i64]) -> bool {
         let mut values = Evaluator::new(&self.graph, Inputs(|input: Input| input.given(operands)));
         let is_inside = |&(offset, allowed): &(Value, Interval)| {
@@ -90,7 +91,7 @@ pub fn confine(kernel: &mut FlatKernel) -> Result<Contract, Invalid> {
     })
 }
 
-/// Returns how many operands a launch needs.
+/// Checks the kernel against the limits above, and returns how many operands a launch needs.
 fn check_limits(kernel: &FlatKernel) -> Result<usize, &'static str> {
     let is_sized = |array: &Array| (0..=MOST_ELEMENTS).contains(&length(&kernel.graph, array));
     if kernel.arrays.len() > MOST_ARRAYS || !kernel.arrays.iter().all(is_sized) {
@@ -142,20 +143,22 @@ fn working_bytes(graph: &Graph, apply: &Apply) -> usize {
     (copies + BYTES_PER_POINT_OF_LINE * apply.result.iter().take(apply.rank.into()).map(extent).sum::<i64>()) as usize
 }
 
-/// -1 if it is not a constant.
+/// An array's length, or -1 if the length is not a constant.
 fn length(graph: &Graph, array: &Array) -> i64 {
     graph.as_int(array.extents[0]).unwrap_or(-1)
 }
 
+/// Keeps the addresses of one statement inside their arrays.
 struct Fence<'a> {
     vars: Vec<(Var, Interval)>,
     offsets: &'a mut Vec<(Value, Interval)>,
+    /// False once an array turns out too short for even one access.
     fits: bool,
 }
 
 impl Fence<'_> {
-    /// A regular address stays regular, since its offset can be checked at each launch. It is rebuilt from its
-    /// polynomial, which is what the schedules go by.
+    /// A safe replacement for `address`. A regular address is not clamped if checking its offset at each launch will
+    /// do. Every address is rebuilt from its polynomial, because that is the form that the schedules use.
     fn address(&mut self, graph: &mut Graph, array: &Array, ty: Type, address: Value) -> Value {
         let last = length(graph, array) - (ty.bytes() / array.element.bytes()) as i64;
         self.fits &= last >= 0;

@@ -1,4 +1,4 @@
-//! Leaves only the operations that XLA computes as Fortran does.
+//! The pass `expand`, which leaves only the operations that XLA computes as Fortran does.
 
 use itertools::Itertools;
 
@@ -6,7 +6,7 @@ use crate::complex;
 use fxla_ir::{Array, ArrayId, Binary, Compare, FlatKernel, Graph, Input, Op, Range, Scalar, Type, Value};
 use fxla_math::Flavour;
 
-/// Expands every statement but those of routines.
+/// Applies [`expand_values`] to every statement that does not store a routine's result.
 pub fn expand(kernel: &mut FlatKernel, flavour: Flavour) {
     kernel.rewrite_plain_stores(|kernel, line, mut store| {
         expand_values(kernel, &store.over.clone(), &mut store.values_mut(), flavour);
@@ -14,8 +14,8 @@ pub fn expand(kernel: &mut FlatKernel, flavour: Flavour) {
     });
 }
 
-/// Afterwards elementary functions are arithmetic, every load has its array's type, and a complex value is a constant
-/// or `Complex` of two reals. `over` binds the variables of `roots`.
+/// Rewrites `roots`, whose variables `over` binds. Afterwards elementary functions are arithmetic, every load has its
+/// array's type, and a complex value is a constant or `Complex` of two reals.
 pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut Value], flavour: Flavour) {
     let FlatKernel { graph, arrays, contract, .. } = kernel;
     let ranges = graph.ranges_in(over, roots.iter().map(|root| **root));
@@ -34,7 +34,8 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
         }
         op => complex::expand(graph, op, &ranges),
     });
-    // Complex arithmetic has real products of its own by now.
+    // Keep products from fusing with sums. This comes after complex arithmetic has been expanded, to cover its products
+    // too.
     if !*contract {
         graph.rewrite_all(roots, |graph, old, op| {
             let value = graph.insert(op.clone());
@@ -49,7 +50,7 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
             let (better, is_nan) = (graph.select(is_better, b, a), graph.compare(Compare::Ne, a, a));
             graph.select(is_nan, b, better)
         }
-        // XLA drops an added zero, which would keep the sign of -0.
+        // XLA drops an added zero, and would then leave -0 where the sum is 0.
         Op::Binary(Binary::Add, a, b) if graph.ty(a).is_real() => {
             let zero = graph.number(graph.ty(a), 0);
             let [a, b] = [a, b].map(|x| if x == zero { opaque(graph, x) } else { x });
@@ -59,7 +60,7 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
     });
 }
 
-/// The same number, in a form that no compiler can see through.
+/// `x`, in a form that no compiler can see through.
 pub fn opaque(graph: &mut Graph, x: Value) -> Value {
     let (ty, zero) = (graph.ty(x), graph.input(Input::OpaqueZero));
     let (bits, zero) = (graph.bitcast(Type::integer(ty.bytes()), x), graph.convert(Type::integer(ty.bytes()), zero));
@@ -67,6 +68,7 @@ pub fn opaque(graph: &mut Graph, x: Value) -> Value {
     graph.bitcast(ty, same)
 }
 
+/// Loads a `ty` by assembling it from elements of the array's own type.
 fn load(graph: &mut Graph, arrays: &[Array], array: ArrayId, ty: Type, address: Value) -> Value {
     let unit = arrays[array.0 as usize].element;
     let width = (ty.part().bytes() / unit.bytes()) as i64;
@@ -91,12 +93,12 @@ fn load(graph: &mut Graph, arrays: &[Array], array: ArrayId, ty: Type, address: 
     reinterpret(graph, ty, bits)
 }
 
-/// Between types of one size.
+/// The bits of `value` as another type of the same size.
 fn reinterpret(graph: &mut Graph, ty: Type, value: Value) -> Value {
     if ty == Type::Bool || graph.ty(value) == Type::Bool { graph.convert(ty, value) } else { graph.bitcast(ty, value) }
 }
 
-/// An expanded value as the units that it takes up in memory, in order.
+/// Splits an expanded value into the elements of type `unit` that it takes up in memory, in order.
 pub fn units_of(graph: &mut Graph, value: Value, unit: Type) -> Vec<Value> {
     let ty = graph.ty(value);
     if ty.is_complex() {

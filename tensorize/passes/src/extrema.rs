@@ -1,8 +1,9 @@
-//! Minima and maxima of reals, in operations that pass over a NaN and that vectorise.
+//! Minima and maxima of reals, in operations that ignore a NaN and that vectorise.
 
 use fxla_ir::{Compare, FlatKernel, Graph, Op, Reducer, Type, Unary, Value};
 
-/// Turns minima and maxima of reals into those of integers, for a device that reduces whole arrays.
+/// The pass `key_extrema`, for a device that reduces whole arrays. It turns reductions to a real minimum or maximum
+/// into reductions of integer keys.
 pub fn key_extrema(kernel: &mut FlatKernel) {
     kernel.rewrite_plain_stores(|kernel, line, mut store| {
         key_all(&mut kernel.graph, &mut store.values_mut());
@@ -21,6 +22,7 @@ fn key_all(graph: &mut Graph, roots: &mut [&mut Value]) {
     });
 }
 
+/// Whether a reduction of `x` finds the minimum or the maximum of reals.
 pub fn is_extremum(graph: &Graph, reducer: Reducer, x: Value) -> bool {
     matches!(reducer, Reducer::Min | Reducer::Max) && graph.ty(x).is_real()
 }
@@ -38,8 +40,8 @@ pub fn combine(graph: &mut Graph, reducer: Reducer, total: Value, x: Value) -> V
     graph.select(is_kept, total, x)
 }
 
-/// An integer that is ordered as the real is, with a NaN as the reducer's identity. XLA's own minimum and maximum of
-/// reals neither pass over a NaN nor vectorise.
+/// An integer key that is ordered as the real `x` is. A NaN becomes the reducer's identity. XLA's own minimum and
+/// maximum of reals neither ignore a NaN nor vectorise.
 pub fn to_key(graph: &mut Graph, reducer: Reducer, x: Value) -> Value {
     let bits = graph.bitcast(Type::integer(graph.ty(x).bytes()), x);
     let key = if matches!(graph.op(x), Op::Unary(Unary::Abs, _)) { bits } else { flip_negative(graph, bits) };
@@ -47,7 +49,7 @@ pub fn to_key(graph: &mut Graph, reducer: Reducer, x: Value) -> Value {
     graph.select(is_number, key, identity)
 }
 
-/// Both identities come back as a NaN.
+/// Undoes [`to_key`]. The identity of either reducer becomes a NaN.
 pub fn from_key(graph: &mut Graph, ty: Type, key: Value) -> Value {
     let bits = flip_negative(graph, key);
     graph.bitcast(ty, bits)

@@ -1,4 +1,5 @@
-//! Gives a statement of its own to each matrix product, and to what an outer range would compute again and again.
+//! The pass `hoist`, which gives a statement of its own to each matrix product and prefix sum, and to costly values
+//! that an outer range would compute again and again.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -10,6 +11,7 @@ use fxla_ir::{Binary, FlatKernel, Graph, Op, Range, Reducer, Store, Unary, Value
 /// From this weight on, an expression that a range would repeat is computed once into memory.
 const COSTLY: f64 = 25.0;
 
+/// Hoists from every statement that does not store a routine's result.
 pub fn hoist(kernel: &mut FlatKernel) {
     kernel.rewrite_plain_stores(hoist_from);
 }
@@ -32,12 +34,14 @@ fn hoist_from(kernel: &mut FlatKernel, line: u32, mut store: Store) {
     kernel.push(line, store);
 }
 
+/// Rebuilds the expressions of one store, and pushes a statement for each value that it hoists.
 struct Hoister<'a> {
     kernel: &'a mut FlatKernel,
     line: u32,
-    /// The ranges that enclose the value in hand, outermost last within each binder.
+    /// The ranges that enclose the current value, outermost last within each binder.
     around: Vec<Range>,
     done: FxHashMap<Value, Value>,
+    /// The store itself, while its destination is free to hold a hoisted product.
     destination: Option<Store>,
 }
 
@@ -75,6 +79,7 @@ impl Hoister<'_> {
             .any(|part| matches!(self.kernel.graph.op(part), Op::Prefix { .. }))
     }
 
+    /// A load that replaces `value`, if `value` is worth a statement of its own.
     fn hoisted(&mut self, value: Value) -> Option<Value> {
         let graph = &mut self.kernel.graph;
         if let Op::Prefix { over, body, count } = *graph.op(value) {
@@ -86,7 +91,8 @@ impl Hoister<'_> {
             let (scan, load) = self.kernel.keep(&[positions], all);
             self.kernel.push(self.line, scan);
             self.around = around;
-            // Both sides of a select are computed, and the other one's count may be anything.
+            // Clamp the count: both sides of a select are computed, and on the side that is not chosen the count may be
+            // anything.
             let (count, graph) = (self.value(count), &mut self.kernel.graph);
             let count = graph.with(count, Binary::Max, 0);
             let count = graph.min(count, over.extent);
@@ -154,8 +160,8 @@ impl Scaled {
         Some(Self { product: Product::of(graph, product, &store.over)?, scale, accumulates })
     }
 
-    /// A library may write the destination before it has read its operands. Those that are not plain loads are
-    /// copied first, so only the others matter.
+    /// Whether the product can be written straight to the destination. A library may write the destination before it
+    /// has read the operands. Operands that are not plain loads are copied first, so only plain loads matter.
     fn leaves_destination_alone(&self, kernel: &FlatKernel, store: &Store) -> bool {
         let graph = &kernel.graph;
         let Product { rows, columns, inner, left, right } = self.product;
@@ -169,6 +175,7 @@ impl Scaled {
     }
 }
 
+/// Whether a library could write the store's destination: an unmasked, regular matrix.
 fn is_library_store(graph: &Graph, store: &Store) -> bool {
     let &[rows, columns] = &store.over[..] else { return false };
     store.mask.is_none()
@@ -201,7 +208,7 @@ fn push_product(kernel: &mut FlatKernel, line: u32, mut store: Store, scaled: Sc
     kernel.push(line, store);
 }
 
-/// `result = scale · left · right`, or `result +=` that, as a library takes it.
+/// A matrix product as a library takes it: `result = scale · left · right`, or `result += scale · left · right`.
 pub struct Gemm {
     /// Rows, columns, and the inner extent.
     pub extents: [Value; 3],
@@ -212,6 +219,7 @@ pub struct Gemm {
 }
 
 impl Gemm {
+    /// The product that `store` computes, if the store has the shape that [`hoist`] gives to products.
     pub fn of(kernel: &mut FlatKernel, store: &Store) -> Option<Self> {
         let scaled =
             Scaled::of(&mut kernel.graph, store).filter(|scaled| scaled.leaves_destination_alone(kernel, store))?;

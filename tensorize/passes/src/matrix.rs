@@ -4,7 +4,8 @@ use fxla_ir::analysis::Polynomial;
 use fxla_ir::{ArrayId, Binary, Graph, Op, Range, Type, Unary, Value};
 use itertools::Itertools;
 
-/// Memory at `offset + row · strides[0] + column · strides[1]`, and so on in more dimensions.
+/// A regular part of `array`, at `offset + row · strides[0] + column · strides[1]`. A routine's arrays may have any
+/// number of dimensions.
 #[derive(Clone)]
 pub struct Matrix {
     pub array: ArrayId,
@@ -14,7 +15,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// The memory that `value` loads, or whose conjugate it is.
+    /// The matrix that `value` loads, if `value` is a regular load or the conjugate of one.
     pub(crate) fn of(graph: &Graph, value: Value, rows: Range, columns: Range) -> Option<Self> {
         match *graph.op(value) {
             Op::Load(array, ty, ref address) => Self::at(graph, array, ty, address[0], &[rows, columns]),

@@ -9,13 +9,14 @@ use fxla_ir::{Apply, Binary, FlatKernel, Graph, Op, Range, Routine, Store, Type,
 /// Where a routine's operands and result may lie.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operands {
-    /// In the program's arrays too, if they are regular there. The CPU's library takes any strides.
+    /// Also in the program's arrays, wherever the access is regular. The CPU's library takes any strides.
     InPlace,
-    /// Each is all of a temporary, as StableHLO's operations need.
+    /// Each fills a temporary of its own, as StableHLO's operations need.
     Copied,
 }
 
-/// Afterwards a routine's operands are loads, and its result is stored over its own ranges.
+/// The passes `isolate` and `isolate_in_place`. Afterwards a routine's operands are loads, and its result is stored
+/// over the result's own ranges.
 pub fn isolate_routines(kernel: &mut FlatKernel, operands: Operands) {
     let may_share = operands == Operands::InPlace;
     let mut has_routine = false;
@@ -76,8 +77,8 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
     }
 }
 
-/// Transforms a copy where it lies, along all of its first `rank` dimensions but the first. The CPU's library may not
-/// overwrite its operand, and the second array that it would take doubles the cache lines that pass between threads.
+/// Appends an inverse transform of `copy` in place, along dimensions `1..rank`. The CPU's library may not overwrite its
+/// operand, so it would need a second array for this, which doubles the cache lines that pass between threads.
 fn invert_later_dimensions(kernel: &mut FlatKernel, line: u32, (mut copy, load): (Store, Value), rank: u8) {
     copy.over[..rank.into()].rotate_left(1);
     let graph = &mut kernel.graph;
@@ -89,14 +90,14 @@ fn invert_later_dimensions(kernel: &mut FlatKernel, line: u32, (mut copy, load):
     kernel.push(line, copy);
 }
 
-/// The range of a store that `subscript` runs through, if it is as long as `range`.
+/// The range of `store` whose variable `subscript` is, if that range is as long as `range`.
 fn spanned(graph: &Graph, store: &Store, subscript: Value, range: &Range) -> Option<Range> {
     let is_it =
         |own: &Range| own.extent == range.extent && matches!(*graph.op(subscript), Op::Var(var, _) if var == own.var);
     store.over.iter().copied().find(is_it)
 }
 
-/// Where each point of `result` goes, if the store takes every one once.
+/// The address that each point of `result` is stored at, if the store takes every point exactly once.
 fn address_in(kernel: &mut FlatKernel, store: &Store, result: &[Range], at: &[Value]) -> Option<Value> {
     let graph = &mut kernel.graph;
     let own: Vec<Range> =
@@ -114,11 +115,12 @@ fn layout(kernel: &FlatKernel, element: Value, over: &[Range]) -> Option<Matrix>
 pub struct Isolated {
     pub routine: Routine,
     pub rank: u8,
-    /// The operands and then the result.
+    /// The operands and then the result, each with its element type, ranges and place in memory.
     pub tensors: Vec<(Type, Vec<Range>, Matrix)>,
 }
 
 impl Isolated {
+    /// The routine whose result `store` stores, if any. [`isolate_routines`] must have run.
     pub fn of(kernel: &mut FlatKernel, store: &Store) -> Option<Self> {
         let Apply { routine, rank, operands, result } = store.routine(&kernel.graph)?.0.clone();
         let stored = kernel.graph.insert(Op::Load(store.array, kernel.graph.ty(store.value), store.subscripts.clone()));

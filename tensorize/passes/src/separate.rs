@@ -1,4 +1,5 @@
-//! Makes each store safe to run point by point, in any order, although it may overwrite what it loads.
+//! The pass `separate`, which makes each store safe to run point by point, in any order, even if the store overwrites
+//! what it loads.
 
 use itertools::Itertools;
 
@@ -10,7 +11,7 @@ const MIN_CHUNK: i64 = 2048;
 /// With fewer chunks than this, the ring is hardly smaller than a whole temporary.
 const MIN_CHUNKS: i64 = 8;
 
-/// Leaves alone the stores that [`Rolling`] can update in place.
+/// Moves the loads that a store may overwrite into earlier statements, unless the store can be a [`Rolling`] update.
 pub fn separate(kernel: &mut FlatKernel) {
     kernel.rewrite_plain_stores(|kernel, line, mut store| {
         let hazards = hazards(kernel, &store).into_iter().filter_map(|hazard| hazard.load).collect_vec();
@@ -21,7 +22,7 @@ pub fn separate(kernel: &mut FlatKernel) {
                 kernel.push(line, copy);
                 load
             };
-            // What some range repeats is cheaper to keep than the result is.
+            // A value that uses only some of the ranges needs a smaller temporary than the result does.
             let is_small = |load: &Value| {
                 let free = kernel.graph.free(*load);
                 free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
@@ -57,7 +58,7 @@ pub fn hazards(kernel: &FlatKernel, store: &Store) -> Vec<Use> {
     let graph = &kernel.graph;
     let mut loads = kernel.uses(store);
     let Some(stored) = loads.pop().filter(|_| !store.over.is_empty()) else { return Vec::new() };
-    // No two stored points share an element, so a load of the stored element is safe unless the mask makes it.
+    // No two stored points share an element, so a load of the stored element is safe, unless the load is in the mask.
     let in_mask = graph.reachable(store.mask);
     let is_own_element = |load: &Use| {
         let is_masked = load.load.is_some_and(|load| !in_mask.contains(&load));
@@ -67,16 +68,17 @@ pub fn hazards(kernel: &FlatKernel, store: &Store) -> Vec<Use> {
     loads
 }
 
-/// A store whose loads reach only into neighbouring chunks of its slowest range. It can run through a small ring,
-/// storing each chunk once the next has been computed.
+/// A store whose loads reach only into neighbouring chunks of its slowest range. Such a store needs no full temporary:
+/// each chunk waits in a small ring buffer, and is stored once the next chunk has been computed.
 pub struct Rolling {
     /// Points of the slowest range in each chunk.
     pub chunk: i64,
+    /// The extent of the slowest range.
     pub extent: i64,
 }
 
 impl Rolling {
-    /// `None` also for a store that needs no such care.
+    /// `None` if the store cannot run this way, or has no [`hazards`].
     pub fn of(kernel: &FlatKernel, store: &Store) -> Option<Self> {
         let graph = &kernel.graph;
         let hazards = hazards(kernel, store);

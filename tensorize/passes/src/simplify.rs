@@ -1,4 +1,5 @@
-//! Uses the constants that specialisation brought: drops trivial ranges and decides comparisons.
+//! The pass `simplify`, which uses the constants of a flat kernel to drop trivial ranges, unroll short reductions and
+//! decide comparisons.
 
 use itertools::Itertools;
 
@@ -7,10 +8,12 @@ use fxla_ir::{ArrayId, Binary, Compare, FlatKernel, Graph, Op, Range, Reducer, S
 
 /// A reduction over at most this many points is written out, so that it vectorises along with its neighbours.
 const MAX_UNROLLED: i64 = 4;
-/// So is one of up to this much work, if a range of at least this extent around it has contiguous loads.
+/// A longer reduction is written out if its work is at most this, and its loads are contiguous along an enclosing range
+/// of at least [`MIN_VECTORISED`] points.
 const MAX_UNROLLED_WEIGHT: f64 = 600.0;
 const MIN_VECTORISED: i64 = 256;
 
+/// Simplifies each store by itself.
 pub fn simplify(kernel: &mut FlatKernel) {
     kernel.rewrite_stores(|kernel, line, mut store| {
         let graph = &mut kernel.graph;
@@ -58,8 +61,8 @@ fn straighten(graph: &mut Graph, store: &mut Store) {
     store.values_mut().into_iter().for_each(|value| *value = graph.substitute(*value, &bindings));
 }
 
-/// Compares a widened integer plus a constant with another constant in the integer's own type, of which twice as
-/// many fit a vector.
+/// Rewrites a comparison, minimum or maximum of `i64(x) + c` and a constant to work on the `i32` `x` itself, since
+/// twice as many of those fit a vector.
 fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
     let (Op::Compare(_, a, b) | Op::Binary(Binary::Min | Binary::Max, a, b)) = *op else { return None };
     let (wide, offset) = match *graph.op(a) {
@@ -80,7 +83,8 @@ fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
     })
 }
 
-/// Searches for the least position that passes a test in 32 bits, if all positions fit them.
+/// Inserts a reduction, by way of [`unroll`]. A search for the least position that passes a test is done in 32 bits, if
+/// all the positions fit.
 fn narrow_positions(graph: &mut Graph, reducer: Reducer, over: &[Range], body: Value, outer: &[Range]) -> Value {
     let known = over
         .iter()
@@ -115,6 +119,7 @@ fn is_worth_unrolling(graph: &Graph, range: Range, count: i64, body: Value, oute
         || weight() <= MAX_UNROLLED_WEIGHT && graph.loads([body]).into_iter().all(streams) && graph.uses(body, long.var)
 }
 
+/// Inserts a reduction without its ranges of one point, and written out term by term if it is short.
 fn unroll(graph: &mut Graph, reducer: Reducer, over: &[Range], body: Value, outer: &[Range]) -> Value {
     let (single, over): (Vec<Range>, Vec<Range>) = over.iter().partition(|range| graph.as_int(range.extent) == Some(1));
     let zero = graph.int(0);

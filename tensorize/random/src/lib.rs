@@ -16,12 +16,14 @@ const TYPES: [Type; 8] = [Type::I8, Type::I32, Type::I64, Type::F32, Type::F64, 
 const MARGIN: i64 = 2;
 const SIZES: usize = 3;
 
+/// A random kernel, with calls to run it on.
 pub struct Case {
     pub kernel: Kernel,
-    /// The memory and the variables of each call. Their sizes differ, so later ones use general executables.
+    /// The memory and the variables of each call. The calls differ in size, so the later ones use general executables.
     pub calls: Vec<(Vec<u8>, Vec<View>)>,
 }
 
+/// The state from which one [`Case`] is drawn.
 struct Generator {
     random: TestRng,
     kernel: Kernel,
@@ -31,13 +33,14 @@ struct Generator {
     shapes: Vec<(ArrayId, Vec<usize>)>,
     /// The ranges in scope, with their sizes.
     scope: Vec<(Range, usize)>,
-    /// How many reductions enclose the value in hand.
+    /// How many reductions enclose the current value.
     reductions: usize,
-    /// How many repeats enclose the statement in hand.
+    /// How many repeats enclose the current statement.
     repeats: u32,
 }
 
 impl Case {
+    /// The same seed always gives the same case.
     pub fn new(seed: u64) -> Self {
         let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
         let mut this = Generator {
@@ -154,7 +157,8 @@ impl Generator {
         let ty = self.kernel.array(array).element;
         let value = self.value(ty, 3);
         if self.chance(4) {
-            // Statements that fuse share what they have in common, if it loads nothing that they store.
+            // Store one expression twice, since fused statements compute a common value once if it loads nothing that
+            // they store.
             let term = self.load(ty);
             let varied = self.graph().add(value, term);
             for value in [value, self.pick(&[value, varied])] {
@@ -244,7 +248,7 @@ impl Generator {
         }
     }
 
-    /// Within -6 to 6, and never a negative zero.
+    /// `value` brought within -6 to 6, and never a negative zero.
     fn bounded(&mut self, value: Value) -> Value {
         if self.graph().ty(value).is_complex() {
             let [re, im] = [Unary::Re, Unary::Im].map(|part| self.graph().unary(part, value));
@@ -322,7 +326,7 @@ impl Generator {
         self.scope.truncate(outer);
         let mut total = self.graph().reduce(reducer, &over, body);
         if reducer != Reducer::Sum {
-            // An empty range gives a NaN, whose bits are anyone's.
+            // An empty range gives a NaN, whose bits may differ between devices.
             let limit = if reducer == Reducer::Max { -9 } else { 9 };
             total = self.graph().with(total, reducer.combiner(), limit);
         }

@@ -1,5 +1,5 @@
-//! Elementary functions and routines. Their last bits are anyone's, so their results are rounded to whole numbers,
-//! from values that are nowhere near a tie.
+//! Random uses of elementary functions and routines. The last bits of their results may differ between devices, so the
+//! results are rounded to whole numbers, from values that are nowhere near a tie.
 
 use fxla_ir::{Apply, Binary, Compare, Function, Op, Range, Reducer, Routine, Type, Unary, Value};
 use proptest::prelude::RngExt;
@@ -103,7 +103,7 @@ impl Generator {
         self.graph().substitute(*element, &bindings)
     }
 
-    /// An element of a result whose exact elements are whole.
+    /// An element of a random routine's result. The routine is chosen so that the exact elements are whole numbers.
     pub(super) fn routine(&mut self, ty: Type) -> Value {
         let own = self.pick(&[Type::F32, Type::F64, Type::C32, Type::C64]);
         let result = if self.chance(2) { self.convolution(own) } else { self.solution(own) };

@@ -1,4 +1,5 @@
-//! What a schedule means. Parts run one after the other, and a part that meets another's element is a fault.
+//! The interpreter that defines what a schedule means. A phase's parts run one after the other, and it is a fault for
+//! two parts to touch an element that either stores.
 
 use fxla_ir::evaluate::{Evaluator, Source};
 use fxla_ir::{ArrayId, Fault, Input, Scalar, Storage, Table, Type, Value, Var, View, points};
@@ -57,7 +58,8 @@ struct Machine<'a> {
     parts: i64,
     /// The variables of the enclosing loops, with their values.
     loops: Vec<(Var, i64)>,
-    /// For each position that this phase has touched: the first part to do so, and whether any part stored there.
+    /// For each position in memory that this phase has touched: the first part that touched it, and whether any part
+    /// stored there.
     touched: FxHashMap<usize, (i64, bool)>,
     fault: Option<String>,
 }
@@ -150,7 +152,7 @@ impl<'a> Machine<'a> {
         self.write(result, routine.by_definition(*rank, operands, extents).elements);
     }
 
-    /// The extents, and the unit at which each element starts.
+    /// A tensor's extents, and the unit at which each of its elements starts.
     fn locate(&mut self, tensor: &Strided) -> (Vec<usize>, Vec<i64>) {
         let mut evaluator = self.evaluator();
         let offset = evaluator.int(tensor.offset);
@@ -182,7 +184,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The position of a unit in memory. `None` after a fault.
+    /// Records an access of a unit, and returns its position in memory. `None`, with a fault, if the unit is outside
+    /// memory.
     fn touch(&mut self, id: ArrayId, ty: Type, unit: i64, is_store: bool) -> Option<usize> {
         let array = self.schedule.array(id);
         let at = self.starts[&id].checked_add_signed(unit as isize * array.element.bytes() as isize);

@@ -6,6 +6,7 @@ use itertools::Itertools;
 /// Below this much work, waking other threads costs more than they save.
 pub const MIN_SHARED_WORK: f64 = 200_000.0;
 
+/// A flat kernel as the CPU runs it: phases in order, with a barrier between them.
 pub struct Schedule {
     /// The procedure's name in the source.
     pub procedure: String,
@@ -29,6 +30,7 @@ pub struct Phase {
     pub body: Body,
 }
 
+/// What a phase runs: loops over tiles, or one call of a library.
 pub enum Body {
     Steps(Vec<Step>),
     Product(Product),
@@ -38,32 +40,16 @@ pub enum Body {
 /// Variables that run side by side in one vector operation, fastest first, with their extents.
 pub type Lanes = Vec<(Var, i64)>;
 
-/// A load in a step sees what the steps before it have written.
+/// One statement of a phase. A load in a step sees what earlier steps have written.
 pub enum Step {
-    For {
-        var: Var,
-        from: Value,
-        to: Value,
-        body: Vec<Step>,
-    },
-    While {
-        proceed: Value,
-        body: Vec<Step>,
-    },
+    /// Runs `body` with `var` at each of `from..to`.
+    For { var: Var, from: Value, to: Value, body: Vec<Step> },
+    /// Runs `body` for as long as `proceed` is true.
+    While { proceed: Value, body: Vec<Step> },
     /// Evaluates `value` in every lane, and then stores the lanes side by side from `start` on.
-    Write {
-        lanes: Lanes,
-        array: ArrayId,
-        start: Value,
-        value: Value,
-    },
+    Write { lanes: Lanes, array: ArrayId, start: Value, value: Value },
     /// Combines the lanes into the one element of a local array.
-    Fold {
-        lanes: Lanes,
-        reducer: Reducer,
-        array: ArrayId,
-        value: Value,
-    },
+    Fold { lanes: Lanes, reducer: Reducer, array: ArrayId, value: Value },
 }
 
 /// Elements of type `ty` at `offset + Σ stride · subscript` in a vector, counted in the vector's own units.
@@ -75,11 +61,11 @@ pub struct Strided {
     pub dims: Vec<(Value, Value)>,
 }
 
-/// `result = scale · left · right`, or `result +=` that, by the host's library.
+/// A matrix product by the host's library: `result = scale · left · right`, or `result += scale · left · right`.
 pub struct Product {
     /// Left, right and the result.
     pub matrices: [Strided; 3],
-    /// For left and right.
+    /// Whether the left and the right matrix are conjugated.
     pub is_conjugated: [bool; 2],
     pub scale: Value,
     pub accumulates: bool,
@@ -122,7 +108,7 @@ impl Step {
     }
 }
 
-/// The arrays that `steps` write, in order.
+/// The arrays that `steps` write, sorted.
 pub fn written(steps: &[Step]) -> Vec<ArrayId> {
     let of = |step: &Step| match step {
         Step::For { body, .. } | Step::While { body, .. } => written(body),

@@ -1,4 +1,4 @@
-//! The rules that a schedule must keep. That its parts store different elements is left to the interpreter.
+//! The rules that a schedule must keep. Races between parts are found by the interpreter, not here.
 
 use fxla_ir::verify::{Verdict, Verifier, require};
 use fxla_ir::{Array, ArrayId, Invalid, Level, Storage, Type, Value, Var};

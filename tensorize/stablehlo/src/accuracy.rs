@@ -8,8 +8,8 @@ pub enum Accuracy {
     Declared,
     /// On tensor cores, with the operands rounded to 11 bits.
     Tf32,
-    /// The same with 8 bits.
+    /// On tensor cores, with the operands rounded to 8 bits.
     Bf16,
-    /// On tensor cores, in parts, where that is at least as accurate as `Declared`.
+    /// On tensor cores, with each operand split into bfloat16 parts, where that is at least as accurate as `Declared`.
     Split,
 }

@@ -1,4 +1,5 @@
-//! An expanded expression as tensors, with one dimension for each vector variable that it uses.
+//! Writes an expanded expression as tensor operations. Each tensor has a dimension for each vector variable that its
+//! expression uses.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -8,10 +9,11 @@ use crate::mlir::{Syntax, Tensor, Writer};
 use fxla_ir::analysis::{Polynomial, Product};
 use fxla_ir::{ArrayId, Binary, Function, Graph, Input, Loop, Op, Range, Reducer, Scalar, Unary, Value, Var, descend};
 
+/// The tensor that holds an expression's value at every point of the variables that it uses.
 #[derive(Clone)]
 pub(crate) struct Term {
     pub tensor: Tensor,
-    /// For each dimension.
+    /// The variable that each dimension of the tensor runs along.
     pub vars: Vec<Var>,
 }
 
@@ -24,17 +26,20 @@ impl Term {
 /// The tensors that a module's expressions read.
 #[derive(Default)]
 pub(crate) struct Inputs {
-    /// Each array's contents at this point of the program, flat.
+    /// Each array's contents at this point of the program, as a vector.
     pub arrays: FxHashMap<ArrayId, Tensor>,
-    /// The first parameter, and which input each of its words is. A standalone module has none.
+    /// The module's first parameter, a vector of `i64` words, and the input that each word holds. A standalone module
+    /// has none.
     pub words: Option<(Tensor, Vec<Input>)>,
     /// The variables of enclosing loops.
     pub bound: FxHashMap<Var, Term>,
     pub accuracy: Accuracy,
-    /// Sections are cut from arrays of their own shape, which reads better than cutting the vector.
+    /// Whether to cut sections from the array reshaped to its own rank, which is easier to read than slices of the
+    /// vector.
     pub is_for_people: bool,
 }
 
+/// Writes the operations for expressions, over one set of vector variables.
 pub(crate) struct Emitter<'a> {
     pub graph: &'a mut Graph,
     pub out: &'a mut Writer,
@@ -73,17 +78,18 @@ impl<'a> Emitter<'a> {
             .collect()
     }
 
-    /// Those of the axes that `keep` accepts, slowest first.
+    /// The variables of the axes that `keep` accepts, slowest first.
     pub fn axes_where(&self, keep: impl Fn(Var) -> bool) -> Vec<Var> {
         self.axes.iter().rev().map(|(var, _)| *var).filter(|var| keep(*var)).collect()
     }
 
-    /// `term` with a dimension for each of `vars`.
+    /// Broadcasts `term` to have a dimension for each of `vars`.
     pub fn spread(&mut self, term: &Term, vars: &[Var]) -> Tensor {
         let dims = term.vars.iter().filter_map(|var| vars.iter().position(|other| other == var)).collect_vec();
         self.out.broadcast(&term.tensor, &dims, &self.shape(vars))
     }
 
+    /// `value` as a tensor with a dimension for each of `vars`.
     pub fn over(&mut self, value: Value, vars: &[Var]) -> Tensor {
         let term = self.term(value);
         self.spread(&term, vars)
@@ -206,7 +212,8 @@ impl<'a> Emitter<'a> {
         self.load(sums, count)
     }
 
-    /// All points go round together until the last has finished; those that have keep their values.
+    /// Writes a loop, and returns the last value of each variable. All points keep going until the last has finished,
+    /// and a finished point keeps its values.
     fn run(&mut self, value: Value, l: &Loop) -> Vec<Term> {
         let free = self.graph.free(value).to_vec();
         let carried = free.iter().filter_map(|var| self.inputs.bound.get(var)).flat_map(|term| &term.vars);

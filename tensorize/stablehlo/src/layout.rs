@@ -6,10 +6,10 @@ use fxla_ir::Type;
 /// executable serves any length, and no slice is ever clamped.
 pub const TILED_LENGTH: i64 = 1 << 44;
 
-/// The bytes by which every array is declared to start early. Nothing touches them.
+/// Every array's parameter starts at least this many bytes before the array. Nothing touches those bytes.
 pub const TILED_MARGIN: i64 = 64;
 
-/// The same in units.
+/// [`TILED_MARGIN`] in elements of type `unit`.
 pub(crate) fn margin(unit: Type) -> i64 {
     TILED_MARGIN / unit.bytes() as i64
 }

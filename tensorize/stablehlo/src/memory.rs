@@ -12,10 +12,11 @@ use fxla_ir::{Binary, Compare, Op, Scalar, Type, Value, Var};
 struct Walk {
     /// The lowest address.
     start: Value,
-    /// By falling stride. Each spans less than one stride of the one before.
+    /// By falling stride. The steps after each one span no more than its stride.
     steps: Vec<Stride>,
 }
 
+/// One dimension of a [`Walk`].
 struct Stride {
     var: Var,
     stride: i64,
@@ -23,6 +24,7 @@ struct Stride {
     is_reversed: bool,
 }
 
+/// The distance from the first element of a walk to just past its last.
 fn span(steps: &[Stride]) -> i64 {
     steps.iter().map(|step| step.stride * (step.count - 1)).sum::<i64>() + 1
 }
@@ -34,6 +36,7 @@ impl Walk {
 }
 
 impl Emitter<'_> {
+    /// `address` as a walk along the axes, if it is regular.
     fn walk(&mut self, address: Value) -> Option<Walk> {
         let vars = self.axes.iter().map(|(var, _)| *var).collect_vec();
         let (strides, mut start) = Polynomial::of(self.graph, address).strides(self.graph, &vars)?;
@@ -49,7 +52,8 @@ impl Emitter<'_> {
         (is_nested && is_scalar).then_some(Walk { start, steps })
     }
 
-    /// In a tiled module a position is cut to bits that it never exceeds, which lets LLVM drop XLA's clamp.
+    /// `position` as an index into `flat`. In a tiled module the position is masked to bits that it never exceeds,
+    /// which lets LLVM drop XLA's clamp.
     pub(crate) fn position(&mut self, flat: &Tensor, position: Value) -> Term {
         let wraps = |part: Value| {
             matches!(
@@ -58,8 +62,8 @@ impl Emitter<'_> {
             )
         };
         let bits = match flat.shape[0] {
-            // XLA's LLVM checks that the cut position does not wrap, and takes that to hold for `i % 8` inside it too. It
-            // then loads consecutive elements. A mask with a gap is opaque to that analysis.
+            // XLA's LLVM checks that the masked position does not wrap, wrongly assumes the same of an `i % 8` inside
+            // the position, and then loads consecutive elements. A mask with a gap is opaque to that analysis.
             TILED_LENGTH if self.graph.reachable([position]).into_iter().any(wraps) => {
                 TILED_LENGTH / 2 - 1 - TILED_LENGTH / 8
             }
@@ -74,6 +78,7 @@ impl Emitter<'_> {
         self.out.reverse(&tensor, &walk.steps.iter().positions(|step| step.is_reversed).collect_vec())
     }
 
+    /// The element of `flat` at `address`, for every point of the axes that the address uses.
     pub(crate) fn load(&mut self, flat: Tensor, address: Value) -> Term {
         // A range that is never entered may leave a constant address outside the array.
         let walk = self.walk(address).filter(|walk| {
@@ -133,8 +138,8 @@ impl Emitter<'_> {
         Term { tensor: self.reverse(tensor, &walk), vars: walk.vars() }
     }
 
-    /// `flat` with `value` stored at every point of the axes that passes the mask. A stencil loads
-    /// elements that it stores at other points.
+    /// `flat` with `value` stored at every point of the axes that passes the mask. `is_stencil` says that the store
+    /// loads elements which it stores at other points.
     pub(crate) fn store(
         &mut self,
         flat: &Tensor,
@@ -266,7 +271,8 @@ impl Emitter<'_> {
     }
 }
 
-/// The CPU's own scatter rewrites the last element for each position that is past it.
+/// A scatter as an explicit loop, because XLA's own on the CPU rewrites the last element for each position that is out
+/// of range.
 fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update: &Tensor) -> Tensor {
     let count = positions.elements();
     let [positions, update] = [positions, update].map(|all| out.reshape(all, &[count]));

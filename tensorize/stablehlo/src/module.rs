@@ -5,21 +5,24 @@ use itertools::Itertools;
 use crate::mlir::{Function, Parameter, Syntax, Tensor, Writer};
 use crate::shards::Shards;
 
+/// How `main` runs a module's operations.
 pub(crate) enum Entry {
+    /// The operations are the body of `main`.
     Plain,
-    /// For the CPU: a "small call", which XLA compiles to one kernel on one thread, after a custom call that undoes
-    /// its flushing of subnormals on that thread. The first parameter is a vector of `i64`.
+    /// For the CPU: the operations are in a "small call", which XLA compiles to one kernel on one thread. A custom call
+    /// comes first, to undo XLA's flushing of subnormals on that thread. The first parameter is a vector of `i64`.
     OneKernel {
         /// The text of other functions that the body calls.
         helpers: &'static str,
-        /// The parameters that the body may not use. XLA copies one of these before storing into it.
+        /// The parameters that the body might leave unused. XLA copies such a parameter before storing into it.
         may_ignore: Vec<Tensor>,
     },
     /// For XLA to partition over several devices.
     Sharded(Shards),
 }
 
-/// The operations in `out` as a module. The results go, in order, in the memory of the parameters that are marked as stored.
+/// The text of a module with the operations in `out`. Each parameter comes with whether it is stored. The results reuse
+/// the memory of the stored parameters, in order.
 pub(crate) fn module(
     mut out: Writer,
     name: &str,
@@ -31,7 +34,7 @@ pub(crate) fn module(
     let mut callees = String::new();
     if let Entry::OneKernel { helpers, may_ignore } = &entry {
         let count = results.len();
-        // XLA aborts at a small call with an unused parameter, so those are handed back.
+        // XLA aborts at a small call with an unused parameter, so the body returns those parameters as extra results.
         results.extend_from_slice(may_ignore);
         let body = Function {
             name: "body",

@@ -1,4 +1,4 @@
-//! Matrix products. On tensor cores, one in single precision can be six products of bfloat16 parts.
+//! Matrix products. On tensor cores, a single-precision product can be computed as six products of bfloat16 parts.
 
 use itertools::Itertools;
 
@@ -6,7 +6,7 @@ use crate::accuracy::Accuracy;
 use crate::mlir::{Syntax, Tensor, Writer};
 use fxla_ir::{Compare, Scalar, Type};
 
-/// Smaller products gain too little, and cuBLAS may sum them more accurately.
+/// Products with smaller extents gain too little from splitting, and cuBLAS may sum them more accurately.
 const MIN_OUTER: i64 = 2048;
 const MIN_INNER: i64 = 1024;
 /// Between these powers of two, no part and no product of parts underflows or overflows.
@@ -32,7 +32,7 @@ impl Writer {
         self.with_regions("if", &[&is_safe], String::new(), vec![split, fallback], &like)
     }
 
-    /// False for infinities and NaNs too.
+    /// Whether every element is zero or within [`SAFE_EXPONENTS`], which infinities and NaNs are not.
     fn is_safe_to_split(&mut self, matrix: &Tensor) -> Tensor {
         let size = self.elementwise("abs", &[matrix]);
         let [least, most] = SAFE_EXPONENTS.map(|exponent| 2_f32.powi(exponent));

@@ -1,5 +1,5 @@
-//! Routines as StableHLO's own operations. A tensor's dimensions are the reverse of Fortran's, so each matrix is
-//! its transpose.
+//! Routines as StableHLO's own operations. A tensor's dimensions are the reverse of Fortran's, so StableHLO sees each
+//! matrix transposed.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use crate::mlir::{Syntax, Tensor, Writer, list};
 use fxla_ir::{Compare, Graph, Range, Routine, Scalar, Type};
 use fxla_passes::{Isolated, Matrix};
 
-/// Each of the routine's arrays is all of a temporary.
+/// Writes a routine, each of whose operands and result must fill a temporary.
 pub(crate) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs: &mut Inputs) {
     let shape = |over: &[Range]| over.iter().rev().filter_map(|range| graph.as_int(range.extent)).collect_vec();
     let Some(((ty, over, place), operands)) = isolated.tensors.split_last() else { return };
@@ -54,8 +54,8 @@ pub(crate) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs
     inputs.arrays.insert(place.array, out.interleave(&parts));
 }
 
-/// Drops from half a spectrum what no real signal of `length` has. The CPU's inverse ignores that part, but for cuFFT's
-/// it is undefined. Only the zero and the Nyquist frequency of the last dimension can hold any.
+/// Removes from half a spectrum the part that no real signal of `length` has. The CPU's inverse ignores that part, but
+/// cuFFT's result would be undefined. Only the zero and the Nyquist frequency of the last dimension are affected.
 fn hermitian(out: &mut Writer, half: &Tensor, rank: usize, length: i64) -> Tensor {
     if half.elements() == 0 {
         return half.clone();

@@ -1,18 +1,20 @@
-//! How a vector lies on several devices. That depends on its size alone, so it stays put from one kernel to the next.
+//! How a vector is spread over several devices. The layout depends on the vector's size alone, so data need not move
+//! between kernels.
 
 use crate::mlir::Tensor;
 
-/// Each device has the whole of a smaller vector.
+/// A vector smaller than this is not split: each device has all of it.
 const MIN_SHARDED_BYTES: usize = 1 << 20;
-/// The widest element, so that a shard can change its type.
+/// Shards are a multiple of this many bytes, the widest unit, so that a shard can change its type.
 const GRAIN: usize = 8;
 
-/// The number of devices.
+/// The number of devices that share each large vector.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shards(pub usize);
 
 impl Shards {
-    /// The bytes on each device, unless each has them all. The last shard is padded.
+    /// The bytes of a vector that each device holds, or `None` if each holds the whole vector. The last shard is
+    /// padded.
     pub fn bytes_each(self, bytes: usize) -> Option<usize> {
         (self.0 > 1 && bytes >= MIN_SHARDED_BYTES).then(|| bytes.div_ceil(self.0).next_multiple_of(GRAIN))
     }

@@ -7,11 +7,11 @@ use crate::expression::Inputs;
 use crate::mlir::{Function, Parameter, Tensor, Writer, quoted};
 use crate::whole::write_statements;
 
-/// Takes the stages of a kernel in turn. Between them, each array is a flat tensor.
+/// Builds a standalone module from the stages of a kernel, in order. Between stages, each array is a flat tensor.
 #[derive(Default)]
 pub struct Standalone {
     out: Writer,
-    /// Each with its name in the source.
+    /// Each parameter, with its name in the source.
     parameters: Vec<(Tensor, String)>,
     results: Vec<(Tensor, String)>,
 }
@@ -36,10 +36,12 @@ impl Standalone {
         kernel.variables().map(|id| inputs.arrays[&id].clone()).collect()
     }
 
+    /// Adds a result: the vector `flat`, given Fortran's `extents`.
     pub fn result(&mut self, name: &str, flat: &Tensor, ty: Type, extents: &[i64]) {
         self.results.push((self.out.unflatten(flat, ty, &reversed(extents)), name.to_owned()));
     }
 
+    /// The text of the module.
     pub fn finish(mut self, name: &str) -> String {
         let attribute = |name: &str| format!("fortran.name = {}", quoted(name));
         let describe = |name: &String| Parameter { name: Some(name.clone()), attributes: vec![attribute(name)] };

@@ -11,6 +11,7 @@ use crate::module::{Entry, module};
 use crate::routines;
 use crate::shards::Shards;
 
+/// The device that a [`Whole`] module is written for.
 #[derive(Clone, Copy)]
 pub struct WholeOptions {
     pub accuracy: Accuracy,
@@ -19,13 +20,13 @@ pub struct WholeOptions {
     pub shards: Shards,
 }
 
-/// A module that takes a vector of words, if it needs any, and then each variable. It returns the variables that it
-/// stores, in the parameters' own memory.
+/// A flat kernel as one module of whole-array operations. It takes a vector of `i64` words, if it needs any, and then
+/// each variable. It returns the stored variables in their parameters' own memory.
 pub struct Whole {
     pub stablehlo: String,
     /// What the first parameter holds.
     pub words: Vec<Input>,
-    /// For each variable.
+    /// For each variable, whether the module stores into it.
     pub is_stored: Vec<bool>,
 }
 
@@ -84,7 +85,7 @@ fn is_partly_shared(kernel: &FlatKernel, id: ArrayId) -> bool {
     array.storage == Storage::Shared && length > 1 && !is_filled
 }
 
-/// Leaves in `inputs` what each array holds afterwards.
+/// Writes the kernel's statements, and leaves each array's final contents in `inputs`.
 pub(crate) fn write_statements(kernel: &mut FlatKernel, out: &mut Writer, inputs: &mut Inputs, is_for_cpu: bool) {
     for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
         let shape = [length(kernel, id)];

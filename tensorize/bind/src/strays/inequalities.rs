@@ -7,13 +7,13 @@ use itertools::Itertools;
 use fxla_ir::analysis::{Interval, Intervals};
 use fxla_ir::{Binary, Graph, Op, Type, Unary, Value, Var};
 
-/// Past this much expansion, a subexpression is left whole.
+/// After this many steps of expansion, a subexpression is treated as one unknown.
 const FUEL: u32 = 200;
 /// Keeps every sum within an `i128`.
 const LARGEST_FACTOR: u128 = 1 << 40;
 const ROUNDS: usize = 4;
 
-/// Gives a value without variables, if that is cheap.
+/// Gives the number for a value without variables, or `None` if that would be costly.
 pub(crate) type Known<'a> = &'a mut dyn FnMut(Value) -> Option<i64>;
 
 /// A constant plus multiples of unknown values.
@@ -86,7 +86,7 @@ impl Linear {
     }
 }
 
-/// Whether some row is certainly negative, whatever the unknowns.
+/// Whether the `rows` certainly cannot all be zero or more, whatever the unknowns are.
 pub(super) fn are_contradictory(graph: &Graph, rows: &[Linear], known: Known) -> bool {
     let everything = |value| (value, Interval::all(graph.ty(value)));
     let mut bounds: BTreeMap<Value, Interval> = rows.iter().flat_map(Linear::unknowns).map(everything).collect();

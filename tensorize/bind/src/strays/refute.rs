@@ -5,14 +5,16 @@ use itertools::Itertools;
 use super::inequalities::{Known, Linear, are_contradictory};
 use fxla_ir::{Binary, Compare, Graph, Loop, Op, Reducer, Type, Unary, Value, Var, descend};
 
-/// Past this many steps the condition may hold.
+/// After this many steps the proof gives up, and the condition is taken to be possible.
 const FUEL: u32 = 30_000;
 
+/// Something that holds in the case that is being refuted.
 #[derive(Clone)]
 enum Goal {
+    /// A logical value has this truth.
     Is(Value, bool),
     NotNegative(Linear),
-    /// The last is looked at first.
+    /// Every goal holds. They are examined from last to first.
     All(Vec<Goal>),
     Any(Vec<Goal>),
 }
@@ -20,15 +22,19 @@ enum Goal {
 const ALWAYS: Goal = Goal::All(Vec::new());
 const NEVER: Goal = Goal::Any(Vec::new());
 
+/// What is assumed in one branch of the proof.
 #[derive(Clone, Default)]
 struct Case {
+    /// Sums that are not negative.
     rows: Vec<Linear>,
-    /// Goals that split the case or read the program's memory, and so wait until the rows fail to settle it.
+    /// Goals that split the case or read the program's memory. They are costly, so they wait until the rows alone fail
+    /// to refute the case.
     waiting: Vec<Goal>,
     /// The variables of the ranges and loops that the case lies in.
     bound: Vec<Var>,
 }
 
+/// A depth-first search for a contradiction in every case.
 struct Refuter<'a> {
     graph: &'a Graph,
     known: Known<'a>,
@@ -36,7 +42,8 @@ struct Refuter<'a> {
     fuel: u32,
 }
 
-/// Whether `condition` is certainly false. `carriers` are logical variables of loops, which are tried as always false.
+/// Whether `condition` is certainly false. `carriers` are logical variables of loops, which the proof tries to show
+/// false on every trip, by induction.
 pub(crate) fn never_holds<'a>(graph: &'a Graph, condition: Value, carriers: &'a [Var], known: Known<'a>) -> bool {
     Refuter { graph, known, carriers, fuel: FUEL }.refute(Goal::Is(condition, true), Case::default())
 }
@@ -73,7 +80,7 @@ impl Refuter<'_> {
         })
     }
 
-    /// As a last resort, the ways in which each new unknown can come about are tried in turn.
+    /// Adds a row. For each new unknown, it also queues a split by [`Self::ways`], as a last resort.
     fn add(&mut self, row: Linear, case: &mut Case) {
         for unknown in row.unknowns().filter(|unknown| case.rows.iter().all(|old| !old.unknowns().contains(unknown))) {
             let ways = self.ways(unknown);
@@ -82,6 +89,7 @@ impl Refuter<'_> {
         case.rows.push(row);
     }
 
+    /// The alternative ways in which `unknown` can get its value, as for the two sides of a select.
     fn ways(&mut self, unknown: Value) -> Option<Vec<Goal>> {
         let at_least = |value, least: i128| Goal::NotNegative(Linear::unknown(value).plus_constant(-least));
         let at_most = |value, most: i128| Goal::NotNegative(Linear::unknown(value).negated().plus_constant(most));
@@ -92,7 +100,7 @@ impl Refuter<'_> {
                 let order = if op == Binary::Min { Compare::Le } else { Compare::Ge };
                 [(a, b), (b, a)].map(|(a, b)| vec![self.compare(order, a, b), self.compare(Compare::Eq, unknown, a)])
             }
-            // flang makes `modulo` from the signs of these two.
+            // flang builds `modulo` from a remainder and an exclusive or, and tests their signs.
             Op::Binary(op @ (Binary::Rem | Binary::Xor), a, b)
                 if self.graph.free(b).is_empty() && (self.known)(b).is_some_and(|b| b > 0) =>
             {
@@ -106,7 +114,7 @@ impl Refuter<'_> {
         Some(ways.map(Goal::All).into())
     }
 
-    /// Something that follows from `value` being `truth`.
+    /// A goal that follows from `value` being `truth`.
     fn expand(&mut self, value: Value, truth: bool, case: &mut Case) -> Goal {
         let graph = self.graph;
         let is_new = |var: &Var| !case.bound.contains(var);
@@ -172,7 +180,8 @@ impl Refuter<'_> {
         }
     }
 
-    /// A carrier starts out true, or becomes so on a trip that begins with none true.
+    /// What must hold if a carrier is true after the loop: one starts out true, or one turns true on a trip that begins
+    /// with none true.
     fn first_true_carrier(&mut self, l: &Loop) -> Goal {
         let state = itertools::izip!(&l.vars, &l.first, &l.next).filter(|(var, ..)| self.carriers.contains(var));
         let (mut starts, steps): (Vec<_>, Vec<_>) =

@@ -1,7 +1,8 @@
 //! Whether a store depends on a *stray*: an access with a subscript out of range.
 //!
-//! A device makes every access, also those that a mask or a branch leaves out, and clamps the strays. That is harmless
-//! until a stray's value gets somewhere, so each expression is given a *trace*, which is nonzero where one does.
+//! A device makes every access, even those that a mask or a branch leaves out, and clamps the strays. A stray is
+//! harmless unless the result depends on its value. Each expression is therefore given a *trace*: another expression,
+//! which is nonzero wherever the first depends on a stray.
 
 use std::rc::Rc;
 
@@ -10,12 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use fxla_ir::{ArrayId, Binary, Compare, Graph, Loop, Op, Range, Reducer, Store, Type, Unary, Value, Var};
 
-/// The greatest of these is the trace. They are sorted.
+/// A trace, as sorted terms whose maximum it is.
 type Terms = Rc<[Value]>;
 
 /// Gives the trace of one subscript of an array, from its dimension and its value.
 pub(crate) type Test<'t> = &'t mut dyn FnMut(&mut Graph, ArrayId, usize, Value) -> Value;
 
+/// Builds the traces of a store's expressions.
 pub(crate) struct Strays<'t> {
     graph: &'t mut Graph,
     /// A trace's type: `Bool`, or an integer that is never negative.
@@ -23,7 +25,7 @@ pub(crate) struct Strays<'t> {
     test: Test<'t>,
     /// For each variable of a loop that a stray may reach, the variable that carries its trace.
     carriers: FxHashMap<Var, Var>,
-    /// Each value, with loops that end when a stray decides their trips, and its trace.
+    /// For each value: a copy whose loops stop as soon as a stray would decide their trips, and its trace.
     traced: FxHashMap<Value, (Value, Terms)>,
 }
 
@@ -80,7 +82,8 @@ impl<'t> Strays<'t> {
         (trace != self.zero()).then_some(trace).into_iter().collect()
     }
 
-    /// `later` was worked out from what `earlier` traces, so its number means nothing where that strays.
+    /// The trace `later`, of something computed from a value whose trace is `earlier`. An integer trace is dropped
+    /// where that value strays, since it would describe a meaningless subscript.
     fn after(&mut self, earlier: &[Value], later: Value) -> Terms {
         if self.ty == Type::Bool {
             return self.single(later);
@@ -90,6 +93,7 @@ impl<'t> Strays<'t> {
         self.single(later)
     }
 
+    /// The entry of `traced` for `value`, whose inputs have been traced.
     fn follow(&mut self, value: Value, is_suspect: bool) -> (Value, Terms) {
         let op = self.graph.op(value).clone();
         let terms = match op {
@@ -130,9 +134,10 @@ impl<'t> Strays<'t> {
         union(all)
     }
 
+    /// The trace of a select on `condition` whose branches have the traces `a` and `b`.
     fn choice(&mut self, condition: Value, a: Terms, b: Terms, op: fn(Value, Value, Value) -> Op) -> Terms {
         let first = self.terms(condition);
-        // Only a number needs to say which came first.
+        // Only an integer trace has to tell whether the condition or the branch strayed first.
         let is_common = |term: &Value| self.ty == Type::Bool && b.contains(term);
         let either_way = union([first.clone(), a.iter().copied().filter(is_common).collect()]);
         let [a, b] = [a, b]
@@ -156,6 +161,7 @@ impl<'t> Strays<'t> {
         union([self.single(from_a), self.after(&terms_a, from_b)])
     }
 
+    /// A trace that is nonzero if `terms` is at any point of `over`.
     fn anywhere(&mut self, over: &[Range], terms: &[Value]) -> Terms {
         let sizes = union(over.iter().map(|range| self.terms(range.extent)));
         if terms.is_empty() {
@@ -213,8 +219,8 @@ fn union(all: impl IntoIterator<Item = Terms>) -> Terms {
     all.into_iter().filter(|terms| !terms.is_empty()).reduce(merge).unwrap_or_default()
 }
 
-/// `wanted` when a loop has ended. Each of `state` is a variable with its first and its next value, and those that
-/// make no difference are left out.
+/// The value of `wanted` after a loop has ended. Each entry of `state` is a variable with its first and its next value.
+/// The loop that is built has only the variables that `wanted` and `proceed` depend on.
 fn after_loop(graph: &mut Graph, state: &[(Var, Value, Value)], proceed: Value, wanted: Value) -> Value {
     let (mut needed, mut pending) = (Vec::new(), vec![wanted, proceed]);
     while let Some(value) = pending.pop() {

@@ -1,4 +1,4 @@
-//! Whether two accesses of a specialised kernel may touch the same element.
+//! Whether two accesses of a flat kernel may touch the same element.
 
 use itertools::Itertools;
 
@@ -9,14 +9,14 @@ use crate::{ArrayId, FlatKernel, Footprint, Graph, Op, Range, Store, Value, Var}
 #[derive(Clone)]
 pub struct Use {
     pub array: ArrayId,
-    /// `None` for a store.
+    /// The `Load` expression, or `None` for a store.
     pub load: Option<Value>,
     pub address: Polynomial,
-    /// In units of the array.
+    /// The size of one accessed value, in elements of the array.
     pub width: i64,
     /// The range variables in the address, with their extents.
     ranges: Vec<Range>,
-    /// Whether the address uses nothing but those variables and operands.
+    /// Whether the address depends only on the variables of `ranges` and on the launch's operands.
     is_regular: bool,
 }
 
@@ -42,7 +42,7 @@ impl FlatKernel {
 }
 
 impl Graph {
-    /// Each load under `roots` in a specialised kernel, with its array and address.
+    /// Each load under `roots` in a flat kernel, with its array and address.
     pub fn loads(&self, roots: impl IntoIterator<Item = Value>) -> Vec<(Value, ArrayId, Value)> {
         let load = |value| match self.op(value) {
             Op::Load(array, _, subscripts) => Some((value, *array, subscripts[0])),
@@ -53,7 +53,8 @@ impl Graph {
 }
 
 impl Use {
-    /// The footprint, less a part of the address that is only known at launch.
+    /// The elements that the access touches, counted from `base`, which may have terms that only the launch knows.
+    /// `None` if a stride, an extent or the distance from `base` is not a constant.
     fn footprint(&self, graph: &Graph, base: &Polynomial) -> Option<Footprint> {
         let vars = self.ranges.iter().map(|range| range.var).collect_vec();
         let (strides, rest) = self.address.strides(graph, &vars)?;
@@ -61,7 +62,7 @@ impl Use {
         Some(Footprint::new(rest.minus(base).as_constant()?, self.width, strides.into_iter().zip(extents)))
     }
 
-    /// Whether the order of the two can matter.
+    /// Whether the order of the two accesses can matter: one is a store, and they may share an element.
     pub fn conflicts(&self, graph: &Graph, other: &Self) -> bool {
         if self.array != other.array || self.load.is_some() && other.load.is_some() {
             return false;
@@ -73,7 +74,7 @@ impl Use {
         !(self.is_regular && other.is_regular) || footprints().is_none_or(|(ours, theirs)| ours.may_meet(&theirs))
     }
 
-    /// Whether the two meet only where our variable `along` equals their variable `theirs`.
+    /// Whether the two accesses share an element only where our variable `along` equals `other`'s variable `theirs`.
     pub fn meets_only_in_plane(&self, graph: &Graph, along: Var, other: &Self, theirs: Var) -> bool {
         let plane = |used: &Self, var: Var| {
             let (stride, address) = used.address.strides(graph, &[var]).filter(|_| used.is_regular)?;
@@ -89,14 +90,15 @@ impl Use {
         is_narrow() == Some(true)
     }
 
-    /// Where this lies within `other`'s element at the same point, if it always does.
+    /// The offset of this access within the value that `other` accesses at the same point, if it always lies inside.
     pub fn position_in(&self, other: &Self) -> Option<i64> {
         let position = self.address.clone().minus(&other.address).as_constant()?;
         (position >= 0 && position + self.width <= other.width).then_some(position)
     }
 
-    /// Whether the two meet only at equal points of `over`. Every unmasked store is one-to-one, and so is any
-    /// address that moves along one array dimension for each variable.
+    /// Whether the two accesses share an element only at the same point of `over`. That holds if their addresses agree
+    /// and are one-to-one, as is every unmasked store, and any address that moves along one array dimension for each
+    /// variable.
     pub fn meets_only_in_step(&self, other: &Self, over: &[Range]) -> bool {
         let moves = |var: Var| self.ranges.iter().any(|range| range.var == var);
         let same = self.position_in(other).or_else(|| other.position_in(self)).is_some();

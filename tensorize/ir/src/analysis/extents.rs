@@ -6,8 +6,8 @@ use super::Polynomial;
 use crate::{Action, ArrayId, Kernel, Op, Value};
 
 impl Kernel {
-    /// The most that each range's extent is likely to be, where the source tells. This may guide a choice, but proves
-    /// nothing: a mask can keep a range from running past an array.
+    /// A likely upper limit for each range's extent, where a declared shape gives one. The limit may guide a choice,
+    /// but proves nothing: a mask can keep a longer range from running past an array.
     pub fn likely_extents(&self, declared: impl Fn(ArrayId, usize) -> Option<i64>) -> BTreeMap<Value, i64> {
         let (graph, mut most) = (&self.graph, BTreeMap::new());
         for statement in &self.statements {

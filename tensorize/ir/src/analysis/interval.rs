@@ -5,7 +5,8 @@ use crate::{Binary, Compare, Graph, Op, Type, Value, Var, descend};
 /// Past this many steps the answer is "any value".
 const FUEL: u32 = 3000;
 
-/// Both ends included. Wide enough that arithmetic on two `i64`s cannot overflow.
+/// The integers from `low` to `high`, both included. The ends are wide enough that arithmetic on two `i64`s cannot
+/// overflow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub low: i128,
@@ -17,6 +18,7 @@ impl Interval {
         Self { low: low.into(), high: high.into() }
     }
 
+    /// Every value of an integer type.
     pub fn all(ty: Type) -> Self {
         let unused = 64 - ty.bits().min(64);
         Self::new(i64::MIN >> unused, i64::MAX >> unused)
@@ -30,7 +32,7 @@ impl Interval {
         other.low <= self.low && self.high <= other.high
     }
 
-    /// The answer of `self op other`, if it is the same for all their values.
+    /// The result of `self op other`, if every pair of values from the two intervals gives the same one.
     pub fn decides(self, op: Compare, other: Self) -> Option<bool> {
         let either = |always: bool, never: bool| (always || never).then_some(always);
         match op {
@@ -46,16 +48,18 @@ impl Interval {
     }
 }
 
+/// Interval analysis of integer expressions. [`Self::of`] is the entry point.
 pub struct Intervals<'a> {
     graph: &'a Graph,
     vars: &'a [(Var, Interval)],
     known: &'a [(Value, i64)],
-    /// What the conditions of the enclosing selects say.
+    /// The intervals that the conditions of the enclosing selects imply.
     assumed: Vec<(Value, Interval)>,
     fuel: u32,
 }
 
 impl<'a> Intervals<'a> {
+    /// An interval that holds `value`, given an interval for each of `vars` and a number for each of `known`.
     pub fn of(graph: &'a Graph, vars: &'a [(Var, Interval)], known: &'a [(Value, i64)], value: Value) -> Interval {
         Self { graph, vars, known, assumed: Vec::new(), fuel: FUEL }.interval(value)
     }
@@ -90,7 +94,7 @@ impl<'a> Intervals<'a> {
         }
     }
 
-    /// The interval of `value` when `condition` is `truth`; `None` if it never is.
+    /// The interval of `value` when `condition` is `truth`, or `None` if the condition is never `truth`.
     fn branch(&mut self, condition: Value, truth: bool, value: Value) -> Option<Interval> {
         let Op::Compare(op, mut left, right) = *self.graph.op(condition) else { return Some(self.interval(value)) };
         if !self.graph.ty(left).is_integer() {
@@ -108,7 +112,8 @@ impl<'a> Intervals<'a> {
             (Compare::Ge, true) | (Compare::Lt, false) => after.low = before.low.max(limit.low),
             _ => {}
         }
-        // The branch may add another constant to the same value, and the two will have been folded into one.
+        // Bound `x` rather than `x + c`: if the branch adds another constant, folding has merged the two, and `x + c`
+        // no longer occurs there.
         if let Op::Binary(Binary::Add, inner, offset) = *self.graph.op(left)
             && let Some(offset) = self.graph.as_int(offset)
             && before != Interval::all(self.graph.ty(left))

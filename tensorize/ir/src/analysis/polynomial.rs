@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use crate::{Binary, Graph, Op, Type, Unary, Value, Var, descend};
 
-/// Past this much expansion, a subexpression is left whole.
+/// After this many steps of expansion, a subexpression stays an opaque factor.
 const FUEL: u32 = 400;
 
-/// A sum of products of opaque integer values, each product sorted and with a coefficient other than zero.
+/// A sum of products of opaque integer values. Maps each product, as its sorted factors, to a coefficient that is never
+/// zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Polynomial(BTreeMap<Vec<Value>, i64>);
 
@@ -102,6 +103,7 @@ impl Polynomial {
         Self(kept.map(|(product, coefficient)| (product.clone(), *coefficient)).collect())
     }
 
+    /// Whether every coefficient is even.
     pub fn is_even(&self) -> bool {
         self.0.values().all(|coefficient| coefficient % 2 == 0)
     }
@@ -110,7 +112,8 @@ impl Polynomial {
         self.0.keys().flatten().copied()
     }
 
-    /// The coefficient of each of `vars` and the rest, none of which use them, if the polynomial is affine in them.
+    /// Splits the polynomial into a coefficient for each of `vars` and a remainder, none of which use `vars`. `None`
+    /// unless the polynomial is affine in `vars`.
     pub fn affine(&self, graph: &Graph, vars: &[Var]) -> Option<(Vec<Self>, Self)> {
         let mut parts = vec![Self::default(); vars.len() + 1];
         for (product, &coefficient) in &self.0 {
@@ -133,7 +136,8 @@ impl Polynomial {
         Some((coefficients.iter().map(Self::as_constant).collect::<Option<_>>()?, rest))
     }
 
-    /// As an `i64`, with the constant added last so that neighbouring addresses share the rest.
+    /// The polynomial as an `i64` expression. The constant is added last, so that neighbouring addresses share the
+    /// other terms.
     pub fn to_value(&self, graph: &mut Graph) -> Value {
         self.0.iter().rev().fold(graph.int(0), |sum, (product, &coefficient)| {
             let term = product.iter().fold(graph.int(coefficient), |term, factor| {

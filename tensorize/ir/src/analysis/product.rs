@@ -16,7 +16,8 @@ pub struct Product {
 }
 
 impl Product {
-    /// `value` as a product that is worth a library call, among the ranges `around` it.
+    /// Recognises `value` as a product that is worth a library call. Its rows and columns are among the enclosing
+    /// ranges `around`.
     pub fn of(graph: &Graph, value: Value, around: &[Range]) -> Option<Self> {
         let Op::Reduce(Reducer::Sum, over, body) = graph.op(value) else { return None };
         let (&[inner], &Op::Binary(Binary::Mul, left, right)) = (&over[..], graph.op(*body)) else { return None };

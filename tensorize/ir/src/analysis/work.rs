@@ -6,8 +6,9 @@ use crate::{Binary, Graph, Op, Range, Routine, Type, Unary, Value};
 
 /// The trips that a loop of unknown length is taken to make.
 const ASSUMED_TRIPS: f64 = 8.0;
-/// What a term costs when it has to wait for the one before.
+/// The cost of one term of a reduction in flang's code, where each term waits for the one before.
 const NATIVE_TERM: f64 = 50.0;
+/// The cost of each point of a Fourier transform.
 const TRANSFORMED_POINT: f64 = 100.0;
 
 impl Graph {
@@ -25,8 +26,8 @@ impl Graph {
         }
     }
 
-    /// The same in the code that flang generates, which calls the C library for each element, and takes the terms
-    /// of a reduction one after another.
+    /// As [`Self::weight`], for the code that flang generates, which calls the C library for each element and takes the
+    /// terms of a reduction one after another.
     fn native_weight(&self, value: Value) -> f64 {
         match self.op(value) {
             Op::Math(..) | Op::Reduce(..) => 12.0 * self.weight(value),
@@ -39,7 +40,7 @@ impl Graph {
         let term = |value| match self.op(value) {
             Op::Reduce(..) => NATIVE_TERM,
             Op::Apply(apply) if apply.routine.is_transform() => TRANSFORMED_POINT,
-            // These grow faster than their points, so only a few points are sure to be little work.
+            // A solve's work grows faster than its points do, so only a very small one is sure to be cheap.
             Op::Apply(_) => 3000.0,
             _ => 0.0,
         };
@@ -70,7 +71,7 @@ impl Graph {
         self.weighed(over, roots, Self::weight, 0.0)
     }
 
-    /// The same for flang's code.
+    /// As [`Self::work`], for the code that flang generates.
     pub fn native_work(&mut self, over: &[Range], roots: &[Value]) -> Value {
         self.weighed(over, roots, Self::native_weight, NATIVE_TERM)
     }
@@ -95,6 +96,8 @@ impl Graph {
         })
     }
 
+    /// Sums each value's `weight` times the points of the ranges that the value uses. Each term of a reduction adds
+    /// `per_term`.
     fn weighed(&mut self, over: &[Range], roots: &[Value], weight: fn(&Self, Value) -> f64, per_term: f64) -> Value {
         let ranges = self.ranges_in(over, roots.iter().copied());
         let mut weights = BTreeMap::from([((0..over.len()).collect::<Vec<_>>(), 2.0)]);

@@ -112,8 +112,8 @@ impl Graph {
         (0..count).map(|position| self.insert(Op::Exit(of, position))).collect()
     }
 
-    /// `value`, with loops that run only where `mask` holds: a device evaluates the other elements too, and for those
-    /// a loop may never end. Parts that are the same for every element stay as they are.
+    /// `value`, with its loops and calls changed to run only where `mask` holds. A device also evaluates the masked-out
+    /// elements, for which a loop may never end. Subexpressions without variables are left as they are.
     pub fn only_if(&mut self, value: Value, mask: Value) -> Value {
         let varies = |graph: &Self, part| !graph.free(part).is_empty();
         let mut masked = rustc_hash::FxHashMap::default();
@@ -136,13 +136,13 @@ impl Graph {
         }
     }
 
-    /// `value` where `var` is `position`.
+    /// `value` with `var` replaced by the constant `position`.
     pub fn at(&mut self, value: Value, var: Var, position: i64) -> Value {
         let position = self.int(position);
         self.substitute(value, &[(var, position)])
     }
 
-    /// The one of `choices` that `var` counts to.
+    /// `choices[var]`, as a chain of selects.
     pub fn choose(&mut self, var: Var, choices: &[Value]) -> Value {
         let index = self.index(var);
         choices.iter().enumerate().rev().skip(1).fold(choices[choices.len() - 1], |later, (position, choice)| {

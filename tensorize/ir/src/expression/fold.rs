@@ -1,4 +1,4 @@
-//! The folding that happens as expressions are built. None of it changes a bit of any result.
+//! Constant folding and identities, applied as expressions are built. No fold changes a bit of any result.
 
 use super::graph::Graph;
 use super::names::Value;
@@ -74,7 +74,7 @@ impl Graph {
             (Mul | And, 0, _) => Some(b),
             (And, ..) if all_ones => Some(a),
             (Or, ..) if all_ones => Some(b),
-            // XLA's compiler itself divides by such a constant.
+            // XLA's compiler would itself carry out a division by a constant zero, so none may reach it.
             (Rem, 0, _) => Some(a),
             (Div, 0, _) => Some(self.number(ty, -1)),
             (Rem, 1, _) => Some(self.number(ty, 0)),

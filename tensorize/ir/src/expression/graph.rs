@@ -1,4 +1,4 @@
-//! The store of a kernel's expressions. Equal expressions are one value, and inputs come before their users.
+//! The graph that holds a kernel's expressions.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use super::scalar::Scalar;
 use super::types::Type;
 use crate::stack::descend;
 
+/// Expressions, each named by a [`Value`]. Equal expressions are one value, and inputs come before their users.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(into = "Vec<Op>", try_from = "Vec<Op>")]
 pub struct Graph {
@@ -26,7 +27,7 @@ pub struct Graph {
 struct Node {
     op: Op,
     ty: Type,
-    /// Sorted.
+    /// The free variables, sorted.
     free: Arc<[Var]>,
 }
 
@@ -72,7 +73,8 @@ impl Graph {
         Var(self.next_var - 1)
     }
 
-    /// The value of `op`, folded where that changes no bit of the result.
+    /// Adds `op` unless the graph has it already, and returns its value. Folds `op` where that changes no bit of the
+    /// result.
     pub fn insert(&mut self, op: Op) -> Value {
         if let Some(&value) = self.known.get(&op) {
             return value;
@@ -85,7 +87,7 @@ impl Graph {
         self.known.get(op).copied()
     }
 
-    /// The value of `op` as it is written.
+    /// As [`Self::insert`], without folding.
     pub(crate) fn insert_unfolded(&mut self, op: Op) -> Value {
         self.find(&op).unwrap_or_else(|| self.push(op))
     }
@@ -119,7 +121,7 @@ impl Graph {
         }
     }
 
-    /// The type and rank of a routine's result, if it takes these operands.
+    /// The type and rank of a routine's result, or `None` if the routine does not take these operands.
     pub(crate) fn signature(&self, apply: &Apply) -> Option<(Type, usize)> {
         let operands = apply.operands.iter().map(|(over, element)| (self.ty(*element), over.len())).collect_vec();
         apply.routine.result(apply.rank.into(), &operands)
@@ -139,7 +141,7 @@ impl Graph {
         inside.chain(outside.iter().flat_map(|input| self.free(*input))).copied().sorted().dedup().collect()
     }
 
-    /// Everything that `roots` are made of, inputs first.
+    /// `roots` and all their subexpressions, with inputs before their users.
     pub fn reachable(&self, roots: impl IntoIterator<Item = Value>) -> Vec<Value> {
         self.reachable_through(roots, |_| true)
     }
@@ -160,16 +162,18 @@ impl Graph {
         seen.into_iter().sorted().collect()
     }
 
-    /// Whether `roots` hold anything that is more than straight-line code.
+    /// Whether any subexpression of `roots` is control flow, as [`Self::is_control`] defines it.
     pub fn has_control(&self, roots: impl IntoIterator<Item = Value>) -> bool {
         self.reachable(roots).into_iter().any(|value| self.is_control(value))
     }
 
+    /// Whether `value` needs a loop or a branch: it is a reduction, a prefix sum, a loop or a rare choice.
     pub fn is_control(&self, value: Value) -> bool {
         matches!(self.op(value), Op::Reduce(..) | Op::Prefix { .. } | Op::Loop(_) | Op::Rarely(..))
     }
 
-    /// What `roots` are made of when no rare branch is taken. A reduction outside this set should not run ahead of time.
+    /// The subexpressions of `roots` that are evaluated when no rare branch is taken. A reduction outside this set
+    /// should not be run ahead of its statement.
     pub fn usual(&self, roots: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
         let (mut usual, mut pending) = (FxHashSet::default(), roots.into_iter().collect_vec());
         while let Some(value) = pending.pop() {
@@ -188,7 +192,8 @@ impl Graph {
         self.reachable(roots).into_iter().filter_map(input).sorted().collect()
     }
 
-    /// Replaces operations where they stand. `relabel` must keep their types and inputs, and keep unequal ones unequal.
+    /// Replaces each operation in place. `relabel` must keep an operation's type and inputs, and must not make two
+    /// operations equal.
     pub(crate) fn relabel(&mut self, relabel: impl Fn(Op) -> Op) {
         self.nodes.iter_mut().for_each(|node| node.op = relabel(node.op.clone()));
         self.known = self.values().map(|value| (self.op(value).clone(), value)).collect();
@@ -200,7 +205,7 @@ impl Graph {
         root
     }
 
-    /// As [`Self::rewrite`], meeting what the roots share only once.
+    /// As [`Self::rewrite`], for several roots. `rule` sees a shared subexpression only once.
     pub fn rewrite_all(&mut self, roots: &mut [&mut Value], rule: impl FnMut(&mut Self, Value, Op) -> Value) {
         rewrite_within(self, |graph| graph, roots, rule);
     }
@@ -222,7 +227,7 @@ impl Graph {
             (Op::Var(..), Some((_, replacement)), _) | (_, _, Some(replacement)) => return *replacement,
             (op, ..) => op.clone(),
         };
-        // A binder hides the bindings that are not free in it, and so changes what its inputs become.
+        // An operation that binds variables may hide some of the bindings, so its inputs need their own cache.
         let mut inner = FxHashMap::default();
         let scope = if op.binds().is_empty() { &mut *done } else { &mut inner };
         let op = descend(|| op.map(|input| self.substitute_once(input, &relevant, scope)));

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A scalar expression in a [`Graph`](crate::Graph).
+/// The position of a scalar expression in a [`Graph`](crate::Graph).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Value(pub(crate) u32);
 
-/// A name that a range or a loop binds.
+/// A variable that a range or a loop binds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Var(pub(crate) u32);
 

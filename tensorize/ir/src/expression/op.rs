@@ -8,7 +8,7 @@ use super::routine::Apply;
 use super::scalar::Scalar;
 use super::types::Type;
 
-/// [`Level`](crate::Level) says which of these may occur where.
+/// One node of an expression. [`Level`](crate::Level) says which operations each level allows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     Const(Scalar),
@@ -17,12 +17,12 @@ pub enum Op {
     Trip(u32),
     /// An array's extent in a dimension counted from zero. Zero if the array is absent; -1 for an assumed size.
     Extent(ArrayId, u8),
-    /// The lower bound in an array's descriptor.
+    /// The lower bound of a dimension, from the array's descriptor.
     Lower(ArrayId, u8),
     /// Whether a variable is present, allocated or associated.
     Present(ArrayId),
-    /// An element as it is when the statement that uses it starts. Subscripts are `i64` and count from zero.
-    /// In a vector, a type other than the array's reads as many elements as it is wide.
+    /// An element, with the value that it had when the statement started. Subscripts are `i64` and count from zero. In
+    /// an array of rank one, a type wider than the array's reads several consecutive elements.
     Load(ArrayId, Type, Vec<Value>),
     Unary(Unary, Value),
     Binary(Binary, Value, Value),
@@ -50,11 +50,12 @@ pub enum Op {
     Loop(Box<Loop>),
     /// The last value of a loop's variable, by position.
     Exit(Value, u32),
-    /// What a pure procedure from another file gives. [`Kernel::link`](crate::Kernel::link) replaces it.
+    /// An answer from a pure procedure in another file. [`Kernel::link`](crate::Kernel::link) inlines the procedure in
+    /// its place.
     Call(Box<Call>),
     /// Has no value of its own; `Element` reads its result.
     Apply(Box<Apply>),
-    /// An element of what a routine gives.
+    /// An element of the result of an `Apply`, by its subscripts.
     Element(Value, Vec<Value>),
     Input(Input),
 }
@@ -66,13 +67,14 @@ pub enum Input {
     OpaqueZero,
     /// One of the numbers that a launch is given: a size, an offset or the bits of a scalar.
     Operand(u32),
-    /// How many elements into its StableHLO parameter an array starts.
+    /// The position of an array's first element within its StableHLO parameter.
     Start(ArrayId),
     /// How many parts the threads cut a phase into.
     Parts,
     /// The part that this thread runs, from zero.
     Part,
-    /// How much of an array's last dimension certainly exists. For a dummy argument that may exceed its extent.
+    /// How much of an array's last dimension certainly exists. For a dummy argument, the limit may exceed the declared
+    /// extent.
     Limit(ArrayId),
 }
 
@@ -87,21 +89,22 @@ impl Input {
     }
 }
 
-/// One question about a call of a procedure in another file.
+/// A call of a procedure in another file. Its value is the answer to one [`Query`] about the call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Call {
     /// A position in the kernel's `callees`.
     pub callee: u32,
     pub arguments: Vec<Argument>,
-    /// Whether the program makes the call. Where it does not, the callee's loops do not run.
+    /// Whether the program makes the call. The callee's loops run only where this is true.
     pub reached: Value,
     pub query: Query,
-    /// The type of the answer, and its subscripts if it is an element of an array.
+    /// The type of the answer.
     pub ty: Type,
+    /// The answer's subscripts, if it is an element of an array.
     pub at: Vec<Value>,
 }
 
-/// An array, as its element at each point of `over`, or a scalar.
+/// An actual argument of a [`Call`]: `element` at each point of `over`. A scalar has no ranges.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Argument {
     pub over: Vec<Range>,
@@ -109,6 +112,7 @@ pub struct Argument {
     pub present: Value,
 }
 
+/// What a [`Call`] asks about its procedure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Query {
     Result,
@@ -116,7 +120,8 @@ pub enum Query {
     Argument(u32),
     /// Whether the callee may assign that argument: a constant, once linked.
     Assigns(u32),
-    /// Whether the call stops the program. A check whose message is the callee's symbol takes the callee's messages.
+    /// Whether the call stops the program. Linking gives the callee's messages to a check whose message is the callee's
+    /// symbol.
     Stops,
     /// The exit status, as an `i32`, if the call stops the program.
     Status,
@@ -132,7 +137,7 @@ pub struct Loop {
 }
 
 impl Op {
-    /// The same operation on other values, extents included.
+    /// A copy of the operation with `f` applied to each input. The extents of ranges count as inputs.
     pub fn map(&self, mut f: impl FnMut(Value) -> Value) -> Op {
         let mut op = self.clone();
         match &mut op {
@@ -172,7 +177,7 @@ impl Op {
         inputs
     }
 
-    /// Whether it has several results, which only `Exit` or `Element` can read.
+    /// Whether the operation has several results, which only `Exit` or `Element` can read.
     pub fn is_aggregate(&self) -> bool {
         matches!(self, Op::Loop(_) | Op::Apply(_))
     }

@@ -1,8 +1,9 @@
-//! The scalar operators. Stored kernels encode variants by position: add new ones at the end.
-//! The text form spells each as serde does.
+//! The scalar operators. Stored kernels encode variants by position: add new ones at the end. The text form uses
+//! serde's name for each variant.
 
 use serde::{Deserialize, Serialize};
 
+/// An operator with one operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unary {
@@ -25,7 +26,7 @@ pub enum Unary {
     Im,
 }
 
-/// Both operands have one type. Integer arithmetic wraps.
+/// An operator with two operands of one type. Integer arithmetic wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Binary {
@@ -35,7 +36,7 @@ pub enum Binary {
     Mul,
     /// Integers truncate, and give -1 when divided by zero. See [`Function::Divide`] for complex values.
     Div,
-    /// With the sign of the dividend, and exact for reals. An integer's remainder by zero is itself.
+    /// Has the sign of the dividend, and is exact for reals. An integer's remainder by zero is that integer.
     Rem,
     /// For reals, a NaN loses to any number, and the first of two equal operands wins.
     Min,
@@ -51,7 +52,8 @@ pub enum Binary {
     Complex,
 }
 
-/// Integers compare as signed. With a NaN only `Ne` holds. Complex values and `Bool` have only `Eq` and `Ne`.
+/// A comparison. Integers compare as signed, and with a NaN only `Ne` holds. Complex values and `Bool` have only `Eq`
+/// and `Ne`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Compare {
@@ -63,12 +65,13 @@ pub enum Compare {
     Ge,
 }
 
+/// How a reduction combines its terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reducer {
     Sum,
     Product,
-    /// Over reals, NaN only if there is no number, so an empty range gives NaN.
+    /// Over reals, the result is a NaN only if no term is a number, as in an empty range.
     Min,
     Max,
     And,
@@ -76,7 +79,7 @@ pub enum Reducer {
     Xor,
 }
 
-/// Functions with the meaning that C gives them. The result has the type of the arguments.
+/// An elementary function, with the meaning that C gives it. The result has the type of the arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Function {
@@ -117,6 +120,7 @@ impl Function {
 }
 
 impl Reducer {
+    /// The operator that combines two terms.
     pub fn combiner(self) -> Binary {
         match self {
             Self::Sum => Binary::Add,

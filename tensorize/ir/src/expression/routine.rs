@@ -1,11 +1,12 @@
-//! Operations on whole arrays that no expression of single elements does fast, and what each takes.
+//! Routines: operations on whole arrays, such as transforms and solves, that would be slow as an expression for each
+//! element.
 
 use serde::{Deserialize, Serialize};
 
 use super::names::{Range, Value};
 use super::types::Type;
 
-/// Stored kernels encode variants by position: add new ones at the end.
+/// An operation on whole arrays. Stored kernels encode variants by position: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Routine {
@@ -15,13 +16,13 @@ pub enum Routine {
     /// Keeps the first `n/2 + 1` of the first dimension.
     RealFft,
     InverseRealFft,
-    /// The lower factor, from the lower triangle. Unless the matrix is positive definite, some of its diagonal is not
-    /// above zero.
+    /// The lower factor, computed from the lower triangle. If the matrix is not positive definite, some element of the
+    /// factor's diagonal is not above zero.
     Cholesky,
     /// `x` of `a x = b`, from one triangle of `a`.
     SolveLower,
     SolveUpper,
-    /// The same elements in the same order, computed once. It stands in a product with a structured matrix, which
+    /// The operand's elements in the same order, computed once. It occurs in a product with a structured matrix, which
     /// native code can only multiply densely.
     Reshape,
 }
@@ -42,7 +43,8 @@ impl Routine {
         matches!(self, Self::Fft | Self::InverseFft | Self::RealFft | Self::InverseRealFft)
     }
 
-    /// The type and rank of the result, if it takes operands of these. A reshape's result may have any rank.
+    /// The type and rank of the result, given each operand's, or `None` if the routine does not take those operands. A
+    /// reshape's result may have any rank.
     pub fn result(self, rank: usize, operands: &[(Type, usize)]) -> Option<(Type, usize)> {
         let &(ty, dims) = operands.first()?;
         let is_matrix = rank == 2 && dims == 2 && ty.part().is_real();
@@ -60,13 +62,13 @@ impl Routine {
     }
 }
 
-/// A routine and its operands. It uses no variable that it does not bind.
+/// A routine applied to its operands. The operands use only the variables of their own ranges.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Apply {
     pub routine: Routine,
-    /// How many leading dimensions it works on. The others are a batch.
+    /// How many leading dimensions the routine works on. The other dimensions are a batch.
     pub rank: u8,
-    /// Each as its element at each point of some ranges.
+    /// Each operand, as some ranges and its element at each of their points.
     pub operands: Vec<(Vec<Range>, Value)>,
     pub result: Vec<Range>,
 }

@@ -7,7 +7,7 @@ use super::libm;
 use super::operators::{Binary, Compare, Function, Reducer, Unary};
 use super::types::Type;
 
-/// A value, held as the bits that it has in memory, so that equality tells zeros and NaNs apart.
+/// One value of any [`Type`], held as its bits in memory, so that equality tells signed zeros and NaNs apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scalar {
     pub ty: Type,
@@ -122,7 +122,7 @@ impl Scalar {
                 if other.compare(better, self) || self.compare(Compare::Ne, self) { other } else { self }
             }
             _ if ty.is_complex() => self.complex_binary(op, other),
-            // Doing these in double precision and rounding again gives the single-precision result.
+            // For single precision, computing in double and rounding again gives the correctly rounded result.
             _ if ty.is_real() => Self::real(ty, arithmetic(op, self.as_f64(), other.as_f64())),
             _ => Self::of(ty, self.integer_binary(op, other.as_i64())),
         }
@@ -203,7 +203,7 @@ impl Scalar {
 }
 
 impl Reducer {
-    /// The result over an empty range, and so what a masked-out element should contribute.
+    /// The result of reducing no terms. A masked-out element contributes this value.
     pub fn identity(self, ty: Type) -> Scalar {
         match self {
             Self::Sum | Self::Or | Self::Xor => Scalar::of(ty, 0),

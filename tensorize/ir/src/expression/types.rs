@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The type of an expression or of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Type {
@@ -45,7 +46,7 @@ impl Type {
         matches!(self, Self::C32 | Self::C64)
     }
 
-    /// The type of a complex number's parts; any other type is its own.
+    /// The type of a complex number's parts. Any other type is returned unchanged.
     pub fn part(self) -> Self {
         match self {
             Self::C32 => Self::F32,

@@ -8,10 +8,10 @@
 //!   line 7: for {k0 < v0} a1[k0 + 1] = 0.5 * (a0[k0] + a0[k0 + 2]) where k0 != v0
 //! ```
 //!
-//! Arrays are `a0`, `a1`..., and bound variables `k0`, `k1`... A line `v0 = ...` abbreviates an expression, up to the end
-//! of the next statement. Braces bind variables. A literal or a variable that is not an `i64`, or else an `f64`, has its
-//! type after it, as in `2_i32`. So has a load of another type than its array's, as in `a0:c64[k0]`. Other operations
-//! are written as calls, and a conversion as a call of its type. `#` starts a comment.
+//! Arrays are `a0`, `a1`..., and bound variables `k0`, `k1`... A line `v0 = ...` abbreviates an expression, up to the
+//! end of the next statement. Braces bind variables. An integer literal or a variable is an `i64` and a real literal an
+//! `f64`, unless a type follows, as in `2_i32`. A load names its type if that differs from the array's, as in
+//! `a0:c64[k0]`. Other operations are written as calls, and a conversion as a call of its type. `#` starts a comment.
 
 mod parse;
 mod parse_expression;

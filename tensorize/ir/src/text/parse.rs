@@ -1,4 +1,4 @@
-//! Reads kernels from text. The result is as it was written, and may not verify.
+//! Reads kernels from text. The result is neither folded nor verified.
 
 use std::str::FromStr;
 

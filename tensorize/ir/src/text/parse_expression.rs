@@ -9,12 +9,13 @@ use crate::expression::{
 };
 use crate::stack::descend;
 
+/// Reads the expressions of a kernel, one line at a time.
 pub(super) struct Parser<'a> {
     pub tokens: Tokens<'a>,
     pub graph: Graph,
-    /// Of each array.
+    /// The element type of each array.
     element_types: Vec<Type>,
-    /// The names of the statement in hand, by their numbers.
+    /// What each abbreviation `vN` of the current statement stands for, by `N`.
     abbreviations: FxHashMap<u32, Value>,
     vars: FxHashMap<u32, Var>,
 }
@@ -131,7 +132,7 @@ impl Parser<'_> {
         *self.vars.entry(number).or_insert_with(|| self.graph.fresh_var())
     }
 
-    /// A variable that is being bound, and the sign after it.
+    /// Reads a variable that is being bound, and the `sign` that follows the variable.
     fn binder(&mut self, sign: &str) -> Parsed<Var> {
         let number = self.tokens.expect_word("a variable", numbered('k'))?;
         self.tokens.expect(sign)?;

@@ -10,22 +10,22 @@ use crate::expression::{Apply, Call, Graph, Input, Loop, Op, Query, Range, Type,
 use crate::program::{Array, Storage};
 use crate::stack::descend;
 
-/// A longer expression gets a line of its own.
+/// An expression whose text is longer than this is abbreviated on a line of its own.
 const LONGEST_INLINE: usize = 64;
-/// So does one that is used twice, unless it is this short.
+/// The same limit for an expression that is used more than once.
 const LONGEST_REPEATED: usize = 14;
 /// How tightly anything but an infix operator binds.
 const ATOM: u8 = u8::MAX;
 
-/// Shows the expressions of one statement at a time.
+/// Turns expressions into text, one statement at a time.
 pub struct Printer<'a> {
     graph: &'a Graph,
     arrays: &'a [Array],
     /// Variables are numbered as they are met.
     vars: FxHashMap<Var, usize>,
-    /// For the statement in hand: each value's text, and how tightly that binds.
+    /// For the current statement: each value's text, and how tightly the text binds.
     texts: FxHashMap<Value, (String, u8)>,
-    /// The lines that abbreviate some of those values.
+    /// The lines `vN = ...` that abbreviate values of the current statement.
     definitions: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ impl<'a> Printer<'a> {
         self.definitions.iter().try_for_each(|line| writeln!(f, "{:indent$}{line}", ""))
     }
 
-    /// One of the roots of the statement in hand, or a part of one.
+    /// The text of a root that was given to [`Self::define`], or of one of its subexpressions.
     pub fn value(&self, value: Value) -> &str {
         &self.texts[&value].0
     }
@@ -59,7 +59,7 @@ impl<'a> Printer<'a> {
         format!("{{{}}}", ranges.collect_vec().join(", "))
     }
 
-    /// A line for each array.
+    /// Writes the line that declares each array.
     pub fn declare_arrays(&mut self, f: &mut Formatter) -> fmt::Result {
         for (position, Array { name, element, extents, storage }) in self.arrays.iter().enumerate() {
             self.define(f, 4, extents)?;
@@ -105,7 +105,7 @@ impl<'a> Printer<'a> {
         self.texts.insert(value, (text, binding));
     }
 
-    /// `value`, in parentheses unless it binds more tightly than `binding`.
+    /// The text of `value`, in parentheses unless it binds more tightly than `binding`.
     fn tighter(&self, value: Value, binding: u8) -> String {
         let (text, own) = &self.texts[&value];
         if *own > binding { text.clone() } else { format!("({text})") }

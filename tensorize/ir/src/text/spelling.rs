@@ -14,7 +14,7 @@ pub(super) enum Infix {
     Binary(Binary),
 }
 
-/// Each with how tightly it binds. All group to the left.
+/// Each infix operator with its sign and how tightly it binds. All group to the left.
 pub(super) const INFIXES: [(&str, Infix, u8); 10] = [
     ("==", Infix::Compare(Compare::Eq), 1),
     ("!=", Infix::Compare(Compare::Ne), 1),

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+/// Where the text of a kernel went wrong, and what was expected there.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: expected {expected}, not `{found}`")]
 pub struct ParseError {
@@ -13,6 +14,7 @@ pub struct ParseError {
 
 pub(super) type Parsed<T> = Result<T, ParseError>;
 
+/// The unread rest of one line.
 #[derive(Clone)]
 pub(super) struct Tokens<'a> {
     /// Counted from one.
@@ -43,7 +45,7 @@ impl<'a> Tokens<'a> {
         self.rest = self.rest[bytes..].trim_start();
     }
 
-    /// The name or number that comes next, if any. A number includes its sign and its exponent's.
+    /// The name or number that comes next, or an empty string. A number includes its own sign and its exponent's.
     pub fn word(&self) -> &'a str {
         let is_number = self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '-');
         let is_inside = |(at, c): &(usize, char)| {

@@ -7,14 +7,17 @@ use super::items::{Item, values_mut};
 use crate::schedule::{Lanes, Step};
 
 /// Writes the steps of one phase.
+///
+/// A *local* is an array of [`Storage::Local`]. Methods name a local by the load that reads it.
 pub(super) struct Builder<'a> {
     pub kernel: &'a mut FlatKernel,
     pub steps: Vec<Step>,
-    /// The most parts that a launch is expected to have. The steps work with any number.
+    /// The most parts that a launch is expected to have. The steps are correct for any number of parts.
     pub threads: i64,
 }
 
 impl Builder<'_> {
+    /// Returns the steps that `build` writes, instead of appending them.
     pub fn block(&mut self, build: impl FnOnce(&mut Self)) -> Vec<Step> {
         let outer = std::mem::take(&mut self.steps);
         build(self);
@@ -36,6 +39,7 @@ impl Builder<'_> {
         }
     }
 
+    /// Runs `body` if `condition` holds, as a loop of one trip or none.
     pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
         let trips = (self.kernel.graph.int(0), self.kernel.graph.convert(Type::I64, condition));
         self.repeat(trips, |this, _| body(this));
@@ -46,7 +50,7 @@ impl Builder<'_> {
         if is_shared { share(&mut self.kernel.graph, count) } else { (self.kernel.graph.int(0), count) }
     }
 
-    /// A new local with room for one `ty` at each point of `over`, and the address of that point's.
+    /// Adds a local with room for one `ty` at each point of `over`. Returns it with the address of each point.
     pub fn local_array(&mut self, over: &[Range], ty: Type) -> (ArrayId, Value) {
         let (array, address) = self.kernel.flat_temporary(over, ty);
         self.kernel.arrays[array.0 as usize].storage = Storage::Local;
@@ -74,6 +78,7 @@ impl Builder<'_> {
         self.steps.push(Step::Write { lanes: lanes.clone(), array, start, value });
     }
 
+    /// Combines `value`, in all its lanes, into the scalar local `total`.
     pub fn fold_into(&mut self, lanes: &Lanes, reducer: Reducer, total: Value, mut value: Value) {
         let (ty, graph) = (self.kernel.graph.ty(value), &mut self.kernel.graph);
         if !lanes.is_empty() && is_extremum(graph, reducer, value) {
@@ -98,7 +103,7 @@ impl Builder<'_> {
         self.assign(&Vec::new(), total, combined);
     }
 
-    /// The lanes combined into a scalar.
+    /// Combines `value`, in all its lanes, into a new scalar local.
     pub fn fold(&mut self, lanes: &Lanes, reducer: Reducer, value: Value) -> Value {
         let identity = self.kernel.graph.constant(reducer.identity(self.kernel.graph.ty(value)));
         let total = self.local(&Vec::new(), identity);
@@ -106,6 +111,7 @@ impl Builder<'_> {
         total
     }
 
+    /// Whether `value` may differ from lane to lane.
     pub fn varies(&self, lanes: &Lanes, value: Value) -> bool {
         lanes.iter().any(|(var, _)| self.kernel.graph.uses(value, *var))
     }

@@ -7,7 +7,8 @@ use fxla_passes::{Gemm, Isolated, Matrix, expand_values};
 use super::builder::share;
 use crate::schedule::{Body, Phase, Product, RoutineCall, Strided};
 
-/// Each thread takes a share of the result's columns, or of its rows if there are many more of those.
+/// The phase for a matrix product. Each thread takes a share of the result's columns, or of its rows if they far
+/// outnumber the columns.
 pub(super) fn product(kernel: &mut FlatKernel, line: u32, gemm: Gemm) -> Phase {
     let Gemm { extents: [rows, columns, inner], matrices: [left, right, result], mut scale, accumulates } = gemm;
     expand_values(kernel, &[], &mut [&mut scale], Flavour::Library);
@@ -32,7 +33,7 @@ pub(super) fn product(kernel: &mut FlatKernel, line: u32, gemm: Gemm) -> Phase {
     Phase { line, is_parallel: true, is_trivial: true, work: None, body }
 }
 
-/// One thread makes the call, and the library shares out its steps.
+/// The phase for a routine. One thread makes the call, and the library itself shares the work among threads.
 pub(super) fn routine(graph: &mut Graph, line: u32, Isolated { routine, rank, tensors }: Isolated) -> Phase {
     let tensors =
         tensors.iter().map(|(ty, over, place)| strided(graph, *ty, place, over.iter().map(|range| range.extent)));

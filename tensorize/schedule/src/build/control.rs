@@ -9,13 +9,15 @@ use crate::schedule::{Lanes, Step};
 use fxla_ir::{Binary, Loop, Op, Range, Reducer, Store, Value, descend};
 use fxla_passes::combine;
 
-/// Terms that one pass over a vector of totals adds, to spare its loads and stores.
+/// Terms that one pass over a vector of totals adds, to save loads and stores of the totals.
 const TERMS_PER_PASS: i64 = 4;
 
+/// The results of the values that have been turned into steps.
 type Done = FxHashMap<Value, Vec<Value>>;
 
 impl Builder<'_> {
-    /// `value` as one vector operation on locals that earlier steps fill.
+    /// Writes steps for the reductions, loops and rare branches in `value`. Returns `value` as straight-line code,
+    /// which reads the locals that those steps fill.
     pub(super) fn plain(&mut self, lanes: &Lanes, mut value: Value) -> Value {
         self.plain_all(lanes, vec![&mut value]);
         value
@@ -27,7 +29,7 @@ impl Builder<'_> {
         roots.into_iter().for_each(|root| *root = self.results(lanes, *root, &mut done)[0]);
     }
 
-    /// One value, or one for each variable of a loop.
+    /// The straight-line form of `value`. A loop has one result for each of its variables.
     fn results(&mut self, lanes: &Lanes, value: Value, done: &mut Done) -> Vec<Value> {
         if let Some(results) = done.get(&value) {
             return results.clone();
@@ -56,7 +58,8 @@ impl Builder<'_> {
         results
     }
 
-    /// Returns the total of each term.
+    /// Reduces terms that are the same in every enclosing lane, as a nest with lanes of its own. Returns the total of
+    /// each term.
     pub(super) fn reduce_along_own_lanes(&mut self, over: &[Range], terms: &[(Reducer, Value)]) -> Vec<Value> {
         let fold = |&(reducer, body): &(Reducer, Value)| {
             let ty = self.kernel.graph.ty(body);
@@ -69,7 +72,7 @@ impl Builder<'_> {
         totals
     }
 
-    /// Each lane has its own totals, and takes their terms in order.
+    /// Reduces terms that differ from lane to lane. Each lane has its own totals, and adds its terms in order.
     pub(super) fn reduce_in_each_lane(
         &mut self,
         lanes: &Lanes,
@@ -117,7 +120,8 @@ impl Builder<'_> {
         }
     }
 
-    /// The lanes go round together until the last has finished; those that have keep their values.
+    /// Writes a loop, and returns the locals that hold its variables. All lanes keep going until the last has finished,
+    /// and a finished lane keeps its values.
     fn run(&mut self, lanes: &Lanes, l: &Loop) -> Vec<Value> {
         let mut varying = lanes.clone();
         loop {

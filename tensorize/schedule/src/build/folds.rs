@@ -7,19 +7,20 @@ use super::items::{Item, Kind};
 use crate::schedule::Lanes;
 use fxla_ir::{Reducer, Store, Type, Value};
 
+/// The running total of one fold.
 #[derive(Clone)]
 pub(super) struct Total {
     reducer: Reducer,
     term: Value,
-    /// None unless each lane has a total of its own.
+    /// Empty unless each lane has a total of its own.
     lanes: Lanes,
-    /// Of the local, to where the fold's result goes.
+    /// Copies the local that holds the total to the fold's destination.
     store: Store,
 }
 
 impl Builder<'_> {
-    /// Points each fold at a new local, and drops those that repeat another. `long_tile` is the most lanes that a
-    /// tile can have, if there are many tiles.
+    /// Points each fold at a new local, and drops folds that repeat another. `long_tile` is the most lanes that a tile
+    /// can have, if there are enough tiles for each lane to get a total of its own.
     pub(super) fn start_folds(&mut self, items: &mut Vec<Item>, long_tile: Option<i64>) -> Vec<Total> {
         let (stored, mut totals) = (items.iter().map(|item| item.store.array).collect_vec(), Vec::<Total>::new());
         items.retain_mut(|item| {
@@ -47,6 +48,7 @@ impl Builder<'_> {
         totals
     }
 
+    /// Stores each total where its fold's result belongs.
     pub(super) fn finish_folds(&mut self, totals: Vec<Total>) {
         for Total { reducer, lanes, mut store, .. } in totals {
             if !lanes.is_empty() {

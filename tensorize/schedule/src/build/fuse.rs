@@ -7,16 +7,19 @@ use fxla_ir::analysis::Use;
 use fxla_ir::{ArrayId, FlatKernel, Range, Storage, Store};
 use fxla_passes::{Gemm, Isolated, Rolling};
 
+/// Work that is scheduled as a whole.
 pub(super) enum Task {
     Nest(Nest),
-    /// A statement that joins no other.
+    /// A statement that is fused with no other, with its line.
     Alone(u32, Store, Way),
 }
 
+/// How a statement that is not part of a nest runs.
 pub(super) enum Way {
     Gemm(Box<Gemm>),
     Routine(Isolated),
     Rolling(Rolling),
+    /// A prefix sum.
     Scan,
 }
 
@@ -37,6 +40,7 @@ fn conflict(kernel: &FlatKernel, ours: &[Use], theirs: &[Use]) -> bool {
     ours.iter().cartesian_product(theirs).any(|(a, b)| a.conflicts(&kernel.graph, b))
 }
 
+/// `item` with the variables of `over` in place of its own.
 fn renamed(kernel: &mut FlatKernel, item: &Item, over: &[Range]) -> Item {
     let (graph, mut item) = (&mut kernel.graph, item.clone());
     let bindings =
@@ -46,7 +50,7 @@ fn renamed(kernel: &mut FlatKernel, item: &Item, over: &[Range]) -> Item {
     item
 }
 
-/// `item` over the variables of `nest`, if the two can run tile by tile, in either order.
+/// `item` over the variables of `nest`, if the item and the nest can run tile by tile, in either order.
 fn fitted(kernel: &mut FlatKernel, item: &Item, nest: &Nest) -> Option<Item> {
     let extents = |over: &[Range]| over.iter().map(|range| range.extent).collect_vec();
     if extents(&item.store.over) != extents(&nest.over) {
@@ -59,7 +63,7 @@ fn fitted(kernel: &mut FlatKernel, item: &Item, nest: &Nest) -> Option<Item> {
     (nest.over.is_empty() || ours.iter().cartesian_product(&theirs).all(is_safe)).then_some(item)
 }
 
-/// How many of the item's arrays the others bring into cache anyway.
+/// How many of the item's arrays `others` bring into cache anyway.
 fn sharing<'a>(kernel: &FlatKernel, item: &Item, others: impl IntoIterator<Item = &'a Item>) -> usize {
     let arrays = |item: &Item| {
         let moves = |used: &Use| used.load.is_none_or(|load| !kernel.graph.free(load).is_empty());
@@ -69,7 +73,8 @@ fn sharing<'a>(kernel: &FlatKernel, item: &Item, others: impl IntoIterator<Item 
     arrays(item).iter().filter(|array| theirs.contains(array)).count()
 }
 
-/// Adds `item` to the nest that it shares the most with, among those that it may move up to.
+/// Adds `item` to the nest that it shares the most arrays with, among those that dependences let it join, or else to a
+/// new nest.
 pub(super) fn place(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, item: Item) {
     let uses = kernel.uses(&item.store);
     let earliest = tasks.iter().rposition(|task| conflict(kernel, &uses, &task.uses(kernel))).unwrap_or(0);
@@ -81,14 +86,15 @@ pub(super) fn place(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, i
     match candidates.max_by_key(|(shared, ..)| *shared) {
         Some((_, nest, item)) => nest.items.push(item),
         None => {
-            // A hoisted statement keeps the variables of the reduction that it came out of, which may yet join it here.
+            // A new nest gets new variables. A hoisted statement still has those of the reduction that it came from,
+            // and that reduction may later join this nest.
             let over = item.store.over.iter().map(|range| kernel.graph.range(range.extent)).collect_vec();
             tasks.push(Task::Nest(Nest { line, items: vec![renamed(kernel, &item, &over)], over }));
         }
     }
 }
 
-/// Moves each item down to a later nest that it shares more with.
+/// Moves each item down to a later nest, if it shares more arrays with that nest than with its own.
 pub(super) fn sink(kernel: &mut FlatKernel, tasks: &mut [Task]) {
     for source in (0..tasks.len()).rev() {
         let (earlier, later) = tasks.split_at_mut(source + 1);
@@ -116,7 +122,7 @@ pub(super) fn sink(kernel: &mut FlatKernel, tasks: &mut [Task]) {
     }
 }
 
-/// Marks the stores into temporaries that never leave their nest, nor their point in it.
+/// Marks as [`Kind::Passed`] each store into a temporary that is used only in the same nest, at the same point.
 pub(super) fn pass_temporaries(kernel: &FlatKernel, tasks: &mut [Task]) {
     let uses = tasks.iter().map(|task| task.uses(kernel)).collect_vec();
     for (position, task) in tasks.iter_mut().enumerate() {

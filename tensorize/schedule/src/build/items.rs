@@ -10,21 +10,24 @@ pub(super) struct Nest {
     pub items: Vec<Item>,
 }
 
+/// One store of a nest.
 #[derive(Clone)]
 pub(super) struct Item {
-    /// Its ranges are the nest's.
+    /// The store's ranges are the nest's.
     pub store: Store,
     pub kind: Kind,
 }
 
+/// What an item does with its value.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
+    /// The value is stored in memory.
     Store,
-    /// Into a temporary that only later items read, at the same point, so that it needs no memory.
+    /// The value is for a temporary that only later items read, at the same point, so it stays in locals.
     Passed,
     /// The values of all points are combined, and stored once.
     Fold(Reducer),
-    /// What a long fold is inside its loops: each lane has a total of its own, in a local array.
+    /// A long fold while its loops run: each lane has a total of its own, in a local array.
     Accumulate(Reducer),
 }
 

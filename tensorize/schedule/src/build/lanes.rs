@@ -8,7 +8,7 @@ use fxla_ir::{FlatKernel, Graph, Op, Range, Var};
 
 /// A range shorter than this makes a poor vector by itself.
 const SHORT: i64 = 24;
-/// What stands in for an extent that is only known at launch.
+/// The assumed size of an extent that is only known at launch.
 const TYPICAL_EXTENT: f64 = 200.0;
 /// The cost of starting a vector operation, in accesses of one element.
 const ENTRY_COST: f64 = 20.0;
@@ -72,8 +72,8 @@ fn access_cost(graph: &Graph, used: &Use, lane: Var) -> f64 {
     }
 }
 
-/// The ranges to run as a vector, fastest first: the last one is cut into tiles. None if the reductions inside
-/// would make better vectors.
+/// The ranges to run as a vector, fastest first. The last one is cut into tiles. Empty if the reductions inside the
+/// nest would make better vectors.
 pub(super) fn choose(kernel: &FlatKernel, nest: &Nest) -> Vec<Range> {
     let graph = &kernel.graph;
     let uses = uses(kernel, nest);

@@ -10,16 +10,17 @@ use fxla_ir::analysis::{Interval, Polynomial};
 use fxla_ir::{Binary, Compare, Input, Op, Range, Value, Var};
 use fxla_passes::{decide_comparisons, is_extremum};
 
-/// Elements in a tile that the trips of an inner loop come back to.
+/// Elements in a tile that has a reduction or a loop, each trip of which revisits the tile.
 const REDUCING_TILE: i64 = 512;
-/// Bytes of each array in a tile that several items come back to. While the later ones run, nothing is fetched from
-/// memory, so it is short enough for the processor to be starting on the next.
+/// Bytes of each array in a tile that several items work on. Nothing is fetched from memory while the later items run,
+/// so the tile is short enough for the processor to be starting on the next tile already.
 const TILE_BYTES: i64 = 512;
 /// Elements in a tile whose stores test their masks, or go one by one.
 const SCATTERING_TILE: i64 = 128;
 /// Elements in a tile that is touched once.
 const STREAMING_TILE: i64 = 4096;
-/// Few enough that the lines which a transposing load brings in last until the next row wants them.
+/// Elements in a tile with a transposing load: few enough that the cache lines it brings in last until the next row
+/// needs them.
 const CROSSWISE_TILE: i64 = 64;
 /// A range whose extent is an operand runs in tiles of each of these sizes in turn.
 const CASCADE: [i64; 3] = [64, 8, 1];
@@ -32,19 +33,21 @@ const MIN_TRIPS_PER_THREAD: i64 = 16;
 /// Each piece of a split range is compiled again.
 const MAX_PIECES: usize = 7;
 
-/// How the vector range is run.
+/// How the range that runs as a vector is cut into tiles.
 struct Tiling {
     /// Short ranges that every tile holds whole.
     whole: Lanes,
     range: Range,
+    /// The wanted number of points of `range` in each tile.
     size: i64,
+    /// Whether the threads share the tiles among them.
     is_shared: bool,
     /// Ranges that run inside the loop over tiles.
     inside: Vec<Range>,
 }
 
 impl Builder<'_> {
-    /// With `is_shared`, only this thread's part of the nest.
+    /// Writes the loops of a nest. With `is_shared`, each thread runs only its own part of them.
     pub(super) fn nest(&mut self, mut nest: Nest, is_shared: bool) {
         lanes::collapse(self.kernel, &mut nest);
         let mut vector = lanes::choose(self.kernel, &nest);
@@ -91,7 +94,7 @@ impl Builder<'_> {
             let is_shared = shared == Some(range.var);
             let round = size * self.threads;
             let size = match trips(&range) {
-                // So few tiles must come out even.
+                // There are few tiles, so size them to divide evenly among the threads.
                 extent if is_shared && extent < MIN_TRIPS_PER_THREAD * round => {
                     let tiles = (extent + round - 1) / round * self.threads;
                     (extent / tiles / VECTOR * VECTOR).clamp(VECTOR.min(size), size)
@@ -114,6 +117,7 @@ impl Builder<'_> {
         self.finish_folds(totals);
     }
 
+    /// Writes a loop for each of `over`, around `body`. The threads split the range whose variable is `shared`.
     fn loops(&mut self, over: &[Range], shared: Option<Var>, items: &[Item], body: &mut dyn FnMut(&mut Self, &[Item])) {
         let Some((slowest, rest)) = over.split_last() else { return body(self, items) };
         let span = self.span(slowest.extent, shared == Some(slowest.var));
@@ -123,6 +127,7 @@ impl Builder<'_> {
         });
     }
 
+    /// Writes the loops over the tiles of the vector range.
     fn tiles(&mut self, tiling: &Tiling, shared: Option<Var>, items: &[Item]) {
         let Range { var, extent } = tiling.range;
         // `count` tiles of `size` from `first` on.
@@ -144,7 +149,7 @@ impl Builder<'_> {
         };
         let Some(extent) = self.kernel.graph.as_int(extent) else {
             let mut first = self.kernel.graph.int(0);
-            // The shares of a reduction are too few to be worth a vector.
+            // A range over the threads' partial totals is too short to be worth a vector.
             let is_few = *self.kernel.graph.op(extent) == Op::Input(Input::Parts);
             for size in CASCADE.into_iter().filter(|size| *size == 1 || !is_few && *size <= tiling.size) {
                 let left = self.kernel.graph.sub(extent, first);
@@ -170,7 +175,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Cuts `0..extent` where a comparison with `var` changes its answer, so that in each piece it folds away.
+    /// Cuts `0..extent` wherever a comparison with `var` changes its answer, so that the comparison folds away in each
+    /// piece.
     fn pieces(&mut self, items: &[Item], var: Var, extent: i64) -> Vec<(std::ops::Range<i64>, Vec<Item>)> {
         let (mut done, mut pending) = (Vec::new(), vec![(0..extent, items.to_vec())]);
         while let Some((piece, mut items)) = pending.pop() {
@@ -185,6 +191,7 @@ impl Builder<'_> {
         done
     }
 
+    /// The values of `var` at which some comparison, minimum or maximum in `items` changes its answer.
     fn cuts(&self, items: &[Item], var: Var) -> Vec<i64> {
         let graph = &self.kernel.graph;
         let cuts = |value| {
@@ -217,7 +224,7 @@ fn longest_tile(wanted: i64) -> i64 {
     wanted + wanted / 2
 }
 
-/// A size near `wanted`. One that divides `length` saves compiling a second, shorter tile.
+/// A tile size near `wanted`, preferably a divisor of `length`, which saves compiling a second, shorter tile.
 fn tile_size(length: i64, wanted: i64) -> i64 {
     if length <= longest_tile(wanted) {
         return length;

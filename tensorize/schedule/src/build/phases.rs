@@ -9,8 +9,8 @@ use super::tasks::{Size, add_tasks};
 use super::{calls, slabs};
 use crate::schedule::{Body, Phase, Schedule, Step};
 
-/// Cuts loops so that they share evenly among `threads`. Routines must have been isolated, products hoisted, and
-/// overlapping stores separated.
+/// Schedules a flat kernel, cutting loops so that they share evenly among `threads`. The passes `isolate_in_place`,
+/// `hoist` and `separate` must have run.
 pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
     let (mut tasks, mut work) = (Vec::new(), kernel.graph.real(Type::F64, 0.0));
     for statement in std::mem::take(&mut kernel.statements) {
@@ -57,7 +57,7 @@ pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
     Schedule { procedure, arrays, graph, phases, work }
 }
 
-/// A schedule in the making.
+/// A schedule while it is being built.
 struct Phases {
     /// Holds the arrays and the expressions. Its statements have become tasks.
     kernel: FlatKernel,
@@ -70,7 +70,8 @@ impl Phases {
         Builder { kernel: &mut self.kernel, steps: Vec::new(), threads: self.threads }
     }
 
-    /// Neighbouring work for one thread shares a phase.
+    /// Adds the steps that `build` writes as a phase. Steps for one thread join the previous phase, if that also has
+    /// one thread.
     fn add(&mut self, line: u32, size: Size, build: impl FnOnce(&mut Builder)) {
         let (is_parallel, is_trivial) = (size == Size::Shared, size == Size::Trivial);
         let new = self.builder().block(build);

@@ -10,9 +10,11 @@ use super::items::Nest;
 use crate::schedule::Step;
 
 impl Builder<'_> {
-    /// Each thread has three chunks of scratch: its first, which a neighbour may still need unchanged in memory, and
-    /// a ring of two. First and last chunks are stored after a barrier, and so are the points left over at the end.
-    /// Returns the steps before the barrier and those after it.
+    /// Writes a rolling update. Returns the steps before a barrier and the steps after it.
+    ///
+    /// Each thread has scratch for three chunks. One holds its first chunk, whose old values a neighbouring thread may
+    /// still need from memory, and the other two are a ring. Each thread's first and last chunks are stored after the
+    /// barrier, as are the points left over at the end.
     pub(super) fn roll(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
         let (ty, kernel) = (self.kernel.graph.ty(store.value), &mut *self.kernel);
         let slowest = store.over.len() - 1;

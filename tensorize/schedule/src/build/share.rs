@@ -11,8 +11,8 @@ use fxla_ir::{ArrayId, Op, Range, Value};
 const WORTH_KEEPING: f64 = 10.0;
 
 impl Builder<'_> {
-    /// The values under `roots` that can be computed before any of them: those that load none of `changing` and
-    /// lie in no reduction, loop or rare branch. Inputs come first.
+    /// The subexpressions of `roots` that can be computed before any root is stored: those that load no array of
+    /// `changing`, and lie in no reduction, loop or rare branch. Inputs come first.
     fn early_values(&self, roots: impl IntoIterator<Item = Value>, changing: &[ArrayId]) -> Vec<Value> {
         let graph = &self.kernel.graph;
         let roots = roots.into_iter().collect_vec();
@@ -36,7 +36,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Runs reductions over equal extents in one loop, so that they share its loads and arithmetic.
+    /// Replaces the reductions in `roots` by their totals. Reductions over equal extents run in one loop, to share
+    /// loads and arithmetic.
     pub(super) fn reduce_together(&mut self, lanes: &Lanes, roots: &mut [&mut Value], changing: &[ArrayId]) {
         let mut groups: Vec<(bool, Vec<Range>, Vec<Value>)> = Vec::new();
         for value in self.early_values(roots.iter().map(|root| **root), changing) {
@@ -71,7 +72,7 @@ impl Builder<'_> {
         self.replace(roots, &results);
     }
 
-    /// Puts in locals the costly values that more than one of `roots` is made of.
+    /// Computes into locals the costly subexpressions that several of `roots` have in common.
     pub(super) fn keep_shared(&mut self, lanes: &Lanes, roots: &mut [&mut Value], changing: &[ArrayId]) {
         if roots.len() < 2 {
             return;

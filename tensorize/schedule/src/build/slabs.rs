@@ -1,5 +1,5 @@
-//! Runs nests of different shapes slab by slab along their slowest ranges, so that each finds in cache what the one
-//! before it used.
+//! Runs nests of different shapes in turns, one *slab* at a time, so that each nest finds in cache what the previous
+//! one used. A slab is a few points of a nest's slowest range, with all of its other ranges.
 
 use itertools::Itertools;
 
@@ -14,7 +14,7 @@ const SLAB: i64 = 2048;
 const MIN_POINTS: i64 = 100_000;
 const MIN_SLABS_PER_THREAD: i64 = 8;
 
-/// The extent of the slowest range and the points in all, if the nest is long and can be cut.
+/// The extent of a nest's slowest range and its total of points, if the nest is large and can be cut into slabs.
 fn shape(kernel: &FlatKernel, nest: &Nest) -> Option<(i64, i64)> {
     let extents: Vec<i64> = nest.over.iter().map(|range| kernel.graph.as_int(range.extent)).collect::<Option<_>>()?;
     let points = extents.iter().copied().fold(1, i64::saturating_mul);
@@ -36,7 +36,7 @@ fn cut(kernel: &FlatKernel, nests: &[&Nest]) -> Option<(i64, i64)> {
     (longest - shortest <= shortest / 16).then_some((thickness, shortest / thickness))
 }
 
-/// Whether `next` may follow `earlier` in each slab, and would gain by it.
+/// Whether `next` may follow the `earlier` nests in each slab, and would find their data in cache.
 pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads: i64) -> bool {
     let all = earlier.iter().chain([next]).collect_vec();
     if cut(kernel, &all).is_none_or(|(_, slabs)| slabs < MIN_SLABS_PER_THREAD * threads) {
@@ -55,7 +55,7 @@ pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads:
 }
 
 impl Builder<'_> {
-    /// This thread's share of the slabs. The last thread also takes what is left of each nest.
+    /// Writes the loop over this thread's share of the slabs. The last thread also takes what is left of each nest.
     pub(super) fn slabs(&mut self, nests: &[Nest]) {
         let (thickness, slabs) = cut(self.kernel, &nests.iter().collect_vec()).expect("the nests were joined");
         let run = |this: &mut Self, nest: &Nest, first, extent: i64| {

@@ -8,11 +8,14 @@ use super::fuse::{self, Task, Way};
 use super::items::{Item, Kind};
 use crate::schedule::MIN_SHARED_WORK;
 
+/// How much work some steps are, which decides how many threads run them.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Size {
-    /// It takes less time than a launch, even unoptimised.
+    /// Less time than a launch takes, even without optimisation.
     Trivial,
+    /// Too little to be worth waking other threads.
     Serial,
+    /// Enough to share among threads.
     Shared,
 }
 
@@ -32,6 +35,7 @@ impl Size {
     }
 }
 
+/// Adds a store to `tasks`: as a task of its own if it needs special treatment, and otherwise as an item of a nest.
 pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, mut store: Store) {
     if let Some(isolated) = Isolated::of(kernel, &store) {
         return tasks.push(Task::Alone(line, store, Way::Routine(isolated)));
@@ -46,7 +50,7 @@ pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u3
         return tasks.push(Task::Alone(line, store, Way::Scan));
     }
     if store.over.is_empty() {
-        // Each thread reduces its share, and this statement is left to combine the shares.
+        // Each thread reduces its own share in a fold, and this statement only combines the threads' totals.
         let usual = kernel.graph.usual(store.values());
         kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
             let value = kernel.graph.insert(op.clone());

@@ -11,6 +11,7 @@ use fxla_ir::{ArrayId, Binary, Op, Reducer, Store, Type, Unary, Value, Var};
 use fxla_passes::{combine, opaque, units_of};
 
 impl Builder<'_> {
+    /// Writes the steps of all the items for one tile.
     pub(super) fn tile(&mut self, lanes: &Lanes, items: &[Item]) {
         // For each passed temporary: its address, and the locals that hold its units.
         let mut passed: FxHashMap<ArrayId, (Polynomial, Vec<Value>)> = FxHashMap::default();
@@ -62,7 +63,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Touches the stored elements and no others, not even with their old values.
+    /// Writes a store for one tile. It touches only the stored elements, and never writes others back with their old
+    /// values.
     pub(super) fn store(&mut self, lanes: &Lanes, store: Store) {
         let Store { array, subscripts, value, mask, .. } = store;
         let unit = self.kernel.array(array).element;
@@ -110,8 +112,9 @@ impl Builder<'_> {
         });
     }
 
-    /// A tile with several lanes goes through a local, since flattening it on the way would divide at each element.
-    /// So do the units of an element, each of which may depend on the old value of another.
+    /// Stores lanes that are contiguous in memory. A tile with several lanes goes through a local, since flattening it
+    /// on the way would cost a division at each element. The units of a wide element do too, since each may depend on
+    /// the old value of another.
     fn write_run(&mut self, lanes: &Lanes, element: &Lanes, array: ArrayId, start: Value, value: Value) {
         if lanes.len() < 2 && element.is_empty() {
             return self.steps.push(Step::Write { lanes: lanes.clone(), array, start, value });
@@ -125,7 +128,7 @@ impl Builder<'_> {
         self.steps.push(Step::Write { lanes: vec![flat], array, start, value });
     }
 
-    /// Makes each lane that fails the mask repeat the store of one that passes, which takes no branch.
+    /// Makes each lane that fails the mask repeat the store of a lane that passes, so that the stores need no branch.
     fn redirected(&mut self, lanes: &Lanes, [address, value, mask]: [Value; 3]) -> [Value; 3] {
         let &[(var, _)] = &lanes[..] else { return [address, value, mask] };
         let graph = &mut self.kernel.graph;

@@ -5,13 +5,14 @@ use std::fmt::Display;
 use fxla_ir::Type;
 use itertools::Itertools;
 
+/// An SSA value of a module, with its type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor {
     pub(super) id: u32,
     pub ty: Type,
-    /// Slowest first.
+    /// The extents, slowest first.
     pub shape: Vec<i64>,
-    /// The IR has no such type, so `ty` is `F32` then.
+    /// The IR has no bfloat16 type, so such a tensor has `F32` as its `ty`.
     pub(crate) is_bfloat16: bool,
 }
 
@@ -31,8 +32,9 @@ impl Tensor {
     }
 }
 
+/// One MLIR operation.
 pub(crate) struct Operation {
-    /// Without a dialect, it is StableHLO's.
+    /// A name without a dialect is StableHLO's.
     pub name: &'static str,
     pub operands: Vec<Tensor>,
     pub syntax: Syntax,
@@ -70,21 +72,23 @@ impl Syntax {
     pub const PLAIN: Self = Self::Alike(String::new());
 }
 
+/// An MLIR region of one block.
 pub(crate) struct Region {
     pub parameters: Vec<Tensor>,
     pub operations: Vec<Operation>,
     pub results: Vec<Tensor>,
 }
 
+/// A `func.func`.
 pub(crate) struct Function {
-    /// Any but `main` is private, and is never inlined.
+    /// Every function but `main` is private, and is never inlined.
     pub name: &'static str,
     pub body: Region,
     pub parameters: Vec<Parameter>,
     pub result_attributes: Vec<Option<String>>,
 }
 
-/// What is said of a function's parameter besides its type.
+/// The name and attributes of a function's parameter.
 #[derive(Default)]
 pub(crate) struct Parameter {
     /// A name for people to read.

@@ -1,5 +1,5 @@
 //! Removes what would only distract a reader: reshapes that cancel, operations that repeat, and unused results.
-//! XLA does the same by itself, so modules that go straight to a device are left as they are.
+//! XLA makes these simplifications itself, so modules that go straight to a device are not tidied.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,7 @@ struct Known {
     replacements: FxHashMap<Tensor, Tensor>,
     /// For the result of a reshape: its operand.
     reshaped: FxHashMap<Tensor, Tensor>,
-    /// By name, operands, attributes and type.
+    /// The result of each earlier operation, by its name, operands, attributes and type.
     results: FxHashMap<(&'static str, Vec<Tensor>, Syntax, String), Tensor>,
 }
 
@@ -58,7 +58,8 @@ impl Known {
         }
     }
 
-    /// A tensor that already has the operation's one result. A reshape is made to start from its first source.
+    /// An earlier tensor that equals the operation's only result. Also makes a reshape of a reshape start from the
+    /// original.
     fn earlier_result(&mut self, operation: &mut Operation) -> Option<Tensor> {
         let Operation { name, operands, syntax, regions, results } = operation;
         let ([result], []) = (&results[..], &regions[..]) else { return None };

@@ -5,12 +5,14 @@ use itertools::{Itertools, izip};
 
 use super::operation::{Operation, Region, Syntax, Tensor, list};
 
+/// Collects the operations of a module, and numbers their results.
 #[derive(Default)]
 pub(crate) struct Writer {
-    /// Those of the innermost open region.
+    /// The operations of the innermost open region.
     operations: Vec<Operation>,
     next: u32,
-    /// Inside a fusion: its first tensor's number, and each outer tensor with the parameter that stands for it.
+    /// While a fusion is open: the number of its first tensor, and each outer tensor with the parameter that stands for
+    /// it.
     fusion: Option<(u32, Vec<(Tensor, Tensor)>)>,
 }
 
@@ -122,7 +124,7 @@ impl Writer {
         self.interleave(&parts)
     }
 
-    /// A vector that has each element of every part in turn.
+    /// A vector of the first element of every part, then the second of every part, and so on.
     pub fn interleave(&mut self, parts: &[Tensor]) -> Tensor {
         let columns = parts.iter().map(|part| self.reshape(part, &[part.elements(), 1])).collect_vec();
         let together = self.concatenate(&columns, 1);
@@ -220,7 +222,7 @@ impl Writer {
         self.slice(tensor, &cuts)
     }
 
-    /// The same of the last dimension, if there is one.
+    /// As [`Self::slice_along`], for the last dimension. A scalar is returned unchanged.
     pub fn slice_last(&mut self, tensor: &Tensor, first: i64, count: i64, stride: i64) -> Tensor {
         let last = tensor.shape.len().checked_sub(1);
         last.map_or_else(|| tensor.clone(), |dim| self.slice_along(tensor, dim, first, count, stride))

@@ -1,13 +1,14 @@
-//! The words that tell the host's libraries what to do. `fxla-pjrt`'s handlers read them in the same order.
+//! The arguments of calls to the host's libraries, as `i64` words. `fxla-pjrt`'s handlers read them in the same order.
 
 use fxla_ir::{ArrayId, Binary, Graph, Type, Value};
 use fxla_passes::units_of;
 use fxla_schedule::{Product, RoutineCall};
 use itertools::Itertools;
 
+/// A custom call of a library.
 pub(super) struct Call {
     pub target: &'static str,
-    /// The call stores into the last.
+    /// The arrays that the call is given. It stores into the last one.
     pub arrays: Vec<ArrayId>,
     pub words: Vec<Value>,
 }

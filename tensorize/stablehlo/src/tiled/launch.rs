@@ -9,9 +9,10 @@ use itertools::Itertools;
 
 use super::phase::{TiledPhase, write_phase};
 
+/// A schedule that has been written as StableHLO, with one module for each phase.
 pub struct Tiled {
     pub phases: Vec<TiledPhase>,
-    /// Its own phases have been taken.
+    /// Kept for its arrays and expressions. Its phases have been moved out.
     schedule: Schedule,
 }
 
@@ -36,7 +37,7 @@ impl Tiled {
         self.parts_for(self.schedule.work, operands, threads)
     }
 
-    /// How many of the launch's `parts` one phase should be told that there are.
+    /// The number of parts for one phase, which is below the launch's `parts` if the phase has little work.
     pub fn parts_of(&self, phase: &TiledPhase, operands: &[i64], parts: usize) -> usize {
         let own_work = phase.work.filter(|_| parts > 1 && self.phases.len() > 1);
         own_work.map_or(parts, |work| self.parts_for(work, operands, parts))
@@ -47,7 +48,7 @@ impl Tiled {
         ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, most)
     }
 
-    /// What a phase takes as its first parameter.
+    /// The contents of a phase's first parameter. `given` supplies each input.
     pub fn words(&self, phase: &TiledPhase, given: impl Fn(Input) -> i64) -> impl ExactSizeIterator<Item = i64> {
         let mut values = Evaluator::new(&self.schedule.graph, Inputs(given));
         phase.words.iter().map(move |word| values.int(*word))

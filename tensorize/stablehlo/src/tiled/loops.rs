@@ -1,7 +1,7 @@
 //! Steps as StableHLO.
 //!
-//! Each step is one explicit fusion, and each depends on the one before. That leaves XLA no choice of order, and so
-//! no reason to copy an array: a copy written back would race with the other threads.
+//! Each step is one explicit fusion that depends on the step before. XLA then has no choice of order, and no reason to
+//! copy an array. Writing a copy back would race with the other threads.
 
 use fxla_ir::{ArrayId, Binary, Compare, Graph, Type, Value};
 use fxla_schedule::{Lanes, Step, written};
@@ -11,6 +11,7 @@ use crate::expression::{Emitter, Inputs, Term};
 use crate::layout::{TILED_LENGTH, margin};
 use crate::mlir::{Syntax, Tensor, Writer};
 
+/// Writes the steps of one phase.
 pub(super) struct Loops<'a> {
     pub graph: &'a mut Graph,
     pub out: Writer,
@@ -103,6 +104,7 @@ impl Loops<'_> {
         }
     }
 
+    /// Whether a write of `lanes` covers only part of the array.
     fn is_partial(&self, array: ArrayId, lanes: &Lanes) -> bool {
         self.inputs
             .arrays
@@ -151,6 +153,7 @@ impl Loops<'_> {
         self.inputs.arrays.extend(carried.into_iter().zip(last));
     }
 
+    /// A vector with these elements.
     pub fn vector(&mut self, values: &[Value]) -> Tensor {
         let position = self.graph.fresh_var();
         let element = self.graph.choose(position, values);
@@ -165,7 +168,7 @@ impl Loops<'_> {
     }
 }
 
-/// `tile`, made to depend on `needed` in a way that XLA keeps and LLVM then folds away.
+/// `tile`, with a false dependence on `needed`, which XLA keeps and LLVM then folds away.
 fn after(out: &mut Writer, needed: &[Tensor], tile: &Tensor) -> Tensor {
     let mut any = None;
     for tensor in needed {

@@ -11,20 +11,22 @@ use crate::layout::{TILED_LENGTH, margin};
 use crate::mlir::Writer;
 use crate::module::{Entry, module};
 
-/// A module that takes some words and then the arrays, and returns those that it stores, in their own memory.
+/// One phase as a module. It takes a vector of `i64` words and then the arrays, and returns the stored arrays in their
+/// own memory.
 pub struct TiledPhase {
     pub stablehlo: String,
     /// The module is launched once for each part. Otherwise it is launched once, as part zero.
     pub is_parallel: bool,
     /// Optimising the module's code would never pay.
     pub is_trivial: bool,
-    /// Each with its type, and whether it is stored.
+    /// The arrays that the module takes, each with its element type and whether it is stored.
     pub arrays: Vec<(ArrayId, Type, bool)>,
     pub(super) work: Option<Value>,
     /// What the first parameter holds, as expressions in inputs alone.
     pub(super) words: Vec<Value>,
 }
 
+/// What a phase's module runs.
 enum Code {
     Steps(Vec<Step>),
     Call(Call),
