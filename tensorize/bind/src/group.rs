@@ -51,39 +51,59 @@ impl Grouper<'_> {
             blocks.extend((!is_internal).then_some(block));
         }
 
-        let mut class = classes.iter();
-        // One operand for each scalar lets statements share what they compute from it.
-        let mut scalars: Vec<((i64, Type), AccessForm)> = Vec::new();
-        for statement in &bound {
+        let places = classes.iter().map(|class| placed[*class]);
+        form.statements = self.statement_forms(&bound, places, &form.blocks, host, &mut numbers)?;
+        Ok((form, numbers, blocks))
+    }
+
+    /// `places` has an entry for each touch: its block and the address of the block's first unit, or `None` for a
+    /// scalar that the host reads.
+    fn statement_forms(
+        &self,
+        bound: &[Bound],
+        mut places: impl Iterator<Item = Option<(usize, i64)>>,
+        blocks: &[BlockForm],
+        host: &mut dyn Host,
+        numbers: &mut Numbers,
+    ) -> Result<Vec<StatementForm>, String> {
+        let mut forms = Vec::new();
+        let mut scalars = Vec::new();
+        for statement in bound {
             let mut accesses = Vec::with_capacity(statement.touches.len());
             for touch in &statement.touches {
-                accesses.push(
-                    match touch.as_ref().map(|touch| (touch, class.next().and_then(|class| placed[*class]))) {
-                        None => AccessForm::Idle,
-                        Some((touch, None)) => {
-                            let scalar = (touch.origin, self.template.kernel.array(touch.array).element);
-                            let is_variable = self.template.kernel.array(touch.array).extents.is_empty();
-                            match scalars.iter().find(|(known, _)| is_variable && *known == scalar) {
-                                Some((_, form)) => form.clone(),
-                                None => {
-                                    let form = self.read_scalar(touch, host, &mut numbers)?;
-                                    scalars.extend(is_variable.then(|| (scalar, form.clone())));
-                                    form
-                                }
-                            }
-                        }
-                        Some((touch, Some((block, start)))) => {
-                            let element = self.template.kernel.array(touch.array).element;
-                            touch.form(block, start, [element, form.blocks[block].unit], &mut numbers)
-                        }
-                    },
-                );
+                accesses.push(match touch.as_ref().map(|touch| (touch, places.next().flatten())) {
+                    None => AccessForm::Idle,
+                    Some((touch, None)) => self.scalar_form(touch, &mut scalars, host, numbers)?,
+                    Some((touch, Some((block, start)))) => {
+                        let element = self.template.kernel.array(touch.array).element;
+                        touch.form(block, start, [element, blocks[block].unit], numbers)
+                    }
+                });
             }
             let extents = statement.extents.iter().map(|extent| numbers.push(Role::Size, *extent)).collect();
             let facts = statement.facts.iter().map(|fact| numbers.push(Role::Offset, *fact)).collect();
-            form.statements.push(StatementForm { position: statement.position, extents, facts, accesses });
+            forms.push(StatementForm { position: statement.position, extents, facts, accesses });
         }
-        Ok((form, numbers, blocks))
+        Ok(forms)
+    }
+
+    /// Reads each scalar variable only once, so that it is one operand and statements can share what they compute
+    /// from it. `scalars` has those read so far, by address and type.
+    fn scalar_form(
+        &self,
+        touch: &Touch,
+        scalars: &mut Vec<((i64, Type), AccessForm)>,
+        host: &mut dyn Host,
+        numbers: &mut Numbers,
+    ) -> Result<AccessForm, String> {
+        let scalar = (touch.origin, self.template.kernel.array(touch.array).element);
+        let is_variable = self.template.kernel.array(touch.array).extents.is_empty();
+        if let Some((_, form)) = scalars.iter().find(|(known, _)| is_variable && *known == scalar) {
+            return Ok(form.clone());
+        }
+        let form = self.read_scalar(touch, host, numbers)?;
+        scalars.extend(is_variable.then(|| (scalar, form.clone())));
+        Ok(form)
     }
 
     /// Gives real memory to the temporaries that later stages use.

@@ -1,7 +1,7 @@
 //! Takes one call through a template's statements, and decides where each stage ends.
 
 use fxla_ir::evaluate::Evaluator;
-use fxla_ir::{Action, ArrayId, Repeats, Storage, Type, Value, View};
+use fxla_ir::{Action, ArrayId, Graph, Repeats, Storage, Type, Value, View};
 
 use crate::before::Before;
 use crate::bound::{Bound, internal_address};
@@ -9,7 +9,7 @@ use crate::bounds::Stray;
 use crate::error::BindError;
 use crate::group::Grouper;
 use crate::host::Host;
-use crate::outline::Step;
+use crate::outline::{Outline, Step};
 use crate::stage::Stage;
 use crate::statement::StatementBinder;
 use crate::template::Template;
@@ -170,8 +170,7 @@ impl Binder<'_, '_> {
     fn take_next(&mut self) -> Result<bool, BindError> {
         let (template, position) = (self.launch.template, self.launch.next);
         let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
-        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
-        let stop = error(Some(1));
+        let stop = |cause| BindError { line: statement.line, cause, exit_status: Some(1) };
         // Each trip is a stage of its own, so that all the trips have one form.
         if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
             return Ok(false);
@@ -186,21 +185,19 @@ impl Binder<'_, '_> {
                 Turn::Proceed => {}
             }
         }
+        self.bind_next()
+    }
+
+    /// Evaluates the next statement's numbers and moves past it. False if they depend on what the stage stores.
+    fn bind_next(&mut self) -> Result<bool, BindError> {
+        let (template, position) = (self.launch.template, self.launch.next);
+        let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
+        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
+        let stop = error(Some(1));
         let graph = &template.kernel.graph;
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         // Loads come first, so that no loop runs on a stale value.
-        for access in outline.accesses.iter().filter(|access| access.host_needs) {
-            let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
-                continue;
-            };
-            // A check or a repeat has no bounds check to find how far it reads.
-            let is_read = access.is_needed || !matches!(statement.action, Action::Store(_));
-            if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
-                let extent = values.int(last.value).saturating_add(1);
-                values.source.extend(access.array, extent);
-            }
-            values.eval(load);
-        }
+        evaluate_host_loads(graph, &statement.action, outline, &mut values);
         if values.source.is_stale {
             return Ok(false);
         }
@@ -243,5 +240,21 @@ impl Binder<'_, '_> {
             _ => position,
         };
         Ok(true)
+    }
+}
+
+/// Makes the loads without variables that the host needs, until one turns out to be stale.
+fn evaluate_host_loads(graph: &Graph, action: &Action, outline: &Outline, values: &mut Evaluator<Before>) {
+    for access in outline.accesses.iter().filter(|access| access.host_needs) {
+        let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
+            continue;
+        };
+        // A check or a repeat has no bounds check to find how far it reads.
+        let is_read = access.is_needed || !matches!(action, Action::Store(_));
+        if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
+            let extent = values.int(last.value).saturating_add(1);
+            values.source.extend(access.array, extent);
+        }
+        values.eval(load);
     }
 }

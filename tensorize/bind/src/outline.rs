@@ -100,29 +100,8 @@ pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>,
     let over = store.map_or(&[][..], |store| &store.over);
     let ranges = graph.ranges_in(over, action.values());
     let vars = ranges.iter().map(|range| range.var).collect_vec();
-    let (certain, needed) = (certain_values(graph, action), needed_values(graph, action));
-
-    let mut accesses = Vec::new();
     let everything = graph.reachable(action.values().into_iter().chain(host_roots.clone()));
-    let loads = everything.iter().filter_map(|&value| match graph.op(value) {
-        Op::Load(array, _, subscripts) => Some((*array, Some(value), subscripts.clone(), !certain.contains(&value))),
-        _ => None,
-    });
-    let stored = store.map(|store| (store.array, None, store.subscripts.clone(), store.mask.is_some()));
-    for (array, load, subscripts, is_guarded) in loads.chain(stored).collect_vec() {
-        let subscripts = subscripts.into_iter().map(|value| Subscript { value, affine: affine(graph, value, &vars) });
-        let (subscripts, is_guarded) = (subscripts.collect(), is_guarded || may_be_skipped);
-        let is_needed = !is_guarded && load.is_none_or(|load| needed.contains(&load));
-        accesses.push(Access {
-            array,
-            load,
-            subscripts,
-            is_guarded,
-            is_needed,
-            host_needs: false,
-            device_needs: load.is_none(),
-        });
-    }
+    let mut accesses = accesses(graph, action, &everything, &vars, may_be_skipped);
 
     let subscripts = || accesses.iter().flat_map(|access| &access.subscripts);
     let irregular = subscripts().filter(|subscript| subscript.affine.is_none()).map(|subscript| subscript.value);
@@ -148,6 +127,40 @@ pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>,
     facts.retain(|fact| on_device.contains(fact));
     accesses.iter_mut().for_each(|access| access.device_needs &= access.load.is_none_or(|l| !host_values.contains(&l)));
     Outline { work: graph.native_work(over, &action.values()), ranges, accesses, facts, makes, bounds_check: None }
+}
+
+/// The loads among `everything`, and then the action's store. Who needs each load is left for the caller to fill in.
+fn accesses(
+    graph: &mut Graph,
+    action: &Action,
+    everything: &[Value],
+    vars: &[Var],
+    may_be_skipped: bool,
+) -> Vec<Access> {
+    let store = if let Action::Store(store) = action { Some(store) } else { None };
+    let (certain, needed) = (certain_values(graph, action), needed_values(graph, action));
+
+    let mut accesses = Vec::new();
+    let loads = everything.iter().filter_map(|&value| match graph.op(value) {
+        Op::Load(array, _, subscripts) => Some((*array, Some(value), subscripts.clone(), !certain.contains(&value))),
+        _ => None,
+    });
+    let stored = store.map(|store| (store.array, None, store.subscripts.clone(), store.mask.is_some()));
+    for (array, load, subscripts, is_guarded) in loads.chain(stored).collect_vec() {
+        let subscripts = subscripts.into_iter().map(|value| Subscript { value, affine: affine(graph, value, vars) });
+        let (subscripts, is_guarded) = (subscripts.collect(), is_guarded || may_be_skipped);
+        let is_needed = !is_guarded && load.is_none_or(|load| needed.contains(&load));
+        accesses.push(Access {
+            array,
+            load,
+            subscripts,
+            is_guarded,
+            is_needed,
+            host_needs: false,
+            device_needs: load.is_none(),
+        });
+    }
+    accesses
 }
 
 /// `subscript` as an affine function of `vars`, if it is one and uses no other variable.

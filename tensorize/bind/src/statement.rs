@@ -9,7 +9,7 @@ use crate::before::Before;
 use crate::bound::{INTERNAL_SPACING, Touch, internal_address};
 use crate::bounds::Stray;
 use crate::form::Irregular;
-use crate::outline::{Access, Outline};
+use crate::outline::{Access, Outline, Subscript};
 use crate::template::Template;
 
 /// Binds one statement. `extents` and `facts` are filled in by [`Self::bind`].
@@ -89,23 +89,7 @@ impl StatementBinder<'_> {
         let (mut origin, mut strides, mut irregular) = (view.address, vec![0i64; ranges.len()], Vec::new());
         let (mut first_irregular, mut irregular_dims) = (0i64, Vec::new());
         for (position, (subscript, dim)) in access.subscripts.iter().zip(&view.dims).enumerate() {
-            let mut numbers = Vec::new();
-            let taken = if let Some(affine) = &subscript.affine {
-                let offset = self.values.int(affine.offset);
-                let mut taken = Interval::new(offset, offset);
-                numbers.push(offset);
-                for &(range, step) in &affine.steps {
-                    numbers.push(self.values.int(step));
-                    let reach = i128::from(numbers[numbers.len() - 1]) * i128::from(self.extents[range] - 1);
-                    taken = Interval {
-                        low: taken.low.saturating_add(reach.min(0)),
-                        high: taken.high.saturating_add(reach.max(0)),
-                    };
-                }
-                taken
-            } else {
-                self.interval(subscript.value)
-            };
+            let (taken, numbers) = self.evaluate_subscript(subscript);
             let is_open = position + 1 == view.dims.len() && self.values.source.is_open(access.array);
             let mut extent = if is_open { self.values.source.limit(access.array) } else { dim.extent };
             if is_open && taken.high >= extent.into() && subscript.affine.is_some() && is_needed {
@@ -153,6 +137,21 @@ impl StatementBinder<'_> {
             irregular,
             footprint,
         }))
+    }
+
+    /// The interval that a subscript runs through and, if it is affine, its offset followed by its steps.
+    fn evaluate_subscript(&mut self, subscript: &Subscript) -> (Interval, Vec<i64>) {
+        let Some(affine) = &subscript.affine else { return (self.interval(subscript.value), Vec::new()) };
+        let offset = self.values.int(affine.offset);
+        let mut taken = Interval::new(offset, offset);
+        let mut numbers = vec![offset];
+        for &(range, step) in &affine.steps {
+            numbers.push(self.values.int(step));
+            let reach = i128::from(numbers[numbers.len() - 1]) * i128::from(self.extents[range] - 1);
+            taken =
+                Interval { low: taken.low.saturating_add(reach.min(0)), high: taken.high.saturating_add(reach.max(0)) };
+        }
+        (taken, numbers)
     }
 
     /// Whether a load is part of a reduction over no points.

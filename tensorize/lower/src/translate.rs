@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fxla_bind::{Host, Launch, Pattern, Resident, Template};
+use fxla_bind::{Host, Launch, Pattern, Resident, Stage, Template};
 use fxla_ir::{Action, Kernel, Op, View, module_name};
 use fxla_stablehlo::{Standalone, Tensor};
 use itertools::Itertools;
@@ -47,18 +47,7 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
     let mut launch = Launch::new(&template, views.clone());
     loop {
         let stage = launch.next_stage(&mut memory).map_err(|error| format!("line {}: {error}", error.line))?;
-        let slots = stage.blocks.iter().map(|block| (block.span.start / SPACING - 1) as usize).collect_vec();
-        let before = stage.blocks.iter().zip(&slots).map(|(block, slot)| {
-            let (bytes, contents) = &memory.arrays[*slot];
-            contents.clone().unwrap_or_else(|| module.zeros(block.unit, bytes / block.unit.bytes() as i64))
-        });
-        let before = before.collect();
-        let flat = template.specialise(&stage.form, &Pattern::exact(&stage.numbers));
-        let Lowered::Standalone(flat) = lower(flat, Target::Standalone).map_err(|bug| bug.to_string())? else {
-            unreachable!("the target is standalone")
-        };
-        let after = module.run(flat, before);
-        slots.into_iter().zip(after).for_each(|(slot, tensor)| memory.arrays[slot].1 = Some(tensor));
+        run_stage(&template, &stage, &mut memory, &mut module)?;
         if let Some((array, view)) = stage.reallocation {
             kernel
                 .variables()
@@ -78,6 +67,23 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
         module.result(&array.name, &flat, array.element, &view.dims.iter().map(|dim| dim.extent).collect_vec());
     }
     Ok(module.finish(&module_name(kernel.line(), &kernel.procedure)))
+}
+
+/// Appends a stage's operations to `module`, and updates the contents of its blocks in `memory`.
+fn run_stage(template: &Template, stage: &Stage, memory: &mut Memory, module: &mut Standalone) -> Result<(), String> {
+    let slots = stage.blocks.iter().map(|block| (block.span.start / SPACING - 1) as usize).collect_vec();
+    let before = stage.blocks.iter().zip(&slots).map(|(block, slot)| {
+        let (bytes, contents) = &memory.arrays[*slot];
+        contents.clone().unwrap_or_else(|| module.zeros(block.unit, bytes / block.unit.bytes() as i64))
+    });
+    let before = before.collect();
+    let flat = template.specialise(&stage.form, &Pattern::exact(&stage.numbers));
+    let Lowered::Standalone(flat) = lower(flat, Target::Standalone).map_err(|bug| bug.to_string())? else {
+        unreachable!("the target is standalone")
+    };
+    let after = module.run(flat, before);
+    slots.into_iter().zip(after).for_each(|(slot, tensor)| memory.arrays[slot].1 = Some(tensor));
+    Ok(())
 }
 
 /// A device on which every array is resident, and whose data the host can never read.

@@ -47,31 +47,8 @@ pub fn confine(kernel: &mut FlatKernel) -> Result<Contract, Invalid> {
     let FlatKernel { graph, arrays, .. } = kernel;
     for statement in &mut statements {
         statement.action.give_own_variables(graph);
-        let Action::Store(store) = &mut statement.action else { continue };
-        let ranges = graph.ranges_in(&store.over, store.values());
-        let extents = ranges.iter().map(|range| Some((range.var, graph.as_int(range.extent).filter(|n| *n >= 0)?)));
-        let extents: Vec<_> = extents.collect::<Option<_>>().ok_or(unfit("extents are constants"))?;
-        let points = |vars: &[Var]| {
-            let used = extents.iter().filter(|(var, _)| vars.contains(var));
-            used.fold(1, |points: i64, (_, extent)| points.saturating_mul(*extent.max(&1)))
-        };
-        let stored = store.over.iter().map(|range| range.var).collect_vec();
-        let largest = graph.reachable(store.values()).into_iter().map(|value| points(graph.free(value))).max();
-        if largest.max(Some(points(&stored))) > Some(MOST_POINTS) {
-            return Err(unfit("an expression has at most 2^56 points"));
-        }
-        let vars = extents.iter().map(|&(var, extent)| (var, Interval::new(0, (extent - 1).max(0)))).collect_vec();
-        let mut fence = Fence { vars, offsets: &mut offsets, fits: true };
-        graph.rewrite_all(&mut store.values_mut(), |graph, _, mut op| {
-            if let Op::Load(array, ty, address) = &mut op {
-                address[0] = fence.address(graph, &arrays[array.0 as usize], *ty, address[0]);
-            }
-            graph.insert(op)
-        });
-        let (array, ty) = (&arrays[store.array.0 as usize], graph.ty(store.value));
-        store.subscripts[0] = fence.address(graph, array, ty, store.subscripts[0]);
-        if !fence.fits {
-            return Err(unfit("an array has room for one access"));
+        if let Action::Store(store) = &mut statement.action {
+            confine_store(graph, arrays, store, &mut offsets)?;
         }
     }
     kernel.statements = statements;
@@ -89,6 +66,41 @@ pub fn confine(kernel: &mut FlatKernel) -> Result<Contract, Invalid> {
         graph: kernel.graph.clone(),
         offsets,
     })
+}
+
+/// Clamps the addresses of one store, or adds to `offsets` what a launch must check instead.
+fn confine_store(
+    graph: &mut Graph,
+    arrays: &[Array],
+    store: &mut Store,
+    offsets: &mut Vec<(Value, Interval)>,
+) -> Result<(), Invalid> {
+    let ranges = graph.ranges_in(&store.over, store.values());
+    let extents = ranges.iter().map(|range| Some((range.var, graph.as_int(range.extent).filter(|n| *n >= 0)?)));
+    let extents: Vec<_> = extents.collect::<Option<_>>().ok_or(unfit("extents are constants"))?;
+    let points = |vars: &[Var]| {
+        let used = extents.iter().filter(|(var, _)| vars.contains(var));
+        used.fold(1, |points: i64, (_, extent)| points.saturating_mul(*extent.max(&1)))
+    };
+    let stored = store.over.iter().map(|range| range.var).collect_vec();
+    let largest = graph.reachable(store.values()).into_iter().map(|value| points(graph.free(value))).max();
+    if largest.max(Some(points(&stored))) > Some(MOST_POINTS) {
+        return Err(unfit("an expression has at most 2^56 points"));
+    }
+    let vars = extents.iter().map(|&(var, extent)| (var, Interval::new(0, (extent - 1).max(0)))).collect_vec();
+    let mut fence = Fence { vars, offsets, fits: true };
+    graph.rewrite_all(&mut store.values_mut(), |graph, _, mut op| {
+        if let Op::Load(array, ty, address) = &mut op {
+            address[0] = fence.address(graph, &arrays[array.0 as usize], *ty, address[0]);
+        }
+        graph.insert(op)
+    });
+    let (array, ty) = (&arrays[store.array.0 as usize], graph.ty(store.value));
+    store.subscripts[0] = fence.address(graph, array, ty, store.subscripts[0]);
+    if !fence.fits {
+        return Err(unfit("an array has room for one access"));
+    }
+    Ok(())
 }
 
 /// Checks the kernel against the limits above, and returns how many operands a launch needs.

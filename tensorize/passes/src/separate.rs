@@ -16,41 +16,46 @@ pub fn separate(kernel: &mut FlatKernel) {
     kernel.rewrite_plain_stores(|kernel, line, mut store| {
         let hazards = hazards(kernel, &store).into_iter().filter_map(|hazard| hazard.load).collect_vec();
         if !hazards.is_empty() && Rolling::of(kernel, &store).is_none() {
-            let over = store.over.clone();
-            let keep = |kernel: &mut FlatKernel, value| {
-                let (copy, load) = kernel.keep(&over, value);
-                kernel.push(line, copy);
-                load
-            };
-            // A value that uses only some of the ranges needs a smaller temporary than the result does.
-            let is_small = |load: &Value| {
-                let free = kernel.graph.free(*load);
-                free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
-            };
-            if hazards.iter().all(is_small) {
-                let graph = &kernel.graph;
-                let is_kept = |value: &Value| {
-                    let is_value = !matches!(graph.op(*value), Op::Loop(_));
-                    is_value && is_small(value) && graph.reachable([*value]).iter().any(|part| hazards.contains(part))
-                };
-                let mut kept = graph.reachable_through(store.values(), |value| !is_kept(&value));
-                kept.retain(is_kept);
-                kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
-                    let value = kernel.graph.insert(op);
-                    if kept.contains(&old) { keep(kernel, value) } else { value }
-                });
-            } else {
-                let array = store.array;
-                let roots = store.subscripts.iter_mut().chain([&mut store.value]).chain(&mut store.mask);
-                for root in roots {
-                    if kernel.graph.loads([*root]).iter().any(|load| load.1 == array) {
-                        *root = keep(kernel, *root);
-                    }
-                }
-            }
+            move_hazards_out(kernel, line, &mut store, &hazards);
         }
         kernel.push(line, store);
     });
+}
+
+/// Pushes statements that compute, into temporaries, whatever `store` takes from the loads in `hazards`.
+fn move_hazards_out(kernel: &mut FlatKernel, line: u32, store: &mut Store, hazards: &[Value]) {
+    let over = store.over.clone();
+    let keep = |kernel: &mut FlatKernel, value| {
+        let (copy, load) = kernel.keep(&over, value);
+        kernel.push(line, copy);
+        load
+    };
+    // A value that uses only some of the ranges needs a smaller temporary than the result does.
+    let is_small = |load: &Value| {
+        let free = kernel.graph.free(*load);
+        free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
+    };
+    if hazards.iter().all(is_small) {
+        let graph = &kernel.graph;
+        let is_kept = |value: &Value| {
+            let is_value = !matches!(graph.op(*value), Op::Loop(_));
+            is_value && is_small(value) && graph.reachable([*value]).iter().any(|part| hazards.contains(part))
+        };
+        let mut kept = graph.reachable_through(store.values(), |value| !is_kept(&value));
+        kept.retain(is_kept);
+        kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
+            let value = kernel.graph.insert(op);
+            if kept.contains(&old) { keep(kernel, value) } else { value }
+        });
+    } else {
+        let array = store.array;
+        let roots = store.subscripts.iter_mut().chain([&mut store.value]).chain(&mut store.mask);
+        for root in roots {
+            if kernel.graph.loads([*root]).iter().any(|load| load.1 == array) {
+                *root = keep(kernel, *root);
+            }
+        }
+    }
 }
 
 /// The loads that might see what the store wrote at another point.

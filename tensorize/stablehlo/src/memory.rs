@@ -85,23 +85,25 @@ impl Emitter<'_> {
             let start = self.graph.as_int(walk.start).unwrap_or(0);
             start >= 0 && start + span(&walk.steps) <= flat.shape[0]
         });
-        let Some(walk) = walk else {
-            let Term { tensor: positions, vars } = self.position(&flat, address);
-            let numbers =
-                format!("collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {}", vars.len());
-            let syntax = Syntax::Generic(format!(
-                "dimension_numbers = #stablehlo.gather<{numbers}>, slice_sizes = array<i64: 1>"
-            ));
-            return Term {
-                tensor: self.out.op("gather", &[&flat, &positions], syntax, flat.ty, &positions.shape),
-                vars,
-            };
-        };
+        let Some(walk) = walk else { return self.gather(&flat, address) };
         if self.inputs.is_for_people
             && let Some(section) = self.section(&flat, &walk)
         {
             return Term { tensor: self.reverse(section, &walk), vars: walk.vars() };
         }
+        self.slice_walk(flat, &walk)
+    }
+
+    fn gather(&mut self, flat: &Tensor, address: Value) -> Term {
+        let Term { tensor: positions, vars } = self.position(flat, address);
+        let numbers = format!("collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {}", vars.len());
+        let syntax =
+            Syntax::Generic(format!("dimension_numbers = #stablehlo.gather<{numbers}>, slice_sizes = array<i64: 1>"));
+        Term { tensor: self.out.op("gather", &[flat, &positions], syntax, flat.ty, &positions.shape), vars }
+    }
+
+    /// The elements of a walk, cut out of `flat` one dimension at a time.
+    fn slice_walk(&mut self, flat: Tensor, walk: &Walk) -> Term {
         // `tensor`'s last dimension holds the rest of the walk, from `lead` on.
         let (mut tensor, mut lead) = (flat.clone(), self.graph.as_int(walk.start).unwrap_or(0));
         if self.graph.as_int(walk.start).is_none() {
@@ -135,7 +137,7 @@ impl Emitter<'_> {
                 (self.out.reshape(&rows, &[&rows.shape[..at], &[step.count, step.stride]].concat()), lead - first);
         }
         let tensor = self.out.slice_last(&tensor, lead, last.count, last.stride);
-        Term { tensor: self.reverse(tensor, &walk), vars: walk.vars() }
+        Term { tensor: self.reverse(tensor, walk), vars: walk.vars() }
     }
 
     /// `flat` with `value` stored at every point of the axes that passes the mask. `is_stencil` says that the store

@@ -60,37 +60,17 @@ impl Builder<'_> {
             .rfind(|range| trips(range) >= MIN_TRIPS_PER_THREAD * self.threads)
             .or_else(|| candidates().max_by_key(|r| trips(r)));
         let shared = shared.filter(|_| is_shared).map(|range| range.var);
-        let is_run = |Item { store, kind }: &Item| {
-            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
-            let stride =
-                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
-            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        let is_streaming = self.is_streaming(&nest, &vector);
+        let wanted = if is_crosswise {
+            CROSSWISE_TILE
+        } else if is_streaming {
+            STREAMING_TILE
+        } else {
+            self.revisited_tile_size(&nest, &vector)
         };
-        let (are_runs, has_control) = (nest.items.iter().all(is_run), graph.has_control(values(&nest.items)));
-        let is_streaming = match (&nest.items[..], &vector[..]) {
-            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
-                !has_control && !is_extremum(graph, *reducer, store.value)
-            }
-            ([Item { store, .. }], [_]) => !has_control && are_runs && !graph.ty(store.value).is_complex(),
-            _ => false,
-        };
-        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
-        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
-        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
         let tiling = vector.pop().map(|range| {
             let whole: Lanes = vector.iter().map(|range| (range.var, trips(range))).collect();
-            let size = if is_crosswise {
-                CROSSWISE_TILE
-            } else if is_streaming {
-                STREAMING_TILE
-            } else if has_control {
-                REDUCING_TILE
-            } else if are_runs && whole.is_empty() {
-                TILE_BYTES / widest
-            } else {
-                SCATTERING_TILE
-            };
-            let size = size / whole.iter().map(|(_, extent)| extent).product::<i64>();
+            let size = wanted / whole.iter().map(|(_, extent)| extent).product::<i64>();
             let is_shared = shared == Some(range.var);
             let round = size * self.threads;
             let size = match trips(&range) {
@@ -115,6 +95,47 @@ impl Builder<'_> {
             None => this.tile(&Vec::new(), items),
         });
         self.finish_folds(totals);
+    }
+
+    /// Whether every store to memory is unmasked, and contiguous along the fastest range of `vector`.
+    fn stores_are_runs(&self, nest: &Nest, vector: &[Range]) -> bool {
+        let graph = &self.kernel.graph;
+        let is_run = |Item { store, kind }: &Item| {
+            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
+            let stride =
+                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
+            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        };
+        nest.items.iter().all(is_run)
+    }
+
+    /// Whether the nest is one simple item, which touches each tile only once.
+    fn is_streaming(&self, nest: &Nest, vector: &[Range]) -> bool {
+        let graph = &self.kernel.graph;
+        let has_control = graph.has_control(values(&nest.items));
+        match (&nest.items[..], vector) {
+            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
+                !has_control && !is_extremum(graph, *reducer, store.value)
+            }
+            ([Item { store, .. }], [_]) => {
+                !has_control && self.stores_are_runs(nest, vector) && !graph.ty(store.value).is_complex()
+            }
+            _ => false,
+        }
+    }
+
+    /// The elements wanted in a tile that several steps work on.
+    fn revisited_tile_size(&self, nest: &Nest, vector: &[Range]) -> i64 {
+        let graph = &self.kernel.graph;
+        if graph.has_control(values(&nest.items)) {
+            return REDUCING_TILE;
+        } else if vector.len() > 1 || !self.stores_are_runs(nest, vector) {
+            return SCATTERING_TILE;
+        }
+        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
+        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
+        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
+        TILE_BYTES / widest
     }
 
     /// Writes a loop for each of `over`, around `body`. The threads split the range whose variable is `shared`.
