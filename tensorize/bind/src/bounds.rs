@@ -61,14 +61,18 @@ impl BoundsCheck {
     pub fn new(kernel: &mut Kernel, action: &Action) -> Option<Self> {
         let Action::Store(store) = action else { return None };
         let Kernel { graph, arrays, .. } = kernel;
-        let (ranges, needed) = (graph.ranges_in(&store.over, store.values()), needed_values(graph, action));
-        let (vars, values) = (ranges.iter().map(|range| range.var).collect_vec(), graph.reachable(store.values()));
+        let ranges = graph.ranges_in(&store.over, store.values());
+        let needed = needed_values(graph, action);
+        let vars = ranges.iter().map(|range| range.var).collect_vec();
+        let values = graph.reachable(store.values());
         let loads = values.iter().filter_map(|&value| match graph.op(value) {
             Op::Load(array, _, subscripts) => Some((Some(value), *array, subscripts.clone())),
             _ => None,
         });
         let stored = store.reallocate.is_none().then(|| (None, store.array, store.subscripts.clone()));
-        let (mut suspects, mut last_subscripts, mut gathers) = (FxHashSet::default(), Vec::new(), false);
+        let mut suspects = FxHashSet::default();
+        let mut last_subscripts = Vec::new();
+        let mut gathers = false;
         for (load, array, subscripts) in loads.chain(stored).collect_vec() {
             let Some(&last) = subscripts.last().filter(|_| arrays[array.0 as usize].storage != Storage::Temporary)
             else {
@@ -98,7 +102,8 @@ impl BoundsCheck {
         }
         let has_loop = values.iter().any(|value| matches!(graph.op(*value), Op::Loop(_)));
         let (strays, carriers, farthest, dimensions) = traces(kernel, store, &suspects);
-        let (is_plain_gather, last_proof) = (gathers && !has_loop, Mutex::default());
+        let is_plain_gather = gathers && !has_loop;
+        let last_proof = Mutex::default();
         Some(Self { strays, farthest, carriers, dimensions, is_plain_gather, ranges, last_subscripts, last_proof })
     }
 
@@ -140,7 +145,8 @@ fn traces(
             dimensions.push((array, dim));
             dimensions.len() - 1
         });
-        let (zero, base) = (graph.int(0), graph.int(2 * FARTHEST));
+        let zero = graph.int(0);
+        let base = graph.int(2 * FARTHEST);
         let (low, high) = (graph.with(subscript, Binary::Max, -FARTHEST), graph.with(subscript, Binary::Min, FARTHEST));
         let (below, above) = (graph.sub(base, low), graph.with(high, Binary::Add, 1));
         let is_below = graph.compare(Compare::Lt, subscript, zero);

@@ -8,7 +8,8 @@ use fxla_ir::{Binary, FlatKernel, Input, Storage, Store, Type};
 pub fn section_copy(line: u32, unit: Type, length: i64, dims: &[(i64, i64)], scatters: bool) -> FlatKernel {
     let mut kernel = FlatKernel::default();
     kernel.procedure = "update".into();
-    let (graph, mut over) = (&mut kernel.graph, Vec::new());
+    let graph = &mut kernel.graph;
+    let mut over = Vec::new();
     let mut strided = graph.input(Input::Operand(1));
     for &(stride, count) in dims {
         let count = graph.int(count);
@@ -17,7 +18,8 @@ pub fn section_copy(line: u32, unit: Type, length: i64, dims: &[(i64, i64)], sca
         let term = graph.with(index, Binary::Mul, stride);
         strided = graph.add(strided, term);
     }
-    let (length, (packed, size)) = (graph.int(length), kernel.packed_address(&over, unit));
+    let length = graph.int(length);
+    let (packed, size) = kernel.packed_address(&over, unit);
     let whole = (kernel.add_array("whole", unit, vec![length], Storage::Variable), strided);
     let section = (kernel.add_array("section", unit, vec![size], Storage::Variable), packed);
     let (to, from) = if scatters { (whole, section) } else { (section, whole) };

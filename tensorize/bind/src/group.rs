@@ -31,7 +31,9 @@ impl Grouper<'_> {
         let residents = touches.iter().map(|touch| host.resident(touch.footprint.span())).collect_vec();
         let classes = classes(&touches, &residents, host.is_separate());
 
-        let (mut form, mut numbers, mut blocks) = (Form::default(), Numbers::new(), Vec::new());
+        let mut form = Form::default();
+        let mut numbers = Numbers::new();
+        let mut blocks = Vec::new();
         // For each class's first member: its block, and the address of the block's first unit.
         let mut placed: Vec<Option<(usize, i64)>> = vec![None; touches.len()];
         for first in (0..touches.len()).filter(|&touch| classes[touch] == touch) {

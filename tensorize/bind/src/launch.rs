@@ -64,7 +64,8 @@ impl<'a> Launch<'a> {
         let template = self.template;
         let before = Before { is_estimate: true, ..self.before(host, &[]) };
         let mut values = Evaluator::new(&template.kernel.graph, before);
-        let (mut work, mut outer) = (0.0, Vec::new());
+        let mut work = 0.0;
+        let mut outer = Vec::new();
         for (statement, outline) in template.kernel.statements.iter().zip(&template.outlines) {
             work = match statement.action {
                 Action::Repeat { trips } => {
@@ -136,7 +137,8 @@ struct Binder<'a, 'b> {
 impl Binder<'_, '_> {
     fn take_step(&mut self, number: usize, step: Step) -> Result<Turn, String> {
         let template = self.launch.template;
-        let (graph, (check, positions)) = (&template.kernel.graph, &template.bounds_checks[number]);
+        let graph = &template.kernel.graph;
+        let (check, positions) = &template.bounds_checks[number];
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         let turn = match step {
             Step::Begin if check.is_needless(graph, &mut values) => Ok(Turn::GoTo(positions.end)),
@@ -168,8 +170,10 @@ impl Binder<'_, '_> {
     /// Takes the next statement into the stage. False if the stage must end first, as when the host would need a value
     /// that the stage stores.
     fn take_next(&mut self) -> Result<bool, BindError> {
-        let (template, position) = (self.launch.template, self.launch.next);
-        let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
+        let template = self.launch.template;
+        let position = self.launch.next;
+        let statement = &template.kernel.statements[position];
+        let outline = &template.outlines[position];
         let stop = |cause| BindError { line: statement.line, cause, exit_status: Some(1) };
         // Each trip is a stage of its own, so that all the trips have one form.
         if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
@@ -190,8 +194,10 @@ impl Binder<'_, '_> {
 
     /// Evaluates the next statement's numbers and moves past it. False if they depend on what the stage stores.
     fn bind_next(&mut self) -> Result<bool, BindError> {
-        let (template, position) = (self.launch.template, self.launch.next);
-        let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
+        let template = self.launch.template;
+        let position = self.launch.next;
+        let statement = &template.kernel.statements[position];
+        let outline = &template.outlines[position];
         let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
         let stop = error(Some(1));
         let graph = &template.kernel.graph;

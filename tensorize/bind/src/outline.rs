@@ -138,7 +138,8 @@ fn accesses(
     may_be_skipped: bool,
 ) -> Vec<Access> {
     let store = if let Action::Store(store) = action { Some(store) } else { None };
-    let (certain, needed) = (certain_values(graph, action), needed_values(graph, action));
+    let certain = certain_values(graph, action);
+    let needed = needed_values(graph, action);
 
     let mut accesses = Vec::new();
     let loads = everything.iter().filter_map(|&value| match graph.op(value) {
@@ -148,7 +149,8 @@ fn accesses(
     let stored = store.map(|store| (store.array, None, store.subscripts.clone(), store.mask.is_some()));
     for (array, load, subscripts, is_guarded) in loads.chain(stored).collect_vec() {
         let subscripts = subscripts.into_iter().map(|value| Subscript { value, affine: affine(graph, value, vars) });
-        let (subscripts, is_guarded) = (subscripts.collect(), is_guarded || may_be_skipped);
+        let subscripts = subscripts.collect();
+        let is_guarded = is_guarded || may_be_skipped;
         let is_needed = !is_guarded && load.is_none_or(|load| needed.contains(&load));
         accesses.push(Access {
             array,

@@ -31,7 +31,8 @@ impl BoundsCheck {
         {
             return *is_proved;
         }
-        let (mut numbers, mut seen) = (Vec::new(), FxHashMap::default());
+        let mut numbers = Vec::new();
+        let mut seen = FxHashMap::default();
         let is_proved = never_holds(graph, self.strays, &self.carriers, &mut |value| {
             *seen.entry(value).or_insert_with(|| numbers.push_mut((value, cheap(graph, values, value))).1)
         });

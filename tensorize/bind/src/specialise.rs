@@ -94,8 +94,10 @@ impl Copier<'_> {
     }
 
     fn statement(&mut self) -> Option<Statement> {
-        let (source, form) = (&self.template.kernel, self.statement);
-        let (outline, statement) = (&self.template.outlines[form.position], &source.statements[form.position]);
+        let source = &self.template.kernel;
+        let form = self.statement;
+        let outline = &self.template.outlines[form.position];
+        let statement = &source.statements[form.position];
         let Action::Store(store) = &statement.action else { return None };
         for (fact, number) in outline.facts.iter().zip(&form.facts) {
             let number = self.slot(*number);
@@ -147,7 +149,8 @@ impl Copier<'_> {
     /// `sum + Σ factor · var`.
     fn add_steps(&mut self, sum: Value, steps: impl Iterator<Item = (usize, Slot)>) -> Value {
         steps.fold(sum, |sum, (range, factor)| {
-            let (index, factor) = (self.graph.index(self.ranges[range].var), self.slot(factor));
+            let index = self.graph.index(self.ranges[range].var);
+            let factor = self.slot(factor);
             let term = self.graph.mul(index, factor);
             self.graph.add(sum, term)
         })
@@ -155,7 +158,8 @@ impl Copier<'_> {
 
     fn address(&mut self, access: &Access, form: &AccessForm) -> Option<(ArrayId, Value)> {
         let AccessForm::Block { block, offset, width, strides, irregular } = form else { return None };
-        let (offset, zero) = (self.slot(*offset), self.graph.int(0));
+        let offset = self.slot(*offset);
+        let zero = self.graph.int(0);
         let elements = self.add_steps(zero, strides.iter().copied().enumerate());
         let units = self.graph.with(elements, Binary::Mul, *width);
         let mut address = self.graph.add(offset, units);

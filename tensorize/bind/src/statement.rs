@@ -28,7 +28,8 @@ pub(crate) type Reallocation = Option<(ArrayId, View)>;
 impl StatementBinder<'_> {
     /// Returns what each access touches, and the new memory of an array that the store allocates.
     pub fn bind(&mut self, store: &Store) -> Result<(Vec<Option<Touch>>, Reallocation), String> {
-        let (kernel, outline) = (&self.template.kernel, self.outline);
+        let kernel = &self.template.kernel;
+        let outline = self.outline;
         for &id in &outline.makes {
             let array = kernel.array(id);
             let extents = array.extents.iter().map(|extent| self.values.int(*extent));
@@ -76,7 +77,8 @@ impl StatementBinder<'_> {
 
     /// The memory that `access` touches in `view`, or `None` if the access is never made.
     fn touch(&mut self, access: &Access, view: Option<View>) -> Result<Option<Touch>, String> {
-        let (kernel, ranges) = (&self.template.kernel, &self.outline.ranges);
+        let kernel = &self.template.kernel;
+        let ranges = &self.outline.ranges;
         let array = kernel.array(access.array);
         let uses = |var| access.subscripts.iter().any(|subscript| kernel.graph.uses(subscript.value, var));
         if ranges.iter().zip(&self.extents).any(|(range, extent)| *extent == 0 && uses(range.var)) {
@@ -86,8 +88,11 @@ impl StatementBinder<'_> {
         let Some(view) = view else {
             return if is_needed { Err(format!("{} is absent or not allocated", array.name)) } else { Ok(None) };
         };
-        let (mut origin, mut strides, mut irregular) = (view.address, vec![0i64; ranges.len()], Vec::new());
-        let (mut first_irregular, mut irregular_dims) = (0i64, Vec::new());
+        let mut origin = view.address;
+        let mut strides = vec![0i64; ranges.len()];
+        let mut irregular = Vec::new();
+        let mut first_irregular = 0i64;
+        let mut irregular_dims = Vec::new();
         for (position, (subscript, dim)) in access.subscripts.iter().zip(&view.dims).enumerate() {
             let (taken, numbers) = self.evaluate_subscript(subscript);
             let is_open = position + 1 == view.dims.len() && self.values.source.is_open(access.array);

@@ -34,9 +34,11 @@ impl Builder {
         statement.action.give_own_variables(&mut kernel.graph);
         let is_new = |array: &ArrayId| last_use.get(array.0 as usize).is_none_or(Option::is_none);
         let new = kernel.arrays_used(&statement.action).into_iter().filter(is_new).collect_vec();
-        let (first, dense_work) = (outlines.len(), kernel.graph.dense_work(statement.action.values()));
+        let first = outlines.len();
+        let dense_work = kernel.graph.dense_work(statement.action.values());
         for may_be_skipped in push_with_reductions_first(kernel, statement, &new) {
-            let (position, action) = (outlines.len(), kernel.statements[outlines.len()].action.clone());
+            let position = outlines.len();
+            let action = kernel.statements[outlines.len()].action.clone();
             last_use.resize(kernel.arrays.len(), None);
             let mut makes = kernel.arrays_used(&action);
             makes.retain(|array| last_use[array.0 as usize].replace(position).is_none());
@@ -53,13 +55,15 @@ impl Builder {
 
     /// Appends the statements of a bounds check, and returns their positions.
     fn add_bounds_check(&mut self, line: u32, check: &BoundsCheck, number: usize) -> std::ops::Range<usize> {
-        let (first, flag) = (self.outlines.len(), self.kernel.graph.convert(Type::I8, check.strays));
+        let first = self.outlines.len();
+        let flag = self.kernel.graph.convert(Type::I8, check.strays);
         for (value, step) in [(flag, Step::Found as fn(Value) -> Step), (check.farthest, Step::Measured)] {
             let array =
                 self.kernel.add_array("a temporary", self.kernel.graph.ty(value), Vec::new(), Storage::Temporary);
             let store = Store::new(Vec::new(), array, Vec::new(), value);
             self.add(Statement { line, action: Action::Store(store) }, true);
-            let (kept, position) = (self.kernel.load(array, Vec::new()), self.outlines.len());
+            let kept = self.kernel.load(array, Vec::new());
+            let position = self.outlines.len();
             let fault = self.kernel.graph.bool(false);
             self.add(Statement { line, action: Action::Check { fault, message: String::new() } }, true);
             self.outlines[position].bounds_check = Some((number, step(kept)));
@@ -86,7 +90,8 @@ impl Template {
         kernel.verify()?;
         let per_point = |statement: &Statement| kernel.graph.native_work_per_point(statement.action.values());
         let work_per_point = kernel.statements.iter().map(per_point).fold(2.0, f64::max);
-        let (statements, mut bounds_checks) = (std::mem::take(&mut kernel.statements), Vec::new());
+        let statements = std::mem::take(&mut kernel.statements);
+        let mut bounds_checks = Vec::new();
         let mut builder = Builder { kernel, outlines: Vec::new(), last_use: Vec::new() };
         for mut statement in statements {
             statement.action.give_own_variables(&mut builder.kernel.graph);
@@ -144,7 +149,8 @@ fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new
     };
     let mut roots = statement.action.values_mut();
     roots.extend(extents.iter_mut().flatten());
-    let (mut may_be_skipped, usual) = (Vec::new(), kernel.graph.usual(roots.iter().map(|root| **root)));
+    let mut may_be_skipped = Vec::new();
+    let usual = kernel.graph.usual(roots.iter().map(|root| **root));
     kernel.rewrite_all(&mut roots, |kernel, old, op| {
         match (op.clone(), kernel.graph.op(old)) {
             (Op::Apply(apply), _) if direct != Some(old) => {
@@ -174,7 +180,8 @@ fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new
 
 /// Appends a statement that keeps a routine's result, and returns the load of its element at the result's variables.
 fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
-    let (graph, result) = (&mut kernel.graph, apply.result.clone());
+    let graph = &mut kernel.graph;
+    let result = apply.result.clone();
     let (over, value) = match apply.routine {
         Routine::Reshape => apply.operands[0].clone(),
         _ => {
@@ -185,12 +192,15 @@ fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
     };
     let mut position = |over: &[Range]| {
         over.iter().rfold(graph.int(0), |outer, range| {
-            let (start, index) = (graph.mul(outer, range.extent), graph.index(range.var));
+            let start = graph.mul(outer, range.extent);
+            let index = graph.index(range.var);
             graph.add(start, index)
         })
     };
-    let (stored, loaded) = (position(&over), position(&result));
-    let (ty, size) = (graph.ty(value), graph.volume(&over));
+    let stored = position(&over);
+    let loaded = position(&result);
+    let ty = graph.ty(value);
+    let size = graph.volume(&over);
     let array = kernel.add_array("a temporary", ty, vec![size], Storage::Temporary);
     kernel.statements.push(Statement { line, action: Action::Store(Store::new(over, array, vec![stored], value)) });
     kernel.load(array, vec![loaded])

@@ -14,7 +14,8 @@ impl Routine {
         let rank = usize::from(rank);
         let last = operands.remove(operands.len() - 1);
         let mut result = Table { elements: vec![Complex64::ZERO; extents.iter().product()], extents };
-        let (n, columns) = (result.extents.first().copied().unwrap_or(1), result.extents.get(1).copied().unwrap_or(1));
+        let n = result.extents.first().copied().unwrap_or(1);
+        let columns = result.extents.get(1).copied().unwrap_or(1);
         match self {
             Routine::Reshape => result.elements.iter_mut().zip(last.elements).for_each(|(to, from)| *to = from),
             Routine::Cholesky => {
@@ -27,7 +28,8 @@ impl Routine {
             Routine::SolveLower | Routine::SolveUpper => {
                 let row = |step| if self == Routine::SolveLower { step } else { n - 1 - step };
                 for (j, step) in (0..columns).cartesian_product(0..n) {
-                    let (a, i) = (&operands[0], row(step));
+                    let a = &operands[0];
+                    let i = row(step);
                     let known: Complex64 = (0..step).map(row).map(|k| a.at(&[i, k]) * result.at(&[k, j])).sum();
                     result.elements[i + n * j] = (last.at(&[i, j]) - known) / a.at(&[i, i]);
                 }

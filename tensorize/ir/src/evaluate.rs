@@ -155,7 +155,8 @@ impl<'a, S: Source> Evaluator<'a, S> {
                 total
             }
             Op::Prefix { over, body, count } => {
-                let (mut total, count) = (Scalar::of(ty, 0), self.int(count));
+                let mut total = Scalar::of(ty, 0);
+                let count = self.int(count);
                 self.count(over.var, count, &mut |this| total = total.binary(Binary::Add, this.eval(body)));
                 total
             }

@@ -75,7 +75,8 @@ impl<L> Machine<'_, L> {
 
     /// Gives a temporary or a table its memory, if it has none yet.
     fn make(&mut self, id: ArrayId) {
-        let (kernel, array) = (self.kernel, self.kernel.array(id));
+        let kernel = self.kernel;
+        let array = self.kernel.array(id);
         if array.storage.is_variable() || self.views[id.0 as usize].is_some() {
             return;
         }

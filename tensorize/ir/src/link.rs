@@ -53,7 +53,8 @@ impl Kernel {
             return Ok(self);
         }
         let callees = std::mem::take(&mut self.callees);
-        let (own, mut linker) = (self.arrays.len(), Linker { procedures: FxHashMap::default() });
+        let own = self.arrays.len();
+        let mut linker = Linker { procedures: FxHashMap::default() };
         for (symbol, procedure) in procedures {
             let arrays = procedure.arrays.iter().map(|array| self.adopt(array, &procedure.graph)).collect();
             linker.procedures.insert(symbol, (procedure, arrays));
@@ -94,7 +95,9 @@ impl Kernel {
 
     /// Drops the stores that no callee makes, and the checks for callees that never stop the program.
     fn drop_settled_statements(&mut self) {
-        let (always, never, clear) = (self.graph.bool(true), self.graph.bool(false), self.graph.number(Type::I8, 0));
+        let always = self.graph.bool(true);
+        let never = self.graph.bool(false);
+        let clear = self.graph.number(Type::I8, 0);
         let mut needless = vec![never];
         let stores =
             self.statements.iter().filter_map(|s| if let Action::Store(s) = &s.action { Some(s) } else { None });
@@ -124,7 +127,8 @@ impl Kernel {
 /// For [`Query::Stops`], whether any of a procedure's `faults` stops the program. For [`Query::Status`], the exit
 /// status of the first fault that does.
 fn outcome(graph: &mut Graph, query: Query, faults: &[Value]) -> Value {
-    let (mut any, mut status) = (graph.bool(false), graph.number(Type::I32, 1));
+    let mut any = graph.bool(false);
+    let mut status = graph.number(Type::I32, 1);
     for &fault in faults.iter().rev() {
         let (stops, own) = match *graph.op(fault) {
             _ if graph.ty(fault) == Type::Bool => (fault, graph.number(Type::I32, 1)),
@@ -190,7 +194,8 @@ impl Linker<'_> {
             let given = call.arguments.get(position as usize);
             given.filter(|argument| argument.over.len() == dummy.extents.len()).ok_or_else(mismatch)
         };
-        let (mut copies, mut renamed) = (FxHashMap::default(), FxHashMap::default());
+        let mut copies = FxHashMap::default();
+        let mut renamed = FxHashMap::default();
         for value in procedure.graph.reachable(roots.iter().copied()) {
             let mut op = procedure.graph.op(value).map(|input| copies[&input]);
             let is_argument = |array: &ArrayId| arrays[array.0 as usize].is_none();

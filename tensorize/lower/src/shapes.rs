@@ -66,11 +66,12 @@ fn scalars_in(kernel: &Kernel, value: Value) -> Vec<ArrayId> {
 
 /// Each variable's extents, or `None` for a variable that the kernel allocates before any use.
 pub(crate) fn extents(kernel: &Kernel, given: &Shapes) -> Result<Vec<Option<Vec<i64>>>, String> {
-    let (mut all, mut missing) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut missing = Vec::new();
     for id in kernel.variables() {
         let array = kernel.array(id);
-        let (name, declared) =
-            (&array.name, array.extents.iter().map(|extent| kernel.graph.as_int(*extent)).collect_vec());
+        let name = &array.name;
+        let declared = array.extents.iter().map(|extent| kernel.graph.as_int(*extent)).collect_vec();
         let extents = match given(name) {
             Some(shape) if shape.len() != declared.len() => {
                 return Err(format!("--shape {name}: {name} has rank {}, not {}", declared.len(), shape.len()));

@@ -61,7 +61,8 @@ pub fn translate(kernel: &Kernel, shapes: &[(String, Vec<i64>)], scalars: &[(Str
     }
 
     for (id, view) in kernel.variables().zip(views).filter(|(id, _)| kernel.stores(*id)) {
-        let (array, Some(view)) = (kernel.array(id), view) else { continue };
+        let Some(view) = view else { continue };
+        let array = kernel.array(id);
         let flat = memory.arrays[(view.address / SPACING - 1) as usize].1.clone();
         let flat = flat.unwrap_or_else(|| module.zeros(array.element.part(), 0));
         module.result(&array.name, &flat, array.element, &view.dims.iter().map(|dim| dim.extent).collect_vec());

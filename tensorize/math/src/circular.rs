@@ -29,7 +29,8 @@ impl<'a> Quarters<'a> {
     /// The sine of the angle that is `ahead` quarter turns further on. The sine and the cosine of one argument share
     /// nearly all of these operations.
     fn sine(&self, ahead: i64) -> Number<'a> {
-        let (count, z) = (self.count + ahead, self.angle.square());
+        let count = self.count + ahead;
+        let z = self.angle.square();
         let cosine = 1.0 + z * z.polynomial(z.table(&tables::COS));
         let value = (count & 1).eq(0).select(self.angle.odd_series(&tables::SIN), cosine);
         value.times_sign((count << (i64::from(count.ty().bits()) - 2)).real())
@@ -116,7 +117,8 @@ pub struct Scaling<'a> {
 
 impl<'a> Scaling<'a> {
     pub fn of(x: Number<'a>, y: Number<'a>) -> Self {
-        let (size, bound) = (x.abs() + y.abs(), x.by_precision(50, 400));
+        let size = x.abs() + y.abs();
+        let bound = x.by_precision(50, 400);
         Self { huge: size.gt(two_to(bound)), tiny: size.lt(two_to(-bound)), exponent: 2 * bound }
     }
 

@@ -71,7 +71,9 @@ fn divide<'a>(z: Complex<'a>, w: Complex<'a>) -> Number<'a> {
 }
 
 fn careful_quotient<'a>(z: Complex<'a>, w: Complex<'a>) -> Complex<'a> {
-    let (width, bias, one) = (z[0].fraction_bits(), z[0].exponent_bias(), 1.0.like(z[0]));
+    let width = z[0].fraction_bits();
+    let bias = z[0].exponent_bias();
+    let one = 1.0.like(z[0]);
     // An infinite operand keeps only its direction, and leaves the size of the result to a factor.
     let direction =
         |v: Complex<'a>| v.map(|x| x.unless(is_infinite(v), x.is_infinite().select(one, 0.0).times_sign(x)));
@@ -152,7 +154,8 @@ fn cosh([x, y]: Complex) -> Complex {
 }
 
 fn tanh([x, y]: Complex) -> Complex {
-    let (sinh, product) = (exponential::sinh(x), sin(y) * cos(y));
+    let sinh = exponential::sinh(x);
+    let product = sin(y) * cos(y);
     let divisor = sinh.square() + cos(y).square();
     let flat = x.abs().gt(20.0) & (y.is_finite() | x.is_infinite());
     let re = (sinh * exponential::cosh(x) / divisor).unless(flat, 1.0.like(x).times_sign(x));
@@ -178,7 +181,9 @@ fn is_far([x, y]: Complex) -> Number {
 
 impl<'a> Arcs<'a> {
     fn of(z @ [x, y]: Complex<'a>) -> Self {
-        let (minus, plus, far) = (sqrt([1.0 - x, -y]), sqrt([1.0 + x, y]), is_far(z));
+        let minus = sqrt([1.0 - x, -y]);
+        let plus = sqrt([1.0 + x, y]);
+        let far = is_far(z);
         let height = logarithm::asinh((minus[0] * plus[1] - minus[1] * plus[0]).abs()).unless(far, log_abs(z) + LN_2);
         Self { z, minus, plus, far, height }
     }
@@ -201,7 +206,9 @@ impl<'a> Arcs<'a> {
 }
 
 fn atanh(z @ [x, y]: Complex) -> Complex {
-    let (a, b, far) = (x.abs(), y.abs(), is_far(z));
+    let a = x.abs();
+    let b = y.abs();
+    let far = is_far(z);
     // Beside the pole the square of `y` may underflow.
     let pole = a.eq(1.0) & b.lt(1.0 / x.large());
     let re = 0.25 * logarithm::log1p(4.0 * a / ((1.0 - a).square() + b.square()));

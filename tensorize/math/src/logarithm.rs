@@ -9,7 +9,8 @@ use fxla_ir::Function;
 
 /// `k` and `f` such that a positive, normal `x` is `2^k (1 + f)`, with `1 + f` within `sqrt(2)` of 1.
 fn split_normal(x: Number) -> (Number, Number) {
-    let (width, lowest) = (x.fraction_bits(), FRAC_1_SQRT_2.like(x).bits());
+    let width = x.fraction_bits();
+    let lowest = FRAC_1_SQRT_2.like(x).bits();
     let moved = x.bits() + (1.0.like(x).bits() - lowest);
     let exponent = ((moved >> width) | x.rounder().like(x).bits()).real();
     let fraction = ((moved & ((1i64 << width) - 1)) + lowest).real();
@@ -59,7 +60,8 @@ pub fn long_log(x: Number) -> Pair {
     let parts = Pair::from(f);
     let low = (f - 2.0 * high - high * parts.head - high * parts.tail) * inverse;
     let s = high + low;
-    let (z, cube) = (s.square(), high.square() * high);
+    let z = s.square();
+    let cube = high.square() * high;
     let cubic = cube * tables::TWO_THIRDS[1] + low * (2.0 + (z + high * (s + high)) * (2.0 / 3.0));
     let rest = s * z.square() * z.polynomial(tables::LOG_LONG) + cubic;
     let ln_2 = tables::LN_2.double;
@@ -92,7 +94,8 @@ fn one_plus(x: Number) -> Pair {
 
 /// `log(1 + excess)`, or `log(2 x)` for an `x` so large that they agree.
 fn log1p_or_doubled<'a>(excess: Number<'a>, x: Number<'a>) -> Number<'a> {
-    let (large, sum) = (x.gt(x.large()), one_plus(excess));
+    let large = x.gt(x.large());
+    let sum = one_plus(excess);
     log(sum.head.unless(large, x)) + (sum.tail / sum.head).unless(large, LN_2)
 }
 

@@ -49,7 +49,8 @@ fn sine_of_half_turns(x: Number) -> Pair {
 
 /// `log |gamma(x)|` to within `2^-58` or 62 bits, for a double that is no pole. Not a number if it overflows.
 fn long_log_gamma(x: Number) -> Pair {
-    let (a, one) = (x.abs(), Pair::from(1.0.like(x)));
+    let a = x.abs();
+    let one = Pair::from(1.0.like(x));
     // gamma(a) = gamma(a + 8) / (a (a + 1) ... (a + 7)), with the factors taken in pairs from both ends.
     let far = a.ge(8.0);
     let ends = Pair::from(a) * Pair::sum(a, 7.0);

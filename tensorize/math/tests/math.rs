@@ -112,8 +112,10 @@ fn format(ty: Type) -> (f64, f64, f64) {
 /// The error in units of the last place of the larger finite part. A wrong infinity, NaN or sign of zero counts as an
 /// infinite error.
 fn error(function: Function, args: Arguments, got: Scalar, (near, rest): (Complex64, Complex64)) -> f64 {
-    let (ty, (precision, lowest, _)) = (got.ty, format(got.ty));
-    let (got, rounded) = (got.as_complex(), Scalar::real(ty.part(), near.re).as_f64());
+    let ty = got.ty;
+    let (precision, lowest, _) = format(got.ty);
+    let got = got.as_complex();
+    let rounded = Scalar::real(ty.part(), near.re).as_f64();
     let parts =
         [(got.re, rounded, near.re, rest.re), (got.im, Scalar::real(ty.part(), near.im).as_f64(), near.im, rest.im)];
     let [z, w] = args.map(Scalar::as_complex);

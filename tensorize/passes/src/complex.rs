@@ -57,14 +57,16 @@ fn sum(graph: &mut Graph, over: &[Range], part: Value, ranges: &[Range]) -> Valu
 fn running_product(graph: &mut Graph, over: &[Range], z: Value) -> [Value; 2] {
     let Some((slowest, rest)) = over.split_last() else { return graph.parts(z) };
     let [re, im] = running_product(graph, rest, z);
-    let (factor, ty) = (graph.binary(Binary::Complex, re, im), graph.ty(re));
+    let factor = graph.binary(Binary::Complex, re, im);
+    let ty = graph.ty(re);
     let vars = vec![slowest.var, graph.fresh_var(), graph.fresh_var()];
     let [re, im] = [1, 2].map(|part| graph.insert(Op::Var(vars[part], ty)));
-    let (so_far, index) = (graph.binary(Binary::Complex, re, im), graph.index(slowest.var));
+    let so_far = graph.binary(Binary::Complex, re, im);
+    let index = graph.index(slowest.var);
     let [re, im] = multiply(graph, so_far, factor);
     let first = vec![graph.int(0), graph.number(ty, 1), graph.number(ty, 0)];
-    let (proceed, next) =
-        (graph.compare(Compare::Lt, index, slowest.extent), vec![graph.with(index, Binary::Add, 1), re, im]);
+    let proceed = graph.compare(Compare::Lt, index, slowest.extent);
+    let next = vec![graph.with(index, Binary::Add, 1), re, im];
     let last = graph.run_loop(Loop { vars, first, proceed, next });
     [last[1], last[2]]
 }

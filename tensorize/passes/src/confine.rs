@@ -43,7 +43,8 @@ impl Contract {
 pub fn confine(kernel: &mut FlatKernel) -> Result<Contract, Invalid> {
     kernel.verify()?;
     let operands = check_limits(kernel).map_err(unfit)?;
-    let (mut statements, mut offsets) = (std::mem::take(&mut kernel.statements), Vec::new());
+    let mut statements = std::mem::take(&mut kernel.statements);
+    let mut offsets = Vec::new();
     let FlatKernel { graph, arrays, .. } = kernel;
     for statement in &mut statements {
         statement.action.give_own_variables(graph);
@@ -95,7 +96,8 @@ fn confine_store(
         }
         graph.insert(op)
     });
-    let (array, ty) = (&arrays[store.array.0 as usize], graph.ty(store.value));
+    let array = &arrays[store.array.0 as usize];
+    let ty = graph.ty(store.value);
     store.subscripts[0] = fence.address(graph, array, ty, store.subscripts[0]);
     if !fence.fits {
         return Err(unfit("an array has room for one access"));

@@ -47,7 +47,8 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
         Op::Binary(op @ (Binary::Min | Binary::Max), a, b) if graph.ty(a).is_real() => {
             // Two vector instructions, and a third that mends a NaN in `a`.
             let is_better = graph.compare(if op == Binary::Min { Compare::Lt } else { Compare::Gt }, b, a);
-            let (better, is_nan) = (graph.select(is_better, b, a), graph.compare(Compare::Ne, a, a));
+            let better = graph.select(is_better, b, a);
+            let is_nan = graph.compare(Compare::Ne, a, a);
             graph.select(is_nan, b, better)
         }
         // XLA drops an added zero, and would then leave -0 where the sum is 0.
@@ -62,8 +63,10 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
 
 /// `x`, in a form that no compiler can see through.
 pub fn opaque(graph: &mut Graph, x: Value) -> Value {
-    let (ty, zero) = (graph.ty(x), graph.input(Input::OpaqueZero));
-    let (bits, zero) = (graph.bitcast(Type::integer(ty.bytes()), x), graph.convert(Type::integer(ty.bytes()), zero));
+    let ty = graph.ty(x);
+    let zero = graph.input(Input::OpaqueZero);
+    let bits = graph.bitcast(Type::integer(ty.bytes()), x);
+    let zero = graph.convert(Type::integer(ty.bytes()), zero);
     let same = graph.xor(bits, zero);
     graph.bitcast(ty, same)
 }
@@ -84,7 +87,8 @@ fn load(graph: &mut Graph, arrays: &[Array], array: ArrayId, ty: Type, address: 
         let address = graph.with(address, Binary::Add, position);
         let piece = graph.insert(Op::Load(array, unit, vec![address]));
         let piece = reinterpret(graph, Type::integer(unit.bytes()), piece);
-        let (piece, mask) = (graph.convert(word, piece), Scalar::from_bits(word, u128::MAX >> (128 - unit.bits())));
+        let piece = graph.convert(word, piece);
+        let mask = Scalar::from_bits(word, u128::MAX >> (128 - unit.bits()));
         let piece = graph.with(piece, Binary::And, mask.as_i64());
         let piece =
             if position == 0 { piece } else { graph.with(piece, Binary::ShiftLeft, position * i64::from(unit.bits())) };

@@ -45,7 +45,8 @@ pub fn combine(graph: &mut Graph, reducer: Reducer, total: Value, x: Value) -> V
 pub fn to_key(graph: &mut Graph, reducer: Reducer, x: Value) -> Value {
     let bits = graph.bitcast(Type::integer(graph.ty(x).bytes()), x);
     let key = if matches!(graph.op(x), Op::Unary(Unary::Abs, _)) { bits } else { flip_negative(graph, bits) };
-    let (is_number, identity) = (graph.compare(Compare::Eq, x, x), graph.constant(reducer.identity(graph.ty(key))));
+    let is_number = graph.compare(Compare::Eq, x, x);
+    let identity = graph.constant(reducer.identity(graph.ty(key)));
     graph.select(is_number, key, identity)
 }
 
@@ -56,7 +57,9 @@ pub fn from_key(graph: &mut Graph, ty: Type, key: Value) -> Value {
 }
 
 fn flip_negative(graph: &mut Graph, bits: Value) -> Value {
-    let (zero, magnitude) = (graph.number(graph.ty(bits), 0), graph.constant(Reducer::Min.identity(graph.ty(bits))));
-    let (is_negative, flipped) = (graph.compare(Compare::Lt, bits, zero), graph.xor(bits, magnitude));
+    let zero = graph.number(graph.ty(bits), 0);
+    let magnitude = graph.constant(Reducer::Min.identity(graph.ty(bits)));
+    let is_negative = graph.compare(Compare::Lt, bits, zero);
+    let flipped = graph.xor(bits, magnitude);
     graph.select(is_negative, flipped, bits)
 }

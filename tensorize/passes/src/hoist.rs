@@ -87,13 +87,15 @@ impl Hoister<'_> {
             let positions = graph.range(length);
             let position = graph.index(positions.var);
             let all = graph.insert(Op::Prefix { over, body, count: position });
-            let (around, all) = (std::mem::take(&mut self.around), self.inputs(all));
+            let around = std::mem::take(&mut self.around);
+            let all = self.inputs(all);
             let (scan, load) = self.kernel.keep(&[positions], all);
             self.kernel.push(self.line, scan);
             self.around = around;
             // Clamp the count: both sides of a select are computed, and on the side that is not chosen the count may be
             // anything.
-            let (count, graph) = (self.value(count), &mut self.kernel.graph);
+            let count = self.value(count);
+            let graph = &mut self.kernel.graph;
             let count = graph.with(count, Binary::Max, 0);
             let count = graph.min(count, over.extent);
             return Some(self.kernel.graph.substitute(load, &[(positions.var, count)]));
@@ -223,7 +225,8 @@ impl Gemm {
     pub fn of(kernel: &mut FlatKernel, store: &Store) -> Option<Self> {
         let scaled =
             Scaled::of(&mut kernel.graph, store).filter(|scaled| scaled.leaves_destination_alone(kernel, store))?;
-        let (graph, Product { rows, columns, inner, left, right }) = (&kernel.graph, scaled.product);
+        let graph = &kernel.graph;
+        let Product { rows, columns, inner, left, right } = scaled.product;
         let result = Matrix::at(graph, store.array, graph.ty(store.value), store.subscripts[0], &[rows, columns])?;
         let matrices = [Matrix::of(graph, left, rows, inner)?, Matrix::of(graph, right, inner, columns)?, result];
         let extents = [rows, columns, inner].map(|range| range.extent);

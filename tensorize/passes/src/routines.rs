@@ -23,7 +23,8 @@ pub fn isolate_routines(kernel: &mut FlatKernel, operands: Operands) {
     kernel.rewrite_stores(|kernel, line, store| match store.routine(&kernel.graph) {
         Some((apply, at)) => {
             has_routine = true;
-            let (apply, at) = (apply.clone(), at.to_vec());
+            let apply = apply.clone();
+            let at = at.to_vec();
             isolate(kernel, line, store, (apply, at), may_share);
         }
         None => kernel.push(line, store),
@@ -58,7 +59,8 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
         }
     }
     let graph = &mut kernel.graph;
-    let (over, Op::Load(array, _, address)) = (apply.result.clone(), graph.op(result).clone()) else { return };
+    let Op::Load(array, _, address) = graph.op(result).clone() else { return };
+    let over = apply.result.clone();
     let value = graph.element_over(apply, &over);
     let subscript = |(range, at): (&Range, Value)| {
         if spanned(graph, &store, at, range).is_some() {
@@ -84,7 +86,8 @@ fn invert_later_dimensions(kernel: &mut FlatKernel, line: u32, (mut copy, load):
     let graph = &mut kernel.graph;
     let own = copy.over.iter().map(|range| graph.range(range.extent)).collect_vec();
     let renamed = copy.over.iter().zip(&own).map(|(old, new)| (old.var, graph.index(new.var))).collect_vec();
-    let (operands, result) = (vec![(own, graph.substitute(load, &renamed))], copy.over.clone());
+    let operands = vec![(own, graph.substitute(load, &renamed))];
+    let result = copy.over.clone();
     let apply = Apply { routine: Routine::InverseFft, rank: rank - 1, operands, result };
     copy.value = kernel.graph.element_over(apply, &copy.over);
     kernel.push(line, copy);

@@ -91,7 +91,8 @@ impl Rolling {
         let vars = store.over.iter().map(|range| range.var).collect_vec();
         let mut extents: Vec<i64> = store.over.iter().map(|range| graph.as_int(range.extent)).collect::<Option<_>>()?;
         let (mut strides, _) = stored.address.strides(graph, &vars)?;
-        let (extent, stride) = (extents.pop()?, strides.pop().filter(|stride| *stride > 0)?);
+        let extent = extents.pop()?;
+        let stride = strides.pop().filter(|stride| *stride > 0)?;
         let plane: i64 = strides.iter().zip(&extents).map(|(stride, extent)| stride.abs() * (extent - 1)).sum();
         let mut reach = 1;
         for load in hazards {

@@ -25,7 +25,8 @@ pub fn simplify(kernel: &mut FlatKernel) {
             Op::Reduce(reducer, over, body) => narrow_positions(graph, reducer, &over, body, &outer),
             // A prefix that depends on an outer position is rare enough to be a masked sum.
             Op::Prefix { over, body, count } if graph.free(body).iter().any(|var| *var != over.var) => {
-                let (index, zero) = (graph.index(over.var), graph.number(graph.ty(body), 0));
+                let index = graph.index(over.var);
+                let zero = graph.number(graph.ty(body), 0);
                 let is_counted = graph.compare(Compare::Lt, index, count);
                 let term = graph.select(is_counted, body, zero);
                 graph.reduce(Reducer::Sum, &[over], term)
@@ -53,7 +54,8 @@ fn straighten(graph: &mut Graph, store: &mut Store) {
         if is_single {
             bindings.push((range.var, graph.int(0)));
         } else if address.strides(graph, &[range.var]).is_some_and(|(stride, _)| stride[0] < 0) {
-            let (last, index) = (graph.with(range.extent, Binary::Sub, 1), graph.index(range.var));
+            let last = graph.with(range.extent, Binary::Sub, 1);
+            let index = graph.index(range.var);
             bindings.push((range.var, graph.sub(last, index)));
         }
         !is_single
@@ -70,7 +72,8 @@ fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
         _ => (a, 0),
     };
     let &Op::Convert(Type::I64, x) = graph.op(wide) else { return None };
-    let (offset, limit) = (i32::try_from(offset).ok()?, i32::try_from(graph.as_int(b)?).ok()?);
+    let offset = i32::try_from(offset).ok()?;
+    let limit = i32::try_from(graph.as_int(b)?).ok()?;
     let limit = graph.number(Type::I32, limit.checked_sub(offset).filter(|_| graph.ty(x) == Type::I32)?.into());
     Some(match *op {
         Op::Binary(op, ..) => {
@@ -94,10 +97,12 @@ fn narrow_positions(graph: &mut Graph, reducer: Reducer, over: &[Range], body: V
         && (reducer, graph.as_int(none)) == (Reducer::Min, Some(i64::MAX))
         && Intervals::of(graph, &known, &[], position).within(Interval::new(i32::MIN.into(), i64::from(i32::MAX) - 1))
     {
-        let (position, narrow_none) = (graph.convert(Type::I32, position), graph.number(Type::I32, i32::MAX.into()));
+        let position = graph.convert(Type::I32, position);
+        let narrow_none = graph.number(Type::I32, i32::MAX.into());
         let key = graph.select(passes, position, narrow_none);
         let least = unroll(graph, reducer, over, key, outer);
-        let (is_found, least) = (graph.compare(Compare::Ne, least, narrow_none), graph.convert(Type::I64, least));
+        let is_found = graph.compare(Compare::Ne, least, narrow_none);
+        let least = graph.convert(Type::I64, least);
         return graph.select(is_found, least, none);
     }
     unroll(graph, reducer, over, body, outer)

@@ -109,9 +109,11 @@ impl Generator {
             }
             let start =
                 memory.len().next_multiple_of(ty.part().bytes()) + ty.part().bytes() * self.random.random_range(0..3);
-            let (mut view, mut stride) = (View { address: start as i64, dims: Vec::new() }, ty.bytes() as i64);
+            let mut view = View { address: start as i64, dims: Vec::new() };
+            let mut stride = ty.bytes() as i64;
             for size in shape {
-                let (extent, step) = (sizes[size] + MARGIN, self.pick(&[1, 1, 1, 1, 1, 1, 2, -1]));
+                let extent = sizes[size] + MARGIN;
+                let step = self.pick(&[1, 1, 1, 1, 1, 1, 2, -1]);
                 view.address += stride * (extent - 1) * i64::from(step < 0);
                 view.dims.push(Dim { lower: 1, extent, stride: stride * step });
                 stride *= extent * step.abs();
@@ -181,15 +183,18 @@ impl Generator {
 
     /// A subscript that takes no value twice.
     fn permutation(&mut self, range: Range) -> Value {
-        let (kind, shift) = (self.random.random_range(0..10), self.random.random_range(0..=MARGIN));
+        let kind = self.random.random_range(0..10);
+        let shift = self.random.random_range(0..=MARGIN);
         let shift = if self.repeats > 0 && self.chance(2) { self.trip() } else { self.graph().int(shift) };
         let graph = self.graph();
         let index = graph.index(range.var);
         match kind {
             0 => graph.sub(range.extent, index),
             1 => {
-                let (limit, next) = (graph.with(range.extent, Binary::Sub, 1), graph.with(index, Binary::Add, 1));
-                let (is_inside, wrapped) = (graph.compare(Compare::Lt, index, limit), graph.sub(next, range.extent));
+                let limit = graph.with(range.extent, Binary::Sub, 1);
+                let next = graph.with(index, Binary::Add, 1);
+                let is_inside = graph.compare(Compare::Lt, index, limit);
+                let wrapped = graph.sub(next, range.extent);
                 graph.select(is_inside, next, wrapped)
             }
             2..=5 => graph.add(index, shift),
@@ -202,10 +207,8 @@ impl Generator {
         let subscript = |size: usize| match self.scope.iter().rfind(|(_, own)| *own == size).copied() {
             Some(_) if self.chance(15) => {
                 let data = self.load(Type::I64);
-                let (data, length) = (
-                    self.graph().unary(Unary::Abs, data),
-                    self.kernel.graph.with(self.sizes[size], Binary::Add, MARGIN),
-                );
+                let data = self.graph().unary(Unary::Abs, data);
+                let length = self.kernel.graph.with(self.sizes[size], Binary::Add, MARGIN);
                 self.graph().rem(data, length)
             }
             Some((range, _)) => self.permutation(range),
@@ -218,18 +221,21 @@ impl Generator {
 
     /// A load with a subscript that is out of range wherever a branch leaves it out.
     fn guarded_load(&mut self, ty: Type) -> Value {
-        let (load, otherwise) = (self.load(ty), self.load(ty));
+        let load = self.load(ty);
+        let otherwise = self.load(ty);
         let Some(&(range, _)) = self.scope.last() else { return load };
         let shift = match self.chance(2) {
             true => self.load(Type::I64),
             false => self.kernel.graph.int(self.random.random_range(-9..10)),
         };
         let graph = self.graph();
-        let (index, zero) = (graph.index(range.var), graph.int(0));
+        let index = graph.index(range.var);
+        let zero = graph.int(0);
         let moved = graph.add(index, shift);
-        let (from_first, to_last) =
-            (graph.compare(Compare::Ge, moved, zero), graph.compare(Compare::Lt, moved, range.extent));
-        let (is_inside, load) = (graph.and(from_first, to_last), graph.substitute(load, &[(range.var, moved)]));
+        let from_first = graph.compare(Compare::Ge, moved, zero);
+        let to_last = graph.compare(Compare::Lt, moved, range.extent);
+        let is_inside = graph.and(from_first, to_last);
+        let load = graph.substitute(load, &[(range.var, moved)]);
         graph.select(is_inside, load, otherwise)
     }
 
@@ -260,8 +266,8 @@ impl Generator {
     }
 
     fn condition(&mut self, depth: u32) -> Value {
-        let (op, ty) =
-            (self.pick(&[Compare::Lt, Compare::Ge, Compare::Eq, Compare::Ne]), self.pick(&[Type::I32, Type::F64]));
+        let op = self.pick(&[Compare::Lt, Compare::Ge, Compare::Eq, Compare::Ne]);
+        let ty = self.pick(&[Type::I32, Type::F64]);
         let (a, b) = match self.scope.first().copied().filter(|_| self.chance(3)) {
             Some((range, _)) => (self.graph().index(range.var), self.graph().int(2)),
             None => (self.value(ty, depth), self.value(ty, 0)),
@@ -281,16 +287,20 @@ impl Generator {
             10 => self.elementary(ty, depth),
             11 if self.chance(2) => self.routine(ty),
             2 => {
-                let (condition, a, b) =
-                    (self.condition(depth - 1), self.value(ty, depth - 1), self.value(ty, depth - 1));
+                let condition = self.condition(depth - 1);
+                let a = self.value(ty, depth - 1);
+                let b = self.value(ty, depth - 1);
                 let op = if self.chance(3) { Op::Rarely(condition, a, b) } else { Op::Select(condition, a, b) };
                 self.graph().insert(op)
             }
             3..=6 if self.reductions < 2 && self.scope.len() < 3 => self.reduction(ty, depth),
             7 => self.countdown(ty),
             8 if self.reductions == 0 && !self.scope.is_empty() => {
-                let ((outer, size), scope) = (self.scope[0], std::mem::take(&mut self.scope));
-                let (over, body, count) = (self.range(size), self.load(Type::I64), self.graph().index(outer.var));
+                let (outer, size) = self.scope[0];
+                let scope = std::mem::take(&mut self.scope);
+                let over = self.range(size);
+                let body = self.load(Type::I64);
+                let count = self.graph().index(outer.var);
                 self.scope = scope;
                 // The interpreter takes quadratic time over a prefix.
                 let count = self.graph().with(count, Binary::Min, 50);
@@ -314,7 +324,8 @@ impl Generator {
         let first = self.random.random_range(0..=unused.len() - count);
         let over: Vec<Range> = unused[first..first + count].iter().map(|size| self.range(*size)).collect();
         self.reductions += 1;
-        let (mut reducer, mut body) = (Reducer::Sum, self.value(ty, depth - 1));
+        let mut reducer = Reducer::Sum;
+        let mut body = self.value(ty, depth - 1);
         body = self.bounded(body);
         if self.chance(2) {
             let (a, b) = (self.load(ty), self.load(ty));
@@ -335,13 +346,15 @@ impl Generator {
 
     /// A loop whose trips depend on data.
     fn countdown(&mut self, ty: Type) -> Value {
-        let (first, term) = (vec![self.load(Type::I32), self.load(ty)], self.load(ty));
+        let first = vec![self.load(Type::I32), self.load(ty)];
+        let term = self.load(ty);
         let graph = self.graph();
         let vars = vec![graph.fresh_var(), graph.fresh_var()];
-        let (count, total, zero) =
-            (graph.insert(Op::Var(vars[0], Type::I32)), graph.insert(Op::Var(vars[1], ty)), graph.number(Type::I32, 0));
-        let (proceed, next) =
-            (graph.compare(Compare::Gt, count, zero), vec![graph.with(count, Binary::Sub, 1), graph.sub(term, total)]);
+        let count = graph.insert(Op::Var(vars[0], Type::I32));
+        let total = graph.insert(Op::Var(vars[1], ty));
+        let zero = graph.number(Type::I32, 0);
+        let proceed = graph.compare(Compare::Gt, count, zero);
+        let next = vec![graph.with(count, Binary::Sub, 1), graph.sub(term, total)];
         graph.run_loop(Loop { vars, first, proceed, next })[1]
     }
 }

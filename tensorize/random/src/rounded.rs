@@ -45,7 +45,8 @@ impl Generator {
     fn whole(&mut self, ty: Type, value: Value, scale: f64, offset: f64) -> Value {
         let scaled = self.scaled(value, scale, offset);
         let whole = self.each_part(scaled, |this, part| {
-            let (ty, integer) = (this.graph().ty(part), this.graph().convert(Type::I32, part));
+            let ty = this.graph().ty(part);
+            let integer = this.graph().convert(Type::I32, part);
             this.graph().convert(ty, integer)
         });
         let small = self.bounded(whole);
@@ -124,7 +125,8 @@ impl Generator {
         let rank = self.random.random_range(1..=sizes.len().min(2));
         let operands = [(); 2].map(|()| self.operand(ty, sizes));
         let extents: Vec<Value> = operands[0].0.iter().map(|range| range.extent).collect();
-        let (mut routines, mut spectral) = ([Routine::Fft, Routine::InverseFft], extents.clone());
+        let mut routines = [Routine::Fft, Routine::InverseFft];
+        let mut spectral = extents.clone();
         if ty.is_real() {
             let half = self.graph().with(extents[0], Binary::Div, 2);
             (routines, spectral[0]) =
@@ -143,14 +145,18 @@ impl Generator {
         let (over, element) = self.operand(ty, &[sizes[0]; 2]);
         let element = self.each_part(element, |this, part| this.graph().with(part, Binary::Rem, 2));
         let graph = self.graph();
-        let (n, [row, column]) = (over[0].extent, [0, 1].map(|dim| graph.index(over[dim].var)));
-        let (is_diagonal, one) = (graph.compare(Compare::Eq, row, column), graph.number(ty, 1));
+        let n = over[0].extent;
+        let [row, column] = [0, 1].map(|dim| graph.index(over[dim].var));
+        let is_diagonal = graph.compare(Compare::Eq, row, column);
+        let one = graph.number(ty, 1);
         let matrix = graph.select(is_diagonal, one, element);
         if self.chance(3) {
             let graph = self.graph();
-            let (is_lower, zero, inner) =
-                (graph.compare(Compare::Ge, row, column), graph.number(ty, 0), graph.range(n));
-            let (factor, k) = ((over.clone(), graph.select(is_lower, matrix, zero)), graph.index(inner.var));
+            let is_lower = graph.compare(Compare::Ge, row, column);
+            let zero = graph.number(ty, 0);
+            let inner = graph.range(n);
+            let factor = (over.clone(), graph.select(is_lower, matrix, zero));
+            let k = graph.index(inner.var);
             let [a, mut b] = [row, column].map(|at| self.at(&factor, &[at, k]));
             let graph = self.graph();
             if ty.is_complex() {
@@ -162,7 +168,8 @@ impl Generator {
             let square = graph.reduce(Reducer::Sum, &[inner], term);
             return self.apply(Routine::Cholesky, 2, vec![(over, square)], &[n, n]);
         }
-        let (routine, sides) = (self.pick(&[Routine::SolveLower, Routine::SolveUpper]), self.operand(ty, &sizes));
+        let routine = self.pick(&[Routine::SolveLower, Routine::SolveUpper]);
+        let sides = self.operand(ty, &sizes);
         let extents = [n, sides.0[1].extent];
         let solved = self.apply(routine, 2, vec![(over, matrix), sides], &extents);
         if self.chance(2) { solved } else { self.apply(Routine::Reshape, 2, vec![solved], &[extents[1], n]) }

@@ -165,9 +165,11 @@ impl<'a> Emitter<'a> {
         let term = match Product::of(self.graph, value, &around) {
             Some(product) => self.dot(product),
             None => {
-                let (term, is_reduced) = (self.term(body), |var| over.iter().any(|range| range.var == var));
+                let term = self.term(body);
+                let is_reduced = |var| over.iter().any(|range| range.var == var);
                 let vars = self.axes_where(|var| is_reduced(var) || term.vars.contains(&var));
-                let (operand, first) = (self.spread(&term, &vars), self.out.constant(reducer.identity(term.tensor.ty)));
+                let operand = self.spread(&term, &vars);
+                let first = self.out.constant(reducer.identity(term.tensor.ty));
                 let dims = vars.iter().positions(|var| is_reduced(*var)).collect_vec();
                 let tensor = self.fold(reducer, &operand, &first, &dims);
                 Term { tensor, vars: vars.into_iter().filter(|var| !is_reduced(*var)).collect() }
@@ -194,7 +196,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn prefix(&mut self, over: Range, body: Value, count: Value) -> Term {
-        let (extent, ty) = (self.extent(&over), self.graph.ty(body));
+        let extent = self.extent(&over);
+        let ty = self.graph.ty(body);
         let zero = self.out.constant(Scalar::of(ty, 0));
         if extent == 0 {
             return Term::scalar(zero);
@@ -220,7 +223,9 @@ impl<'a> Emitter<'a> {
         let vars = self.axes_where(|var| free.contains(&var) || carried.clone().contains(&var));
         let first = l.first.iter().map(|first| self.over(*first, &vars)).collect_vec();
         let [condition, body] = [false, true].map(|is_body| {
-            let (outer, known, bound) = (self.out.open(), self.terms.clone(), self.inputs.bound.clone());
+            let outer = self.out.open();
+            let known = self.terms.clone();
+            let bound = self.inputs.bound.clone();
             self.terms.retain(|value, _| l.vars.iter().all(|var| !self.graph.uses(*value, *var)));
             let state = self.out.fresh_like(&first);
             self.inputs.bound.extend(

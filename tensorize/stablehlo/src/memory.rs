@@ -105,7 +105,8 @@ impl Emitter<'_> {
     /// The elements of a walk, cut out of `flat` one dimension at a time.
     fn slice_walk(&mut self, flat: Tensor, walk: &Walk) -> Term {
         // `tensor`'s last dimension holds the rest of the walk, from `lead` on.
-        let (mut tensor, mut lead) = (flat.clone(), self.graph.as_int(walk.start).unwrap_or(0));
+        let mut tensor = flat.clone();
+        let mut lead = self.graph.as_int(walk.start).unwrap_or(0);
         if self.graph.as_int(walk.start).is_none() {
             let rows = walk.steps.first().filter(|_| walk.steps.len() > 1 && flat.shape[0] == TILED_LENGTH);
             let length = rows.map_or(span(&walk.steps), |rows| rows.stride * rows.count);
@@ -118,7 +119,8 @@ impl Emitter<'_> {
                 1
             });
             let element = self.graph.with(walk.start, Binary::Sub, part);
-            let (element, part) = (self.position(&flat, element).tensor, self.out.int(part));
+            let element = self.position(&flat, element).tensor;
+            let part = self.out.int(part);
             let start = self.out.elementwise("add", &[&element, &part]);
             tensor = self.out.dynamic_slice(&flat, &start, length);
         }
@@ -126,7 +128,8 @@ impl Emitter<'_> {
             return Term::scalar(self.out.element(&tensor, lead));
         };
         for (at, step) in leading.iter().enumerate() {
-            let (have, want) = (tensor.shape[at], step.stride * step.count);
+            let have = tensor.shape[at];
+            let want = step.stride * step.count;
             let mut first = lead.min(have - want);
             if first < 0 || lead - first + span(&walk.steps[at + 1..]) > step.stride {
                 let longer = [&tensor.shape[..at], &[lead + want]].concat();
@@ -158,7 +161,8 @@ impl Emitter<'_> {
         };
         let mut update = self.over(value, &walk.vars());
         if let Some(mask) = mask {
-            let (mask, old) = (self.over(mask, &walk.vars()), self.load(flat.clone(), address));
+            let mask = self.over(mask, &walk.vars());
+            let old = self.load(flat.clone(), address);
             update = self.out.select(&mask, &update, &old.tensor);
         }
         update = self.reverse(update, &walk);
@@ -203,7 +207,9 @@ impl Emitter<'_> {
         };
         // Were the loads fused with the store, XLA would work on a copy of the array, and copy all of it back.
         let ready = self.out.barrier(&[flat.clone(), positions, update]);
-        let (flat, positions, update) = (&ready[0], &ready[1], &ready[2]);
+        let flat = &ready[0];
+        let positions = &ready[1];
+        let update = &ready[2];
         if run.is_some() {
             let update = self.out.reshape(update, &[update.elements()]);
             self.out.update_slice(flat, &update, &ready[1..2])
@@ -232,8 +238,10 @@ impl Emitter<'_> {
         }
         let mut steps = walk.steps.iter().map(|step| (step.stride, step.count)).collect_vec();
         steps.extend((steps.last()?.0 > 1).then_some((1, 1)));
-        let (mut room, mut start) = (flat.shape[0], self.graph.as_int(walk.start).filter(|start| *start >= 0)?);
-        let (mut shape, mut corner) = (Vec::new(), Vec::new());
+        let mut room = flat.shape[0];
+        let mut start = self.graph.as_int(walk.start).filter(|start| *start >= 0)?;
+        let mut shape = Vec::new();
+        let mut corner = Vec::new();
         for (stride, count) in steps {
             if room % stride != 0 || start / stride + count > room / stride {
                 return None;
@@ -291,7 +299,8 @@ fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update
     let first_stored_from = |out: &mut Writer, start: Tensor| {
         let like = [start];
         let is_skipped = out.region(&like, |out, at| {
-            let (position, end) = (position(out, &at[0]), out.int(flat.shape[0]));
+            let position = position(out, &at[0]);
+            let end = out.int(flat.shape[0]);
             vec![out.compare(Compare::Ge, &position, &end)]
         });
         let step = out.region(&like, |out, at| vec![next(out, &at[0])]);
@@ -304,8 +313,9 @@ fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update
         vec![out.compare(Compare::Lt, &state[0], &end)]
     });
     let body = out.region(&state, |out, state| {
-        let (value, position, after) =
-            (out.dynamic_slice(&update, &state[0], 1), position(out, &state[0]), next(out, &state[0]));
+        let value = out.dynamic_slice(&update, &state[0], 1);
+        let position = position(out, &state[0]);
+        let after = next(out, &state[0]);
         let stored = out.update_slice(&state[1], &value, &[position]);
         vec![first_stored_from(out, after), stored]
     });

@@ -17,7 +17,8 @@ pub(crate) type Factor = (Tensor, usize);
 
 impl Writer {
     pub(crate) fn product(&mut self, factors: &[Factor; 2], accuracy: Accuracy) -> Tensor {
-        let (ty, shape) = (factors[0].0.ty, outer(factors));
+        let ty = factors[0].0.ty;
+        let shape = outer(factors);
         let syntax = Syntax::Typed(format!("{}, {}", dimensions(factors), precision(accuracy, ty)));
         let plain = |out: &mut Self| out.op("dot_general", &[&factors[0].0, &factors[1].0], syntax.clone(), ty, &shape);
         let is_large = inner(factors) >= MIN_INNER && shape.iter().all(|extent| *extent >= MIN_OUTER);
@@ -42,7 +43,8 @@ impl Writer {
                 self.compare(direction, &size, &bound)
             });
         let is_within = self.elementwise("and", &[&is_above, &is_below]);
-        let (is_safe, always) = (self.elementwise("or", &[&is_zero, &is_within]), self.constant(Scalar::bool(true)));
+        let is_safe = self.elementwise("or", &[&is_zero, &is_within]);
+        let always = self.constant(Scalar::bool(true));
         self.reduce("and", &is_safe, &always, &[0, 1])
     }
 
@@ -50,7 +52,8 @@ impl Writer {
         let parts = factors.each_ref().map(|(matrix, _)| self.bfloat16_parts(matrix));
         let pair = |which: [usize; 2]| [0, 1].map(|side| (parts[side][which[side]].clone(), factors[side].1));
         // Tensor cores truncate as they add, so the leading parts go in pieces short enough to beat a rounded sum.
-        let (length, piece) = (inner(factors), if inner(factors) < 4096 { 256 } else { 512 });
+        let length = inner(factors);
+        let piece = if inner(factors) < 4096 { 256 } else { 512 };
         let leading = (0..length).step_by(piece as usize).map(|first| {
             pair([0, 0]).map(|(matrix, dim)| (self.slice_along(&matrix, dim, first, piece.min(length - first), 1), dim))
         });

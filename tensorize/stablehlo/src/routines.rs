@@ -14,7 +14,8 @@ pub(crate) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs
     let Some(((ty, over, place), operands)) = isolated.tensors.split_last() else { return };
     let unpack =
         |(ty, over, place): &(Type, Vec<Range>, Matrix)| out.unflatten(&inputs.arrays[&place.array], *ty, &shape(over));
-    let (operands, shape) = (operands.iter().map(unpack).collect_vec(), shape(over));
+    let operands = operands.iter().map(unpack).collect_vec();
+    let shape = shape(over);
     let transform = |out: &mut Writer, kind: &str, from: &Tensor, whole: &[i64]| {
         let lengths = list(&whole[whole.len() - usize::from(isolated.rank)..]);
         out.op("fft", &[from], Syntax::Typed(format!(", type = {kind}, length = {lengths}")), *ty, &shape)
@@ -95,7 +96,7 @@ fn negate_frequencies(out: &mut Writer, tensor: &Tensor, dim: usize) -> Tensor {
 /// Keeps the elements for which `row comparison column` holds.
 fn zero_unless(out: &mut Writer, comparison: Compare, matrix: &Tensor) -> Tensor {
     let [column, row] = [0, 1].map(|dim| out.iota(dim, &matrix.shape));
-    let (is_kept, zeros) =
-        (out.compare(comparison, &row, &column), out.filled(Scalar::of(matrix.ty, 0), &matrix.shape));
+    let is_kept = out.compare(comparison, &row, &column);
+    let zeros = out.filled(Scalar::of(matrix.ty, 0), &matrix.shape);
     out.select(&is_kept, matrix, &zeros)
 }

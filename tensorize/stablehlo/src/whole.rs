@@ -74,7 +74,9 @@ fn length(kernel: &FlatKernel, id: ArrayId) -> i64 {
 
 /// Whether an array has elements that the kernel leaves to other code.
 fn is_partly_shared(kernel: &FlatKernel, id: ArrayId) -> bool {
-    let (graph, array, length) = (&kernel.graph, kernel.array(id), length(kernel, id));
+    let graph = &kernel.graph;
+    let array = kernel.array(id);
+    let length = length(kernel, id);
     let fills = |store: &Store| {
         let units = (graph.ty(store.value).bytes() / array.element.bytes()) as i64;
         let points: i64 = store.over.iter().filter_map(|range| graph.as_int(range.extent)).product();
@@ -103,9 +105,12 @@ pub(crate) fn write_statements(kernel: &mut FlatKernel, out: &mut Writer, inputs
         }
         let is_stencil = !hazards(kernel, store).is_empty();
         let is_shared = kernel.array(store.array).storage == Storage::Shared;
-        let (graph, flat) = (&mut kernel.graph, inputs.arrays[&store.array].clone());
-        let (units, mut address) = (units_of(graph, store.value, flat.ty), store.subscripts[0]);
-        let (mut value, mut axes) = (units[0], Vec::new());
+        let graph = &mut kernel.graph;
+        let flat = inputs.arrays[&store.array].clone();
+        let units = units_of(graph, store.value, flat.ty);
+        let mut address = store.subscripts[0];
+        let mut value = units[0];
+        let mut axes = Vec::new();
         if units.len() > 1 {
             let unit = graph.fresh_var();
             let position = graph.insert(Op::Var(unit, Type::I64));

@@ -74,7 +74,8 @@ impl<'t> Strays<'t> {
     }
 
     fn any(&mut self, terms: &[Value]) -> Value {
-        let (trace, zero) = (self.greatest(terms), self.zero());
+        let trace = self.greatest(terms);
+        let zero = self.zero();
         if self.ty == Type::Bool { trace } else { self.graph.compare(Compare::Ne, trace, zero) }
     }
 
@@ -88,7 +89,8 @@ impl<'t> Strays<'t> {
         if self.ty == Type::Bool {
             return self.single(later);
         }
-        let (is_spoilt, zero) = (self.any(earlier), self.zero());
+        let is_spoilt = self.any(earlier);
+        let zero = self.zero();
         let later = self.graph.select(is_spoilt, zero, later);
         self.single(later)
     }
@@ -153,7 +155,9 @@ impl<'t> Strays<'t> {
             _ => self.graph.unary(Unary::Not, self.value(operand)),
         });
         let (terms_a, terms_b) = (self.terms(a), self.terms(b));
-        let (trace_a, trace_b, zero) = (self.greatest(&terms_a), self.greatest(&terms_b), self.zero());
+        let trace_a = self.greatest(&terms_a);
+        let trace_b = self.greatest(&terms_b);
+        let zero = self.zero();
         let b_strays = self.any(&terms_b);
         let a_matters = self.graph.or(leaves_open_b, b_strays);
         let from_a = self.graph.select(a_matters, trace_a, zero);
@@ -190,7 +194,8 @@ impl<'t> Strays<'t> {
     fn exit(&mut self, of: Value, position: u32) -> (Value, Terms) {
         let Op::Loop(old) = self.graph.op(of).clone() else { unreachable!("the verifier ties each exit to a loop") };
         let var = old.vars[position as usize];
-        let (trips, carrier) = (self.terms(old.proceed), self.carriers.get(&var).copied());
+        let trips = self.terms(old.proceed);
+        let carrier = self.carriers.get(&var).copied();
         let untouched = self.graph.insert(Op::Exit(self.value(of), position));
         if trips.is_empty() && carrier.is_none() {
             return (untouched, Terms::default());
@@ -222,7 +227,8 @@ fn union(all: impl IntoIterator<Item = Terms>) -> Terms {
 /// The value of `wanted` after a loop has ended. Each entry of `state` is a variable with its first and its next value.
 /// The loop that is built has only the variables that `wanted` and `proceed` depend on.
 fn after_loop(graph: &mut Graph, state: &[(Var, Value, Value)], proceed: Value, wanted: Value) -> Value {
-    let (mut needed, mut pending) = (Vec::new(), vec![wanted, proceed]);
+    let mut needed = Vec::new();
+    let mut pending = vec![wanted, proceed];
     while let Some(value) = pending.pop() {
         for entry @ &(var, _, next) in state {
             if graph.uses(value, var) && !needed.contains(entry) {
@@ -241,7 +247,8 @@ fn after_loop(graph: &mut Graph, state: &[(Var, Value, Value)], proceed: Value, 
 
 /// The variables of the loops among `values` that a suspect's value may get to.
 fn loop_variables_reached(graph: &Graph, values: &[Value], suspects: &FxHashSet<Option<Value>>) -> FxHashSet<Var> {
-    let (mut vars, mut reached) = (FxHashSet::default(), FxHashSet::default());
+    let mut vars = FxHashSet::default();
+    let mut reached = FxHashSet::default();
     loop {
         let known = vars.len();
         for &value in values {

@@ -9,7 +9,8 @@ impl Kernel {
     /// A likely upper limit for each range's extent, where a declared shape gives one. The limit may guide a choice,
     /// but proves nothing: a mask can keep a longer range from running past an array.
     pub fn likely_extents(&self, declared: impl Fn(ArrayId, usize) -> Option<i64>) -> BTreeMap<Value, i64> {
-        let (graph, mut most) = (&self.graph, BTreeMap::new());
+        let graph = &self.graph;
+        let mut most = BTreeMap::new();
         for statement in &self.statements {
             let Action::Store(store) = &statement.action else { continue };
             let loads = graph.reachable(store.values()).into_iter().filter_map(|value| match graph.op(value) {

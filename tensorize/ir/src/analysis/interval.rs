@@ -100,7 +100,8 @@ impl<'a> Intervals<'a> {
         if !self.graph.ty(left).is_integer() {
             return Some(self.interval(value));
         }
-        let (before, limit) = (self.interval(left), self.interval(right));
+        let before = self.interval(left);
+        let limit = self.interval(right);
         if before.decides(op, limit) == Some(!truth) {
             return None;
         }

@@ -175,7 +175,8 @@ impl Graph {
     /// The subexpressions of `roots` that are evaluated when no rare branch is taken. A reduction outside this set
     /// should not be run ahead of its statement.
     pub fn usual(&self, roots: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
-        let (mut usual, mut pending) = (FxHashSet::default(), roots.into_iter().collect_vec());
+        let mut usual = FxHashSet::default();
+        let mut pending = roots.into_iter().collect_vec();
         while let Some(value) = pending.pop() {
             match *self.op(value) {
                 _ if !usual.insert(value) => {}

@@ -74,13 +74,15 @@ impl Builder<'_> {
     }
 
     pub fn assign(&mut self, lanes: &Lanes, local: Value, value: Value) {
-        let (array, start) = (self.array_of(local), self.kernel.graph.int(0));
+        let array = self.array_of(local);
+        let start = self.kernel.graph.int(0);
         self.steps.push(Step::Write { lanes: lanes.clone(), array, start, value });
     }
 
     /// Combines `value`, in all its lanes, into the scalar local `total`.
     pub fn fold_into(&mut self, lanes: &Lanes, reducer: Reducer, total: Value, mut value: Value) {
-        let (ty, graph) = (self.kernel.graph.ty(value), &mut self.kernel.graph);
+        let ty = self.kernel.graph.ty(value);
+        let graph = &mut self.kernel.graph;
         if !lanes.is_empty() && is_extremum(graph, reducer, value) {
             let keys = to_key(graph, reducer, value);
             let best = self.fold(lanes, reducer, keys);

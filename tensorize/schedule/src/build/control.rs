@@ -41,7 +41,8 @@ impl Builder<'_> {
             Op::Exit(of, position) => vec![self.results(lanes, of, done)[position as usize]],
             Op::Rarely(condition, rare, usual) => {
                 let [condition, usual] = [condition, usual].map(|input| self.results(lanes, input, done)[0]);
-                let (result, any) = (self.local(&own, usual), self.fold(&own, Reducer::Or, condition));
+                let result = self.local(&own, usual);
+                let any = self.fold(&own, Reducer::Or, condition);
                 self.when(any, |this| {
                     let rare = this.results(lanes, rare, &mut done.clone())[0];
                     let mended = this.kernel.graph.select(condition, rare, result);
@@ -95,7 +96,8 @@ impl Builder<'_> {
         let is_light = rest.is_empty() && !graph.has_control(all()) && graph.reachable(all()).len() < 60;
         let terms = if is_light { TERMS_PER_PASS } else { 1 };
         let passes = graph.with(slowest.extent, Binary::Div, terms);
-        let (zero, done) = (graph.int(0), graph.with(passes, Binary::Mul, terms));
+        let zero = graph.int(0);
+        let done = graph.with(passes, Binary::Mul, terms);
         for (span, terms) in
             [((zero, passes), terms), ((done, slowest.extent), 1)].into_iter().take(1 + usize::from(is_light))
         {
@@ -140,8 +142,10 @@ impl Builder<'_> {
         let state = own.iter().zip(first).map(|(own, first)| self.local(own, first)).collect_vec();
         let bindings = l.vars.iter().copied().zip(state.iter().copied()).collect_vec();
         let proceed = self.kernel.graph.substitute(l.proceed, &bindings);
-        let (deciding, never) = (lanes_if(self.varies(lanes, proceed)), self.kernel.graph.bool(false));
-        let (active, any) = (self.local(&deciding, never), self.local(&Vec::new(), never));
+        let deciding = lanes_if(self.varies(lanes, proceed));
+        let never = self.kernel.graph.bool(false);
+        let active = self.local(&deciding, never);
+        let any = self.local(&Vec::new(), never);
         let decide = |this: &mut Self| {
             let proceed = this.plain(lanes, proceed);
             this.assign(&deciding, active, proceed);

@@ -22,11 +22,12 @@ impl Builder<'_> {
     /// Points each fold at a new local, and drops folds that repeat another. `long_tile` is the most lanes that a tile
     /// can have, if there are enough tiles for each lane to get a total of its own.
     pub(super) fn start_folds(&mut self, items: &mut Vec<Item>, long_tile: Option<i64>) -> Vec<Total> {
-        let (stored, mut totals) = (items.iter().map(|item| item.store.array).collect_vec(), Vec::<Total>::new());
+        let stored = items.iter().map(|item| item.store.array).collect_vec();
+        let mut totals = Vec::<Total>::new();
         items.retain_mut(|item| {
-            let (Kind::Fold(reducer), term, graph) = (item.kind, item.store.value, &mut self.kernel.graph) else {
-                return true;
-            };
+            let Kind::Fold(reducer) = item.kind else { return true };
+            let term = item.store.value;
+            let graph = &mut self.kernel.graph;
             let into = |value| Store::new(Vec::new(), item.store.array, item.store.subscripts.clone(), value);
             let is_steady = graph.loads([term]).iter().all(|(_, array, _)| !stored.contains(array));
             if let Some(twin) = totals.iter().find(|total| is_steady && (total.reducer, total.term) == (reducer, term))
@@ -36,8 +37,8 @@ impl Builder<'_> {
             }
             // Packing the lanes of a comparison into bytes costs more than folding each tile.
             let lanes = long_tile.filter(|_| graph.ty(term) != Type::Bool).map(|size| (graph.fresh_var(), size));
-            let (lanes, identity): (Lanes, _) =
-                (lanes.into_iter().collect(), graph.constant(reducer.identity(graph.ty(term))));
+            let lanes: Lanes = lanes.into_iter().collect();
+            let identity = graph.constant(reducer.identity(graph.ty(term)));
             let local = self.local(&lanes, identity);
             let store = into(local);
             item.store.array = self.array_of(local);

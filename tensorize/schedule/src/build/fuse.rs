@@ -42,7 +42,8 @@ fn conflict(kernel: &FlatKernel, ours: &[Use], theirs: &[Use]) -> bool {
 
 /// `item` with the variables of `over` in place of its own.
 fn renamed(kernel: &mut FlatKernel, item: &Item, over: &[Range]) -> Item {
-    let (graph, mut item) = (&mut kernel.graph, item.clone());
+    let graph = &mut kernel.graph;
+    let mut item = item.clone();
     let bindings =
         item.store.over.iter().zip(over).map(|(ours, theirs)| (ours.var, graph.index(theirs.var))).collect_vec();
     item.store.values_mut().into_iter().for_each(|value| *value = graph.substitute(*value, &bindings));

@@ -156,7 +156,8 @@ impl Builder<'_> {
             let span = this.span(count, tiling.is_shared);
             this.repeat(span, |this, tile| {
                 let graph = &mut this.kernel.graph;
-                let (skipped, lane) = (graph.with(tile, Binary::Mul, size), graph.fresh_var());
+                let skipped = graph.with(tile, Binary::Mul, size);
+                let lane = graph.fresh_var();
                 let mut position = graph.add(first, skipped);
                 let mut lanes = tiling.whole.clone();
                 if size > 1 {
@@ -199,7 +200,8 @@ impl Builder<'_> {
     /// Cuts `0..extent` wherever a comparison with `var` changes its answer, so that the comparison folds away in each
     /// piece.
     fn pieces(&mut self, items: &[Item], var: Var, extent: i64) -> Vec<(std::ops::Range<i64>, Vec<Item>)> {
-        let (mut done, mut pending) = (Vec::new(), vec![(0..extent, items.to_vec())]);
+        let mut done = Vec::new();
+        let mut pending = vec![(0..extent, items.to_vec())];
         while let Some((piece, mut items)) = pending.pop() {
             let known = [(var, Interval::new(piece.start, piece.end - 1))];
             decide_comparisons(&mut self.kernel.graph, &mut values_mut(&mut items), &known);
@@ -225,7 +227,8 @@ impl Builder<'_> {
             let difference = (graph.ty(a).is_integer() && graph.free(value) == [var])
                 .then(|| Polynomial::of(graph, a).minus(&Polynomial::of(graph, b)))?;
             let (stride, rest) = difference.strides(graph, &[var]).filter(|(stride, _)| stride[0] != 0)?;
-            let (stride, rest) = (i128::from(stride[0]), i128::from(rest.as_constant()?));
+            let stride = i128::from(stride[0]);
+            let rest = i128::from(rest.as_constant()?);
             let answer = |at: i128| {
                 Interval { low: stride * at + rest, high: stride * at + rest }.decides(op, Interval::new(0, 0))
             };

@@ -12,7 +12,8 @@ use crate::schedule::{Body, Phase, Schedule, Step};
 /// Schedules a flat kernel, cutting loops so that they share evenly among `threads`. The passes `isolate_in_place`,
 /// `hoist` and `separate` must have run.
 pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
-    let (mut tasks, mut work) = (Vec::new(), kernel.graph.real(Type::F64, 0.0));
+    let mut tasks = Vec::new();
+    let mut work = kernel.graph.real(Type::F64, 0.0);
     for statement in std::mem::take(&mut kernel.statements) {
         if let Action::Store(store) = statement.action {
             let own = kernel.graph.work(&store.over, &store.values());
@@ -73,7 +74,8 @@ impl Phases {
     /// Adds the steps that `build` writes as a phase. Steps for one thread join the previous phase, if that also has
     /// one thread.
     fn add(&mut self, line: u32, size: Size, build: impl FnOnce(&mut Builder)) {
-        let (is_parallel, is_trivial) = (size == Size::Shared, size == Size::Trivial);
+        let is_parallel = size == Size::Shared;
+        let is_trivial = size == Size::Trivial;
         let new = self.builder().block(build);
         match self.phases.last_mut() {
             Some(Phase { is_parallel: false, is_trivial: all_trivial, body: Body::Steps(steps), .. })
@@ -107,7 +109,9 @@ impl Builder<'_> {
     fn scan(&mut self, store: &Store) {
         let graph = &mut self.kernel.graph;
         let Op::Prefix { over, body, .. } = *graph.op(store.value) else { unreachable!("a scan stores a prefix") };
-        let (zero, nothing, scalar) = (graph.int(0), graph.number(graph.ty(body), 0), Vec::new());
+        let zero = graph.int(0);
+        let nothing = graph.number(graph.ty(body), 0);
+        let scalar = Vec::new();
         let total = self.local(&scalar, nothing);
         let write = |this: &mut Self, count| {
             let start = this.kernel.graph.substitute(store.subscripts[0], &[(store.over[0].var, count)]);

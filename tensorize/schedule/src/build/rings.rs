@@ -16,7 +16,8 @@ impl Builder<'_> {
     /// still need from memory, and the other two are a ring. Each thread's first and last chunks are stored after the
     /// barrier, as are the points left over at the end.
     pub(super) fn roll(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
-        let (ty, kernel) = (self.kernel.graph.ty(store.value), &mut *self.kernel);
+        let ty = self.kernel.graph.ty(store.value);
+        let kernel = &mut *self.kernel;
         let slowest = store.over.len() - 1;
         // The store on `count` points of the slowest range, from `first` on.
         let piece = |kernel: &mut FlatKernel, first: Value, count: i64| {
@@ -29,15 +30,19 @@ impl Builder<'_> {
         };
         let (chunks, left_over) = (rolling.extent / rolling.chunk, rolling.extent % rolling.chunk);
         let [part, parts] = [Input::Part, Input::Parts].map(|input| kernel.graph.input(input));
-        let (three, zero, count) = (kernel.graph.int(3), kernel.graph.int(0), kernel.graph.int(chunks));
-        let (slots, threads) = (kernel.graph.range(three), kernel.graph.range(parts));
+        let three = kernel.graph.int(3);
+        let zero = kernel.graph.int(0);
+        let count = kernel.graph.int(chunks);
+        let slots = kernel.graph.range(three);
+        let threads = kernel.graph.range(parts);
         let layout = piece(kernel, zero, rolling.chunk).over.into_iter().chain([slots, threads]).collect_vec();
         let (ring, address) = kernel.flat_temporary(&layout, ty);
         let (from, to) = share(&mut kernel.graph, count);
         // The two halves of a chunk's update: into the ring, and out of it.
         let halves = |kernel: &mut FlatKernel, chunk: Value| {
             let graph = &mut kernel.graph;
-            let (is_later, parity) = (graph.compare(Compare::Gt, chunk, from), graph.with(chunk, Binary::And, 1));
+            let is_later = graph.compare(Compare::Gt, chunk, from);
+            let parity = graph.with(chunk, Binary::And, 1);
             let later_slot = graph.with(parity, Binary::Add, 1);
             let slot = graph.select(is_later, later_slot, zero);
             let address = graph.substitute(address, &[(slots.var, slot), (threads.var, part)]);
@@ -74,7 +79,8 @@ impl Builder<'_> {
             let edges = builder.kernel.graph.with(owned, Binary::Min, 2);
             builder.repeat((zero, edges), |builder, edge| {
                 let graph = &mut builder.kernel.graph;
-                let (is_first, last) = (graph.compare(Compare::Eq, edge, zero), graph.with(to, Binary::Sub, 1));
+                let is_first = graph.compare(Compare::Eq, edge, zero);
+                let last = graph.with(to, Binary::Sub, 1);
                 let chunk = graph.select(is_first, from, last);
                 let (_, store) = halves(builder.kernel, chunk);
                 copy(builder, store, false);

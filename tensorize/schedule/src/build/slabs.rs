@@ -43,10 +43,12 @@ pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads:
         return false;
     }
     let uses = |nest: &Nest| {
-        let (uses, along) = (nest.items.iter().flat_map(|item| kernel.uses(&item.store)), slowest(nest).var);
+        let uses = nest.items.iter().flat_map(|item| kernel.uses(&item.store));
+        let along = slowest(nest).var;
         uses.map(move |used| (used, along)).collect_vec()
     };
-    let (ours, theirs) = (uses(next), earlier.iter().flat_map(uses).collect_vec());
+    let ours = uses(next);
+    let theirs = earlier.iter().flat_map(uses).collect_vec();
     let pairs = || ours.iter().cartesian_product(&theirs);
     let moves = |(used, along): &(Use, _)| used.address.factors().any(|factor| kernel.graph.uses(factor, *along));
     pairs().any(|(a, b)| a.0.array == b.0.array && moves(a) && moves(b))
@@ -59,7 +61,9 @@ impl Builder<'_> {
     pub(super) fn slabs(&mut self, nests: &[Nest]) {
         let (thickness, slabs) = cut(self.kernel, &nests.iter().collect_vec()).expect("the nests were joined");
         let run = |this: &mut Self, nest: &Nest, first, extent: i64| {
-            let (mut piece, var, graph) = (nest.clone(), slowest(nest).var, &mut this.kernel.graph);
+            let mut piece = nest.clone();
+            let var = slowest(nest).var;
+            let graph = &mut this.kernel.graph;
             piece.over.pop();
             piece.over.extend((extent > 1).then(|| Range { var, extent: graph.int(extent) }));
             let index = if extent > 1 { graph.index(var) } else { graph.int(0) };
@@ -76,7 +80,8 @@ impl Builder<'_> {
         });
         let graph = &mut self.kernel.graph;
         let [part, parts] = [Input::Part, Input::Parts].map(|input| graph.input(input));
-        let (next, done) = (graph.with(part, Binary::Add, 1), graph.int(slabs * thickness));
+        let next = graph.with(part, Binary::Add, 1);
+        let done = graph.int(slabs * thickness);
         let is_last = graph.compare(Compare::Eq, next, parts);
         let left =
             nests.iter().filter_map(|nest| Some((nest, graph.as_int(slowest(nest).extent)? - slabs * thickness)));

@@ -62,7 +62,8 @@ pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u3
                 return value;
             }
             let [part, parts] = [Input::Part, Input::Parts].map(|input| kernel.graph.input(input));
-            let (shares, ty) = (kernel.graph.range(parts), kernel.graph.ty(body));
+            let shares = kernel.graph.range(parts);
+            let ty = kernel.graph.ty(body);
             let (array, address) = kernel.flat_temporary(&[shares], ty);
             fuse::place(
                 kernel,

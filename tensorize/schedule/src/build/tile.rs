@@ -15,7 +15,8 @@ impl Builder<'_> {
     pub(super) fn tile(&mut self, lanes: &Lanes, items: &[Item]) {
         // For each passed temporary: its address, and the locals that hold its units.
         let mut passed: FxHashMap<ArrayId, (Polynomial, Vec<Value>)> = FxHashMap::default();
-        let (changing, mut items) = (items.iter().map(|item| item.store.array).collect_vec(), items.to_vec());
+        let changing = items.iter().map(|item| item.store.array).collect_vec();
+        let mut items = items.to_vec();
         self.reduce_together(lanes, &mut values_mut(&mut items), &changing);
         self.keep_shared(lanes, &mut items.iter_mut().map(|item| &mut item.store.value).collect_vec(), &changing);
         for item in items {
@@ -94,7 +95,8 @@ impl Builder<'_> {
             });
         };
         let mask = self.local(lanes, mask);
-        let (any, mut all) = (self.fold(lanes, Reducer::Or, mask), self.kernel.graph.bool(false));
+        let any = self.fold(lanes, Reducer::Or, mask);
+        let mut all = self.kernel.graph.bool(false);
         if start.is_some() {
             all = self.fold(lanes, Reducer::And, mask);
         }
@@ -121,7 +123,8 @@ impl Builder<'_> {
         }
         let lanes = &[&element[..], lanes].concat();
         let local = self.local(lanes, value);
-        let (source, graph) = (self.array_of(local), &mut self.kernel.graph);
+        let source = self.array_of(local);
+        let graph = &mut self.kernel.graph;
         let flat = (graph.fresh_var(), lanes.iter().map(|(_, extent)| extent).product());
         let index = graph.index(flat.0);
         let value = graph.insert(Op::Load(source, graph.ty(value), vec![index]));
@@ -132,7 +135,8 @@ impl Builder<'_> {
     fn redirected(&mut self, lanes: &Lanes, [address, value, mask]: [Value; 3]) -> [Value; 3] {
         let &[(var, _)] = &lanes[..] else { return [address, value, mask] };
         let graph = &mut self.kernel.graph;
-        let (index, none) = (graph.index(var), graph.number(Type::I32, 0));
+        let index = graph.index(var);
+        let none = graph.number(Type::I32, 0);
         let own = graph.convert(Type::I32, index);
         let passing = graph.select(mask, own, none);
         let last = self.fold(lanes, Reducer::Max, passing);

@@ -120,7 +120,9 @@ impl Printer<'_, '_> {
                 write!(self.f, "{name} {direction}, {uses}{kind} : {signature}")
             }
             Syntax::Reduce { combiner, dims } => {
-                let (operand, first, dims) = (self.uses(&operands[..1]), self.uses(&operands[1..]), list(dims));
+                let operand = self.uses(&operands[..1]);
+                let first = self.uses(&operands[1..]);
+                let dims = list(dims);
                 write!(self.f, "{name}({operand} init: {first}) applies stablehlo.{combiner} ")?;
                 write!(self.f, "across dimensions = {dims} : {signature}")
             }

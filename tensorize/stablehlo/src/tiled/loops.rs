@@ -78,7 +78,8 @@ impl Loops<'_> {
                     self.set_local(*array, &total);
                 }
                 Step::For { var, from, to, body } => {
-                    let (limit, first) = (self.scalar(*to), self.scalar(*from));
+                    let limit = self.scalar(*to);
+                    let first = self.scalar(*from);
                     let proceed = |this: &mut Self, index: &Tensor| this.out.compare(Compare::Lt, index, &limit);
                     self.repeat(first, body, proceed, |this, index| {
                         this.inputs.bound.insert(*var, Term::scalar(index.clone()));
@@ -134,7 +135,8 @@ impl Loops<'_> {
         let state = |this: &Self, scalar| {
             [scalar].into_iter().chain(carried.iter().map(|id| this.inputs.arrays[id].clone())).collect_vec()
         };
-        let (first, outside) = (state(self, first), self.inputs.arrays.clone());
+        let first = state(self, first);
+        let outside = self.inputs.arrays.clone();
         let enter = |this: &mut Self| {
             let parameters = this.out.fresh_like(&first);
             this.inputs.arrays.extend(carried.iter().copied().zip(parameters[1..].iter().cloned()));
@@ -182,7 +184,8 @@ fn after(out: &mut Writer, needed: &[Tensor], tile: &Tensor) -> Tensor {
     }
     let Some(any) = any else { return tile.clone() };
     // A truth value that was never stored may be any byte.
-    let (byte, greatest) = (out.convert(&any, Type::I64), out.int(u8::MAX.into()));
+    let byte = out.convert(&any, Type::I64);
+    let greatest = out.int(u8::MAX.into());
     let never = out.compare(Compare::Gt, &byte, &greatest);
     let never = out.broadcast(&never, &[], &tile.shape);
     let unseen = out.convert(&never, tile.ty);
