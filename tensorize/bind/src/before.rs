@@ -1,7 +1,7 @@
 //! Memory as it is before a stage runs. The host evaluates the stage's extents and subscripts from this state.
 
-use crate::bound::{Bound, is_internal};
-use crate::bounds::Stray;
+use crate::bound::{BoundStatement, is_internal};
+use crate::bounds_check::Stray;
 use crate::host::Host;
 use crate::template::Template;
 use fxla_ir::evaluate::Source;
@@ -11,14 +11,14 @@ use fxla_ir::{ArrayId, Dim, Footprint, Input, Scalar, Storage, Type, View};
 const LONGEST_OPEN: i64 = 1 << 36;
 
 /// The [`Source`] that binding evaluates from. It notices a load of something that the stage has yet to store.
-pub(crate) struct Before<'b> {
+pub(crate) struct MemoryBefore<'b> {
     pub template: &'b Template,
     pub views: &'b mut [Option<View>],
     /// For each open array, how much of its last dimension the program is known to use.
     pub used: &'b mut [i64],
     pub host: &'b mut dyn Host,
     /// The statements that the stage has so far, none of which has run.
-    pub earlier: &'b [Bound],
+    pub earlier: &'b [BoundStatement],
     /// The trips that each enclosing repeat has finished.
     pub trips: &'b [i64],
     /// Whether a load has read an element that one of `earlier` may store. Values computed since then may be wrong.
@@ -29,7 +29,7 @@ pub(crate) struct Before<'b> {
     pub failure: Option<String>,
 }
 
-impl Before<'_> {
+impl MemoryBefore<'_> {
     fn last_dim(&self, array: ArrayId) -> Option<(i64, Dim)> {
         self.view(array).and_then(|view| Some((view.address, *view.dims.last()?)))
     }
@@ -92,7 +92,7 @@ impl Before<'_> {
     }
 }
 
-impl Source for Before<'_> {
+impl Source for MemoryBefore<'_> {
     fn view(&self, array: ArrayId) -> Option<&View> {
         self.views[array.0 as usize].as_ref()
     }

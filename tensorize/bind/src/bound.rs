@@ -17,7 +17,7 @@ pub(crate) fn is_internal(address: i64) -> bool {
 }
 
 /// A store statement with the numbers of one call.
-pub(crate) struct Bound {
+pub(crate) struct BoundStatement {
     /// The statement's position in the template.
     pub position: usize,
     /// The value of each extent of the outline's ranges.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use num_integer::Integer;
 
-use crate::bound::{Bound, Touch, is_internal};
+use crate::bound::{BoundStatement, Touch, is_internal};
 use crate::form::{AccessForm, BlockForm, Form, Irregular, Slot, StatementForm};
 use crate::host::{Host, Resident};
 use crate::pattern::{Numbers, Role};
@@ -23,7 +23,7 @@ pub(crate) struct Grouper<'a> {
 impl Grouper<'_> {
     pub(crate) fn group(
         &mut self,
-        mut bound: Vec<Bound>,
+        mut bound: Vec<BoundStatement>,
         host: &mut dyn Host,
     ) -> Result<(Form, Numbers, Vec<Block>), String> {
         self.spill_temporaries(&mut bound, host)?;
@@ -62,7 +62,7 @@ impl Grouper<'_> {
     /// scalar that the host reads.
     fn statement_forms(
         &self,
-        bound: &[Bound],
+        bound: &[BoundStatement],
         mut places: impl Iterator<Item = Option<(usize, i64)>>,
         blocks: &[BlockForm],
         host: &mut dyn Host,
@@ -109,7 +109,7 @@ impl Grouper<'_> {
     }
 
     /// Gives real memory to the temporaries that later stages use.
-    fn spill_temporaries(&mut self, bound: &mut [Bound], host: &mut dyn Host) -> Result<(), String> {
+    fn spill_temporaries(&mut self, bound: &mut [BoundStatement], host: &mut dyn Host) -> Result<(), String> {
         let arrays = self.template.kernel.arrays.iter().zip(&self.template.last_use);
         for ((array, last_use), view) in arrays.zip(&mut *self.views) {
             let outlives = array.storage == Storage::Temporary && *last_use >= self.next;

@@ -3,13 +3,13 @@
 use fxla_ir::evaluate::Evaluator;
 use fxla_ir::{Action, ArrayId, Graph, Repeats, Storage, Type, Value, View};
 
-use crate::before::Before;
-use crate::bound::{Bound, internal_address};
-use crate::bounds::Stray;
+use crate::before::MemoryBefore;
+use crate::bound::{BoundStatement, internal_address};
+use crate::bounds_check::Stray;
 use crate::error::BindError;
 use crate::group::Grouper;
 use crate::host::Host;
-use crate::outline::{Outline, Step};
+use crate::outline::{CheckStep, Outline};
 use crate::stage::Stage;
 use crate::statement::StatementBinder;
 use crate::template::Template;
@@ -47,10 +47,10 @@ impl<'a> Launch<'a> {
         Self { template, used: vec![0; views.len()], views, next: 0, repeats: Repeats::default(), waiting: Vec::new() }
     }
 
-    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [Bound]) -> Before<'b> {
+    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [BoundStatement]) -> MemoryBefore<'b> {
         let Self { template, views, used, repeats, .. } = self;
         let trips = &repeats.done;
-        Before { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
+        MemoryBefore { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
     }
 
     /// Gives a variable the view that it has after a reallocation under another name.
@@ -62,7 +62,7 @@ impl<'a> Launch<'a> {
     /// from memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
         let template = self.template;
-        let before = Before { is_estimate: true, ..self.before(host, &[]) };
+        let before = MemoryBefore { is_estimate: true, ..self.before(host, &[]) };
         let mut values = Evaluator::new(&template.kernel.graph, before);
         let mut work = 0.0;
         let mut outer = Vec::new();
@@ -117,7 +117,7 @@ impl<'a> Launch<'a> {
 }
 
 /// What the binder does after a step of a bounds check.
-enum Turn {
+enum AfterStep {
     /// End the stage, because the step needs a value that the stage stores.
     Wait,
     /// Bind the statement as usual.
@@ -130,27 +130,27 @@ enum Turn {
 struct Binder<'a, 'b> {
     launch: &'b mut Launch<'a>,
     host: &'b mut dyn Host,
-    bound: Vec<Bound>,
+    bound: Vec<BoundStatement>,
     reallocation: Option<(ArrayId, View)>,
 }
 
 impl Binder<'_, '_> {
-    fn take_step(&mut self, number: usize, step: Step) -> Result<Turn, String> {
+    fn take_check_step(&mut self, number: usize, step: CheckStep) -> Result<AfterStep, String> {
         let template = self.launch.template;
         let graph = &template.kernel.graph;
         let (check, positions) = &template.bounds_checks[number];
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         let turn = match step {
-            Step::Begin if check.is_needless(graph, &mut values) => Ok(Turn::GoTo(positions.end)),
-            Step::Begin => Ok(Turn::Proceed),
-            Step::Found(outcome) if check.may_wait(&values.source) => {
+            CheckStep::Begin if check.is_needless(graph, &mut values) => Ok(AfterStep::GoTo(positions.end)),
+            CheckStep::Begin => Ok(AfterStep::Proceed),
+            CheckStep::Found(outcome) if check.may_wait(&values.source) => {
                 self.launch.waiting.push((number, outcome));
-                return Ok(Turn::GoTo(positions.end));
+                return Ok(AfterStep::GoTo(positions.end));
             }
-            Step::Found(outcome) => {
-                Ok(if values.int(outcome) == 0 { Turn::GoTo(positions.end) } else { Turn::Proceed })
+            CheckStep::Found(outcome) => {
+                Ok(if values.int(outcome) == 0 { AfterStep::GoTo(positions.end) } else { AfterStep::Proceed })
             }
-            Step::Measured(farthest) => match check.stray(values.int(farthest)) {
+            CheckStep::Measured(farthest) => match check.stray(values.int(farthest)) {
                 // The open array is longer than was known. Check again, since its new elements may hold further
                 // subscripts.
                 Some(Stray { array, dim, subscript })
@@ -158,13 +158,13 @@ impl Binder<'_, '_> {
                         && subscript >= values.source.limit(array)
                         && values.source.extend(array, subscript + 1) =>
                 {
-                    Ok(Turn::GoTo(positions.start))
+                    Ok(AfterStep::GoTo(positions.start))
                 }
                 Some(stray) => Err(values.source.describe(stray)),
                 None => Err(check.message(&template.kernel)),
             },
         };
-        if values.source.is_stale { Ok(Turn::Wait) } else { values.source.failure.map_or(turn, Err) }
+        if values.source.is_stale { Ok(AfterStep::Wait) } else { values.source.failure.map_or(turn, Err) }
     }
 
     /// Takes the next statement into the stage. False if the stage must end first, as when the host would need a value
@@ -180,13 +180,13 @@ impl Binder<'_, '_> {
             return Ok(false);
         }
         if let Some((check, step)) = outline.bounds_check {
-            match self.take_step(check, step).map_err(stop)? {
-                Turn::Wait => return Ok(false),
-                Turn::GoTo(position) => {
+            match self.take_check_step(check, step).map_err(stop)? {
+                AfterStep::Wait => return Ok(false),
+                AfterStep::GoTo(position) => {
                     self.launch.next = position;
                     return Ok(true);
                 }
-                Turn::Proceed => {}
+                AfterStep::Proceed => {}
             }
         }
         self.bind_next()
@@ -232,7 +232,7 @@ impl Binder<'_, '_> {
         if let Some((touches, reallocation)) = outcome? {
             self.reallocation = reallocation;
             if touches.last().is_some_and(Option::is_some) {
-                self.bound.push(Bound {
+                self.bound.push(BoundStatement {
                     position,
                     extents,
                     facts: facts.into_iter().map(|(_, n)| n).collect(),
@@ -250,7 +250,7 @@ impl Binder<'_, '_> {
 }
 
 /// Makes the loads without variables that the host needs, until one turns out to be stale.
-fn evaluate_host_loads(graph: &Graph, action: &Action, outline: &Outline, values: &mut Evaluator<Before>) {
+fn evaluate_host_loads(graph: &Graph, action: &Action, outline: &Outline, values: &mut Evaluator<MemoryBefore>) {
     for access in outline.accesses.iter().filter(|access| access.host_needs) {
         let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
             continue;

@@ -6,7 +6,7 @@
 
 mod before;
 mod bound;
-mod bounds;
+mod bounds_check;
 mod copy;
 mod error;
 mod form;

@@ -15,11 +15,11 @@ pub(crate) struct Outline {
     /// worth compiling in as constants.
     pub facts: Vec<Value>,
     /// The temporaries that this statement is the first to use.
-    pub makes: Vec<ArrayId>,
+    pub new_temporaries: Vec<ArrayId>,
     /// An `f64` expression for the statement's cost in native code.
     pub work: Value,
     /// The bounds check that takes a step at this statement, by its number, and the step.
-    pub bounds_check: Option<(usize, Step)>,
+    pub bounds_check: Option<(usize, CheckStep)>,
 }
 
 /// A load or the store of a statement.
@@ -53,7 +53,7 @@ pub(crate) struct Affine {
 /// A statement's part in a bounds check. A bounds check is, in order: statements that find whether anything strays, a
 /// check, statements that measure the farthest stray, and another check.
 #[derive(Clone, Copy)]
-pub(crate) enum Step {
+pub(crate) enum CheckStep {
     /// The first statement, where a proof may skip the rest.
     Begin,
     /// The first check, with the load that says whether anything strays.
@@ -83,7 +83,7 @@ fn unconditional_values(graph: &Graph, action: &Action, enters_logic: bool) -> F
         if certain.insert(value) {
             match graph.op(value) {
                 Op::Select(condition, ..) | Op::Rarely(condition, ..) => pending.push(*condition),
-                Op::Loop(l) => pending.extend(&l.first),
+                Op::Loop(while_loop) => pending.extend(&while_loop.first),
                 Op::Binary(Binary::And | Binary::Or, ..) if !enters_logic && graph.ty(value) == Type::Bool => {}
                 op => pending.extend(op.inputs()),
             }
@@ -92,9 +92,14 @@ fn unconditional_values(graph: &Graph, action: &Action, enters_logic: bool) -> F
     certain
 }
 
-/// Outlines `action`. `makes` has the temporaries that no earlier statement uses.
-pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>, may_be_skipped: bool) -> Outline {
-    let mut host_roots = makes.iter().flat_map(|array| kernel.array(*array).extents.clone()).collect_vec();
+/// Outlines `action`. `new_temporaries` has the temporaries that no earlier statement uses.
+pub(crate) fn outline(
+    kernel: &mut Kernel,
+    action: &Action,
+    new_temporaries: Vec<ArrayId>,
+    may_be_skipped: bool,
+) -> Outline {
+    let mut host_roots = new_temporaries.iter().flat_map(|array| kernel.array(*array).extents.clone()).collect_vec();
     let graph = &mut kernel.graph;
     let store = if let Action::Store(store) = action { Some(store) } else { None };
     let over = store.map_or(&[][..], |store| &store.over);
@@ -125,8 +130,17 @@ pub(crate) fn outline(kernel: &mut Kernel, action: &Action, makes: Vec<ArrayId>,
         }
     }
     facts.retain(|fact| on_device.contains(fact));
-    accesses.iter_mut().for_each(|access| access.device_needs &= access.load.is_none_or(|l| !host_values.contains(&l)));
-    Outline { work: graph.native_work(over, &action.values()), ranges, accesses, facts, makes, bounds_check: None }
+    accesses
+        .iter_mut()
+        .for_each(|access| access.device_needs &= access.load.is_none_or(|load| !host_values.contains(&load)));
+    Outline {
+        work: graph.native_work(over, &action.values()),
+        ranges,
+        accesses,
+        facts,
+        new_temporaries,
+        bounds_check: None,
+    }
 }
 
 /// The loads among `everything`, and then the action's store. Who needs each load is left for the caller to fill in.

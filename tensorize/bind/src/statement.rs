@@ -5,9 +5,9 @@ use fxla_ir::evaluate::{Evaluator, Source};
 use fxla_ir::{Action, ArrayId, Footprint, Store, Value, View};
 use itertools::Itertools;
 
-use crate::before::Before;
+use crate::before::MemoryBefore;
 use crate::bound::{INTERNAL_SPACING, Touch, internal_address};
-use crate::bounds::Stray;
+use crate::bounds_check::Stray;
 use crate::form::Irregular;
 use crate::outline::{Access, Outline, Subscript};
 use crate::template::Template;
@@ -17,7 +17,7 @@ pub(crate) struct StatementBinder<'b> {
     pub template: &'b Template,
     pub action: &'b Action,
     pub outline: &'b Outline,
-    pub values: Evaluator<'b, Before<'b>>,
+    pub values: Evaluator<'b, MemoryBefore<'b>>,
     pub extents: Vec<i64>,
     pub facts: Vec<(Value, i64)>,
 }
@@ -30,7 +30,7 @@ impl StatementBinder<'_> {
     pub fn bind(&mut self, store: &Store) -> Result<(Vec<Option<Touch>>, Reallocation), String> {
         let kernel = &self.template.kernel;
         let outline = self.outline;
-        for &id in &outline.makes {
+        for &id in &outline.new_temporaries {
             let array = kernel.array(id);
             let extents = array.extents.iter().map(|extent| self.values.int(*extent));
             let view = View::packed(internal_address(id), array.element.bytes(), extents);

@@ -3,8 +3,8 @@
 use fxla_ir::{Action, Apply, ArrayId, Invalid, Kernel, Op, Range, Routine, Statement, Storage, Store, Type, Value};
 use itertools::Itertools;
 
-use crate::bounds::BoundsCheck;
-use crate::outline::{Outline, Step, needed_values, outline};
+use crate::bounds_check::BoundsCheck;
+use crate::outline::{CheckStep, Outline, needed_values, outline};
 
 /// A kernel prepared for binding. It has more statements than the original: those of bounds checks, and one for each
 /// routine and each reduction to a scalar.
@@ -40,10 +40,10 @@ impl Builder {
             let position = outlines.len();
             let action = kernel.statements[outlines.len()].action.clone();
             last_use.resize(kernel.arrays.len(), None);
-            let mut makes = kernel.arrays_used(&action);
-            makes.retain(|array| last_use[array.0 as usize].replace(position).is_none());
-            makes.retain(|array| kernel.array(*array).storage == Storage::Temporary);
-            let outline = outline(kernel, &action, makes, may_be_skipped || is_bounds_check);
+            let mut new_temporaries = kernel.arrays_used(&action);
+            new_temporaries.retain(|array| last_use[array.0 as usize].replace(position).is_none());
+            new_temporaries.retain(|array| kernel.array(*array).storage == Storage::Temporary);
+            let outline = outline(kernel, &action, new_temporaries, may_be_skipped || is_bounds_check);
             outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
             outlines.push(outline);
         }
@@ -57,7 +57,8 @@ impl Builder {
     fn add_bounds_check(&mut self, line: u32, check: &BoundsCheck, number: usize) -> std::ops::Range<usize> {
         let first = self.outlines.len();
         let flag = self.kernel.graph.convert(Type::I8, check.strays);
-        for (value, step) in [(flag, Step::Found as fn(Value) -> Step), (check.farthest, Step::Measured)] {
+        for (value, step) in [(flag, CheckStep::Found as fn(Value) -> CheckStep), (check.farthest, CheckStep::Measured)]
+        {
             let array =
                 self.kernel.add_array("a temporary", self.kernel.graph.ty(value), Vec::new(), Storage::Temporary);
             let store = Store::new(Vec::new(), array, Vec::new(), value);
@@ -70,7 +71,7 @@ impl Builder {
             // The outcome may be read after the last statement.
             self.last_use[array.0 as usize] = Some(usize::MAX);
         }
-        self.outlines[first].bounds_check = Some((number, Step::Begin));
+        self.outlines[first].bounds_check = Some((number, CheckStep::Begin));
         first..self.outlines.len()
     }
 }
@@ -106,7 +107,7 @@ impl Template {
         // A temporary that is made before a repeat and used inside it must last until the repeat ends.
         for start in kernel.statements.iter().positions(|statement| matches!(statement.action, Action::Repeat { .. })) {
             let end = kernel.end_of_repeat(start).unwrap_or(start);
-            for array in outlines[..start].iter().flat_map(|outline| &outline.makes) {
+            for array in outlines[..start].iter().flat_map(|outline| &outline.new_temporaries) {
                 let last = &mut last_use[array.0 as usize];
                 *last = if (start..end).contains(last) { end } else { *last };
             }

@@ -161,8 +161,8 @@ impl<'a, S: Source> Evaluator<'a, S> {
                 total
             }
             Op::Exit(of, position) => {
-                let Op::Loop(l) = graph.op(of) else { unreachable!("the verifier ties each exit to a loop") };
-                let last = self.run(l);
+                let Op::Loop(while_loop) = graph.op(of) else { unreachable!("the verifier ties each exit to a loop") };
+                let last = self.run(while_loop);
                 self.results
                     .extend(last.iter().zip(0..).map(|(scalar, position)| ((of, position), (*scalar, self.tick))));
                 last[position as usize]
@@ -196,15 +196,15 @@ impl<'a, S: Source> Evaluator<'a, S> {
         apply.routine.by_definition(apply.rank, operands, extents(self, &apply.result))
     }
 
-    fn run(&mut self, l: &Loop) -> Vec<Scalar> {
-        let mut state = self.eval_all(&l.first);
-        self.scoped(&l.vars, |this| {
+    fn run(&mut self, while_loop: &Loop) -> Vec<Scalar> {
+        let mut state = self.eval_all(&while_loop.first);
+        self.scoped(&while_loop.vars, |this| {
             loop {
-                l.vars.iter().zip(&state).for_each(|(var, scalar)| this.bind(*var, *scalar));
-                if !this.eval(l.proceed).is_true() || !this.source.is_exact() {
+                while_loop.vars.iter().zip(&state).for_each(|(var, scalar)| this.bind(*var, *scalar));
+                if !this.eval(while_loop.proceed).is_true() || !this.source.is_exact() {
                     return state;
                 }
-                state = this.eval_all(&l.next);
+                state = this.eval_all(&while_loop.next);
             }
         })
     }

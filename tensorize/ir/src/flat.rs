@@ -50,13 +50,13 @@ impl FlatKernel {
 
     /// Makes a temporary for `value`, over those ranges of `around` that `value` uses. Returns the store that fills the
     /// temporary, for the caller to push, and the load that reads it back.
-    pub fn keep(&mut self, around: &[Range], value: Value) -> (Store, Value) {
+    pub fn temporary_for(&mut self, around: &[Range], value: Value) -> (Store, Value) {
         let over = around.iter().copied().filter(|range| self.graph.uses(value, range.var)).collect();
-        self.keep_over(over, value)
+        self.temporary_over(over, value)
     }
 
-    /// As [`Self::keep`], but over every range of `over`, used or not.
-    pub fn keep_over(&mut self, over: Vec<Range>, value: Value) -> (Store, Value) {
+    /// As [`Self::temporary_for`], but over every range of `over`, used or not.
+    pub fn temporary_over(&mut self, over: Vec<Range>, value: Value) -> (Store, Value) {
         let ty = self.graph.ty(value);
         let (array, address) = self.flat_temporary(&over, ty);
         (Store::new(over, array, vec![address], value), self.graph.insert(Op::Load(array, ty, vec![address])))

@@ -154,9 +154,9 @@ impl Verifier<'_> {
         for value in self.graph.reachable(roots) {
             match self.graph.op(value) {
                 Op::Var(var, ty) => typed.push((*var, *ty)),
-                Op::Loop(l) => {
-                    typed.extend(l.vars.iter().zip(&l.first).map(|(var, first)| (*var, self.graph.ty(*first))))
-                }
+                Op::Loop(while_loop) => typed.extend(
+                    while_loop.vars.iter().zip(&while_loop.first).map(|(var, first)| (*var, self.graph.ty(*first))),
+                ),
                 op => typed.extend(op.binds().into_iter().map(|var| (var, Type::I64))),
             }
         }
@@ -213,11 +213,14 @@ impl Verifier<'_> {
                 matches!(self.graph.op(*of), Op::Apply(apply) if apply.result.len() == at.len())
                     && at.iter().all(|subscript| ty(subscript) == Type::I64)
             }
-            Op::Loop(l) => {
-                let paired = l.vars.len() == l.first.len() && l.first.iter().map(ty).eq(l.next.iter().map(ty));
-                paired && l.vars.iter().all_unique() && ty(&l.proceed) == Type::Bool
+            Op::Loop(while_loop) => {
+                let paired = while_loop.vars.len() == while_loop.first.len()
+                    && while_loop.first.iter().map(ty).eq(while_loop.next.iter().map(ty));
+                paired && while_loop.vars.iter().all_unique() && ty(&while_loop.proceed) == Type::Bool
             }
-            Op::Exit(of, position) => matches!(self.graph.op(*of), Op::Loop(l) if (*position as usize) < l.vars.len()),
+            Op::Exit(of, position) => {
+                matches!(self.graph.op(*of), Op::Loop(while_loop) if (*position as usize) < while_loop.vars.len())
+            }
         };
         require(well_typed, "the operation does not take these operands")
     }

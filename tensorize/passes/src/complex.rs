@@ -87,16 +87,18 @@ fn imaginary_name(graph: &mut Graph, var: Var, names: &mut Vec<(Var, Var)>) -> V
 
 /// Inserts the loop with each complex variable split in two. The imaginary parts become further variables, after all
 /// the others.
-pub(crate) fn split_loop(graph: &mut Graph, mut l: Loop, imaginary: &mut Vec<(Var, Var)>) -> Value {
-    for position in (0..l.vars.len()).filter(|&position| graph.ty(l.first[position]).is_complex()).collect_vec() {
-        l.vars.push(imaginary_name(graph, l.vars[position], imaginary));
-        for values in [&mut l.first, &mut l.next] {
+pub(crate) fn split_loop(graph: &mut Graph, mut while_loop: Loop, imaginary: &mut Vec<(Var, Var)>) -> Value {
+    for position in
+        (0..while_loop.vars.len()).filter(|&position| graph.ty(while_loop.first[position]).is_complex()).collect_vec()
+    {
+        while_loop.vars.push(imaginary_name(graph, while_loop.vars[position], imaginary));
+        for values in [&mut while_loop.first, &mut while_loop.next] {
             let [re, im] = graph.parts(values[position]);
             values[position] = re;
             values.push(im);
         }
     }
-    graph.insert(Op::Loop(Box::new(l)))
+    graph.insert(Op::Loop(Box::new(while_loop)))
 }
 
 /// The result at `position` of a split loop, whose variables had the types `was`.

@@ -24,7 +24,7 @@ pub fn expand_values(kernel: &mut FlatKernel, over: &[Range], roots: &mut [&mut 
     graph.rewrite_all(roots, |graph, old, op| match op {
         Op::Load(array, ty, address) => load(graph, arrays, array, ty, address[0]),
         Op::Var(var, ty) if ty.is_complex() => complex::split_variable(graph, var, ty, &mut imaginary),
-        Op::Loop(l) => complex::split_loop(graph, *l, &mut imaginary),
+        Op::Loop(while_loop) => complex::split_loop(graph, *while_loop, &mut imaginary),
         Op::Exit(of, position) => {
             let Op::Loop(was) = graph.op(graph.op(old).inputs()[0]) else {
                 unreachable!("the verifier ties each exit to a loop")

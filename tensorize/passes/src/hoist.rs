@@ -89,7 +89,7 @@ impl Hoister<'_> {
             let all = graph.insert(Op::Prefix { over, body, count: position });
             let around = std::mem::take(&mut self.around);
             let all = self.inputs(all);
-            let (scan, load) = self.kernel.keep(&[positions], all);
+            let (scan, load) = self.kernel.temporary_for(&[positions], all);
             self.kernel.push(self.line, scan);
             self.around = around;
             // Clamp the count: both sides of a select are computed, and on the side that is not chosen the count may be
@@ -107,7 +107,7 @@ impl Hoister<'_> {
         }
         if Product::of(graph, value, &used).is_some() {
             let fits = |store: &mut Store| store.over == used && graph.ty(store.value) == graph.ty(value);
-            let Some(store) = self.destination.take_if(fits) else { return Some(self.keep(&used, value)) };
+            let Some(store) = self.destination.take_if(fits) else { return Some(self.hoist_value(&used, value)) };
             let load = graph.insert(Op::Load(store.array, graph.ty(value), store.subscripts.clone()));
             hoist_from(self.kernel, self.line, Store { value, ..store });
             return Some(load);
@@ -123,11 +123,11 @@ impl Hoister<'_> {
             Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _) => !used.is_empty() && is_costly(),
             _ => false,
         };
-        is_worth_it.then(|| self.keep(&used, value))
+        is_worth_it.then(|| self.hoist_value(&used, value))
     }
 
-    fn keep(&mut self, over: &[Range], value: Value) -> Value {
-        let (store, load) = self.kernel.keep(over, value);
+    fn hoist_value(&mut self, over: &[Range], value: Value) -> Value {
+        let (store, load) = self.kernel.temporary_for(over, value);
         hoist_from(self.kernel, self.line, store);
         load
     }
@@ -193,7 +193,7 @@ fn push_product(kernel: &mut FlatKernel, line: u32, mut store: Store, scaled: Sc
         if matrix.is_some_and(|matrix| kernel.array(matrix.array).element == ty.part()) {
             return operand;
         }
-        let (copy, load) = kernel.keep(&over, operand);
+        let (copy, load) = kernel.temporary_for(&over, operand);
         hoist_from(kernel, line, copy);
         load
     });

@@ -40,7 +40,7 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
     let direct = direct
         .map(|load| kernel.graph.insert(load))
         .filter(|load| may_share && layout(kernel, *load, &apply.result).is_some());
-    let result = direct.unwrap_or_else(|| kernel.keep_over(apply.result.clone(), store.value).1);
+    let result = direct.unwrap_or_else(|| kernel.temporary_over(apply.result.clone(), store.value).1);
     let place = layout(kernel, result, &apply.result).expect("a temporary is regular");
 
     for (over, element) in &mut apply.operands {
@@ -49,7 +49,7 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
             own.array != place.array || is_same && matches!(apply.routine, Routine::Fft | Routine::InverseFft)
         };
         if !(may_share && layout(kernel, *element, over).is_some_and(is_apart)) {
-            let (copy, load) = kernel.keep_over(over.clone(), *element);
+            let (copy, load) = kernel.temporary_over(over.clone(), *element);
             kernel.push(line, copy.clone());
             *element = load;
             if may_share && apply.routine == Routine::InverseRealFft && apply.rank > 1 {

@@ -25,8 +25,8 @@ pub fn separate(kernel: &mut FlatKernel) {
 /// Pushes statements that compute, into temporaries, whatever `store` takes from the loads in `hazards`.
 fn move_hazards_out(kernel: &mut FlatKernel, line: u32, store: &mut Store, hazards: &[Value]) {
     let over = store.over.clone();
-    let keep = |kernel: &mut FlatKernel, value| {
-        let (copy, load) = kernel.keep(&over, value);
+    let hoist = |kernel: &mut FlatKernel, value| {
+        let (copy, load) = kernel.temporary_for(&over, value);
         kernel.push(line, copy);
         load
     };
@@ -45,14 +45,14 @@ fn move_hazards_out(kernel: &mut FlatKernel, line: u32, store: &mut Store, hazar
         kept.retain(is_kept);
         kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
             let value = kernel.graph.insert(op);
-            if kept.contains(&old) { keep(kernel, value) } else { value }
+            if kept.contains(&old) { hoist(kernel, value) } else { value }
         });
     } else {
         let array = store.array;
         let roots = store.subscripts.iter_mut().chain([&mut store.value]).chain(&mut store.mask);
         for root in roots {
             if kernel.graph.loads([*root]).iter().any(|load| load.1 == array) {
-                *root = keep(kernel, *root);
+                *root = hoist(kernel, *root);
             }
         }
     }

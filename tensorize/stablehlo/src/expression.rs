@@ -64,7 +64,7 @@ impl<'a> Emitter<'a> {
             return terms.clone();
         }
         let terms = descend(|| match self.graph.op(value).clone() {
-            Op::Loop(l) => self.run(value, &l),
+            Op::Loop(while_loop) => self.write_loop(value, &while_loop),
             op => vec![self.emit(value, op)],
         });
         self.terms.insert(value, terms.clone());
@@ -217,26 +217,27 @@ impl<'a> Emitter<'a> {
 
     /// Writes a loop, and returns the last value of each variable. All points keep going until the last has finished,
     /// and a finished point keeps its values.
-    fn run(&mut self, value: Value, l: &Loop) -> Vec<Term> {
+    fn write_loop(&mut self, value: Value, while_loop: &Loop) -> Vec<Term> {
         let free = self.graph.free(value).to_vec();
         let carried = free.iter().filter_map(|var| self.inputs.bound.get(var)).flat_map(|term| &term.vars);
         let vars = self.axes_where(|var| free.contains(&var) || carried.clone().contains(&var));
-        let first = l.first.iter().map(|first| self.over(*first, &vars)).collect_vec();
+        let first = while_loop.first.iter().map(|first| self.over(*first, &vars)).collect_vec();
         let [condition, body] = [false, true].map(|is_body| {
             let outer = self.out.open();
             let known = self.terms.clone();
             let bound = self.inputs.bound.clone();
-            self.terms.retain(|value, _| l.vars.iter().all(|var| !self.graph.uses(*value, *var)));
+            self.terms.retain(|value, _| while_loop.vars.iter().all(|var| !self.graph.uses(*value, *var)));
             let state = self.out.fresh_like(&first);
             self.inputs.bound.extend(
-                l.vars
+                while_loop
+                    .vars
                     .iter()
                     .zip(&state)
                     .map(|(var, tensor)| (*var, Term { tensor: tensor.clone(), vars: vars.clone() })),
             );
-            let active = self.over(l.proceed, &vars);
+            let active = self.over(while_loop.proceed, &vars);
             let results = if is_body {
-                let next = l.next.iter().map(|next| self.over(*next, &vars)).collect_vec();
+                let next = while_loop.next.iter().map(|next| self.over(*next, &vars)).collect_vec();
                 next.iter().zip(&state).map(|(next, old)| self.out.select(&active, next, old)).collect()
             } else {
                 let never = self.out.constant(Scalar::bool(false));

@@ -6,4 +6,4 @@ mod trace;
 
 pub(crate) use inequalities::interval;
 pub(crate) use refute::never_holds;
-pub(crate) use trace::Strays;
+pub(crate) use trace::Tracer;

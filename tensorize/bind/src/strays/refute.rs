@@ -154,11 +154,13 @@ impl Refuter<'_> {
                 Goal::All(parts)
             }
             Op::Exit(of, position) => match graph.op(of) {
-                Op::Loop(l)
-                    if truth && self.carriers.contains(&l.vars[position as usize]) && l.vars.iter().all(is_new) =>
+                Op::Loop(while_loop)
+                    if truth
+                        && self.carriers.contains(&while_loop.vars[position as usize])
+                        && while_loop.vars.iter().all(is_new) =>
                 {
-                    case.bound.extend(&l.vars);
-                    self.first_true_carrier(l)
+                    case.bound.extend(&while_loop.vars);
+                    self.first_true_carrier(while_loop)
                 }
                 _ => ALWAYS,
             },
@@ -182,30 +184,35 @@ impl Refuter<'_> {
 
     /// What must hold if a carrier is true after the loop: one starts out true, or one turns true on a trip that begins
     /// with none true.
-    fn first_true_carrier(&mut self, l: &Loop) -> Goal {
-        let state = itertools::izip!(&l.vars, &l.first, &l.next).filter(|(var, ..)| self.carriers.contains(var));
+    fn first_true_carrier(&mut self, while_loop: &Loop) -> Goal {
+        let state = itertools::izip!(&while_loop.vars, &while_loop.first, &while_loop.next)
+            .filter(|(var, ..)| self.carriers.contains(var));
         let (mut starts, steps): (Vec<_>, Vec<_>) =
             state.map(|(_, first, next)| (Goal::Is(*first, true), Goal::Is(*next, true))).unzip();
-        starts.push(Goal::All(vec![Goal::Any(steps), self.trip_of(l), Goal::Is(l.proceed, true)]));
+        starts.push(Goal::All(vec![Goal::Any(steps), self.trip_of(while_loop), Goal::Is(while_loop.proceed, true)]));
         Goal::Any(starts)
     }
 
     /// What holds on every trip of a counted loop, whose flag says that the next count is below a fixed number.
-    fn trip_of(&mut self, l: &Loop) -> Goal {
+    fn trip_of(&mut self, while_loop: &Loop) -> Goal {
         let graph = self.graph;
-        let position = |value| l.vars.iter().position(|var| matches!(graph.op(value), Op::Var(own, _) if own == var));
+        let position =
+            |value| while_loop.vars.iter().position(|var| matches!(graph.op(value), Op::Var(own, _) if own == var));
         let mut facts = Vec::new();
-        for flag in conjuncts(graph, l.proceed).into_iter().filter_map(position) {
-            for test in conjuncts(graph, l.next[flag]) {
+        for flag in conjuncts(graph, while_loop.proceed).into_iter().filter_map(position) {
+            for test in conjuncts(graph, while_loop.next[flag]) {
                 if let Op::Compare(Compare::Lt, next, trips) = *graph.op(test)
                     && let Op::Binary(Binary::Add, count, step) = *graph.op(next)
-                    && let Some(counter) = position(count).filter(|&counter| l.next[counter] == next)
+                    && let Some(counter) = position(count).filter(|&counter| while_loop.next[counter] == next)
                     && graph.as_int(step) == Some(1)
-                    && l.vars.iter().all(|var| !graph.uses(trips, *var))
+                    && while_loop.vars.iter().all(|var| !graph.uses(trips, *var))
                 {
-                    let first = vec![Goal::Is(l.first[flag], true), self.compare(Compare::Eq, count, l.first[counter])];
+                    let first = vec![
+                        Goal::Is(while_loop.first[flag], true),
+                        self.compare(Compare::Eq, count, while_loop.first[counter]),
+                    ];
                     facts.push(Goal::Any(vec![Goal::All(first), self.compare(Compare::Lt, count, trips)]));
-                    facts.push(self.compare(Compare::Ge, count, l.first[counter]));
+                    facts.push(self.compare(Compare::Ge, count, while_loop.first[counter]));
                 }
             }
         }

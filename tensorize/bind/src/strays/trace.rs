@@ -18,7 +18,7 @@ type Terms = Rc<[Value]>;
 pub(crate) type Test<'t> = &'t mut dyn FnMut(&mut Graph, ArrayId, usize, Value) -> Value;
 
 /// Builds the traces of a store's expressions.
-pub(crate) struct Strays<'t> {
+pub(crate) struct Tracer<'t> {
     graph: &'t mut Graph,
     /// A trace's type: `Bool`, or an integer that is never negative.
     ty: Type,
@@ -29,7 +29,7 @@ pub(crate) struct Strays<'t> {
     traced: FxHashMap<Value, (Value, Terms)>,
 }
 
-impl<'t> Strays<'t> {
+impl<'t> Tracer<'t> {
     /// The trace of a whole store, and the variables that carry traces in it. `suspects` are the loads that may
     /// stray, with `None` for the store itself.
     pub fn trace(
@@ -258,8 +258,8 @@ fn loop_variables_reached(graph: &Graph, values: &[Value], suspects: &FxHashSet<
                 _ => suspects.contains(&Some(value)) || op.inputs().iter().any(|input| reached.contains(input)),
             };
             reached.extend(is_reached.then_some(value));
-            if let Op::Loop(l) = op {
-                let state = itertools::izip!(&l.vars, &l.first, &l.next);
+            if let Op::Loop(while_loop) = op {
+                let state = itertools::izip!(&while_loop.vars, &while_loop.first, &while_loop.next);
                 let fed = state.filter(|(_, first, next)| reached.contains(*first) || reached.contains(*next));
                 vars.extend(fed.map(|(var, ..)| *var));
             }

@@ -106,9 +106,9 @@ impl Graph {
     }
 
     /// The last values of a loop's variables.
-    pub fn run_loop(&mut self, l: Loop) -> Vec<Value> {
-        let count = l.vars.len() as u32;
-        let of = self.insert(Op::Loop(Box::new(l)));
+    pub fn run_loop(&mut self, while_loop: Loop) -> Vec<Value> {
+        let count = while_loop.vars.len() as u32;
+        let of = self.insert(Op::Loop(Box::new(while_loop)));
         (0..count).map(|position| self.insert(Op::Exit(of, position))).collect()
     }
 
@@ -130,7 +130,7 @@ impl Graph {
     /// Makes a loop or a call run only where `mask` holds.
     pub(crate) fn restrict(&mut self, op: &mut Op, mask: Value) {
         match op {
-            Op::Loop(l) => l.proceed = self.and(l.proceed, mask),
+            Op::Loop(while_loop) => while_loop.proceed = self.and(while_loop.proceed, mask),
             Op::Call(call) => call.reached = self.and(call.reached, mask),
             _ => {}
         }

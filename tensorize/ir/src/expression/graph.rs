@@ -115,7 +115,9 @@ impl Graph {
             Op::Apply(apply) => self.signature(apply).map_or(Type::Bool, |(ty, _)| ty),
             Op::Element(of, _) => self.ty(*of),
             Op::Exit(of, position) => match self.op(*of) {
-                Op::Loop(l) => l.first.get(*position as usize).map_or(Type::Bool, |first| self.ty(*first)),
+                Op::Loop(while_loop) => {
+                    while_loop.first.get(*position as usize).map_or(Type::Bool, |first| self.ty(*first))
+                }
                 _ => Type::Bool,
             },
         }
@@ -134,7 +136,7 @@ impl Graph {
         let bound = op.binds();
         let outside: &[Value] = match op {
             Op::Prefix { count, .. } => std::slice::from_ref(count),
-            Op::Loop(l) => &l.first,
+            Op::Loop(while_loop) => &while_loop.first,
             _ => &[],
         };
         let inside = op.inputs().into_iter().flat_map(|input| self.free(input)).filter(|var| !bound.contains(var));

@@ -152,7 +152,12 @@ impl Op {
                 *body = f(*body);
             }
             Op::Prefix { over, body, count } => (over.extent, *body, *count) = (f(over.extent), f(*body), f(*count)),
-            Op::Loop(l) => l.first.iter_mut().chain([&mut l.proceed]).chain(&mut l.next).for_each(|v| *v = f(*v)),
+            Op::Loop(while_loop) => while_loop
+                .first
+                .iter_mut()
+                .chain([&mut while_loop.proceed])
+                .chain(&mut while_loop.next)
+                .for_each(|v| *v = f(*v)),
             Op::Apply(apply) => {
                 apply.ranges_mut().for_each(|range| range.extent = f(range.extent));
                 apply.operands.iter_mut().for_each(|(_, element)| *element = f(*element));
@@ -188,7 +193,7 @@ impl Op {
             Op::Var(var, _) => vec![var],
             Op::Reduce(_, over, _) => over.iter_mut().map(|range| &mut range.var).collect(),
             Op::Prefix { over, .. } => vec![&mut over.var],
-            Op::Loop(l) => l.vars.iter_mut().collect(),
+            Op::Loop(while_loop) => while_loop.vars.iter_mut().collect(),
             Op::Call(call) => call.arguments.iter_mut().flat_map(|a| &mut a.over).map(|range| &mut range.var).collect(),
             Op::Apply(apply) => apply.ranges_mut().map(|range| &mut range.var).collect(),
             _ => Vec::new(),
@@ -200,7 +205,7 @@ impl Op {
         match self {
             Op::Reduce(_, over, _) => over.iter().map(|range| range.var).collect(),
             Op::Prefix { over, .. } => vec![over.var],
-            Op::Loop(l) => l.vars.clone(),
+            Op::Loop(while_loop) => while_loop.vars.clone(),
             Op::Apply(apply) => apply.ranges().map(|range| range.var).collect(),
             Op::Call(call) => {
                 call.arguments.iter().flat_map(|argument| &argument.over).map(|range| range.var).collect()

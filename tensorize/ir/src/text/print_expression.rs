@@ -151,7 +151,7 @@ impl<'a> Printer<'a> {
             }
             Op::Exit(_, position) => format!("exit({arguments}, {position})"),
             Op::Element(..) => format!("element({arguments})"),
-            Op::Loop(l) => self.spell_loop(l),
+            Op::Loop(while_loop) => self.spell_loop(while_loop),
             Op::Apply(apply) => self.spell_routine(apply),
             Op::Call(call) => self.spell_call(call),
         };

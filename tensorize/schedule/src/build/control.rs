@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::items::{Item, Kind, Nest};
+use super::items::{Item, ItemKind, Nest};
 use crate::schedule::{Lanes, Step};
 use fxla_ir::{Binary, Loop, Op, Range, Reducer, Store, Value, descend};
 use fxla_passes::combine;
@@ -18,12 +18,12 @@ type Done = FxHashMap<Value, Vec<Value>>;
 impl Builder<'_> {
     /// Writes steps for the reductions, loops and rare branches in `value`. Returns `value` as straight-line code,
     /// which reads the locals that those steps fill.
-    pub(super) fn plain(&mut self, lanes: &Lanes, mut value: Value) -> Value {
-        self.plain_all(lanes, vec![&mut value]);
+    pub(super) fn straight_line(&mut self, lanes: &Lanes, mut value: Value) -> Value {
+        self.straight_line_all(lanes, vec![&mut value]);
         value
     }
 
-    pub(super) fn plain_all(&mut self, lanes: &Lanes, mut roots: Vec<&mut Value>) {
+    pub(super) fn straight_line_all(&mut self, lanes: &Lanes, mut roots: Vec<&mut Value>) {
         self.reduce_together(lanes, &mut roots, &[]);
         let mut done = Done::default();
         roots.into_iter().for_each(|root| *root = self.results(lanes, *root, &mut done)[0]);
@@ -36,8 +36,8 @@ impl Builder<'_> {
         }
         let own = if self.varies(lanes, value) { lanes.clone() } else { Vec::new() };
         let results = descend(|| match self.kernel.graph.op(value).clone() {
-            Op::Reduce(..) => vec![self.plain(lanes, value)],
-            Op::Loop(l) => self.run(&own, &l),
+            Op::Reduce(..) => vec![self.straight_line(lanes, value)],
+            Op::Loop(while_loop) => self.write_loop(&own, &while_loop),
             Op::Exit(of, position) => vec![self.results(lanes, of, done)[position as usize]],
             Op::Rarely(condition, rare, usual) => {
                 let [condition, usual] = [condition, usual].map(|input| self.results(lanes, input, done)[0]);
@@ -65,7 +65,8 @@ impl Builder<'_> {
         let fold = |&(reducer, body): &(Reducer, Value)| {
             let ty = self.kernel.graph.ty(body);
             let (array, address) = self.local_array(&[], ty);
-            let item = Item { store: Store::new(over.to_vec(), array, vec![address], body), kind: Kind::Fold(reducer) };
+            let item =
+                Item { store: Store::new(over.to_vec(), array, vec![address], body), kind: ItemKind::Fold(reducer) };
             (item, self.kernel.graph.insert(Op::Load(array, ty, vec![address])))
         };
         let (items, totals) = terms.iter().map(fold).unzip();
@@ -111,8 +112,8 @@ impl Builder<'_> {
                     if !rest.is_empty() {
                         return this.accumulate(lanes, rest, totals, &here);
                     }
-                    this.keep_shared(lanes, &mut here.iter_mut().collect_vec(), &[]);
-                    this.plain_all(lanes, here.iter_mut().collect());
+                    this.compute_common_values(lanes, &mut here.iter_mut().collect_vec(), &[]);
+                    this.straight_line_all(lanes, here.iter_mut().collect());
                     for ((sum, term), (reducer, _)) in sums.iter_mut().zip(here).zip(totals) {
                         *sum = combine(&mut this.kernel.graph, *reducer, *sum, term);
                     }
@@ -124,38 +125,45 @@ impl Builder<'_> {
 
     /// Writes a loop, and returns the locals that hold its variables. All lanes keep going until the last has finished,
     /// and a finished lane keeps its values.
-    fn run(&mut self, lanes: &Lanes, l: &Loop) -> Vec<Value> {
+    fn write_loop(&mut self, lanes: &Lanes, while_loop: &Loop) -> Vec<Value> {
         let mut varying = lanes.clone();
         loop {
-            let moves =
-                |at: &usize| [l.first[*at], l.next[*at], l.proceed].iter().any(|value| self.varies(&varying, *value));
-            let now =
-                lanes.iter().copied().chain((0..l.vars.len()).filter(moves).map(|at| (l.vars[at], 0))).collect_vec();
+            let moves = |at: &usize| {
+                [while_loop.first[*at], while_loop.next[*at], while_loop.proceed]
+                    .iter()
+                    .any(|value| self.varies(&varying, *value))
+            };
+            let now = lanes
+                .iter()
+                .copied()
+                .chain((0..while_loop.vars.len()).filter(moves).map(|at| (while_loop.vars[at], 0)))
+                .collect_vec();
             if std::mem::replace(&mut varying, now).len() == varying.len() {
                 break;
             }
         }
         let lanes_if = |varies: bool| if varies { lanes.clone() } else { Vec::new() };
-        let own = l.vars.iter().map(|var| lanes_if(varying.contains(&(*var, 0)))).collect_vec();
-        let mut first = l.first.clone();
-        self.plain_all(lanes, first.iter_mut().collect());
+        let own = while_loop.vars.iter().map(|var| lanes_if(varying.contains(&(*var, 0)))).collect_vec();
+        let mut first = while_loop.first.clone();
+        self.straight_line_all(lanes, first.iter_mut().collect());
         let state = own.iter().zip(first).map(|(own, first)| self.local(own, first)).collect_vec();
-        let bindings = l.vars.iter().copied().zip(state.iter().copied()).collect_vec();
-        let proceed = self.kernel.graph.substitute(l.proceed, &bindings);
+        let bindings = while_loop.vars.iter().copied().zip(state.iter().copied()).collect_vec();
+        let proceed = self.kernel.graph.substitute(while_loop.proceed, &bindings);
         let deciding = lanes_if(self.varies(lanes, proceed));
         let never = self.kernel.graph.bool(false);
         let active = self.local(&deciding, never);
         let any = self.local(&Vec::new(), never);
         let decide = |this: &mut Self| {
-            let proceed = this.plain(lanes, proceed);
+            let proceed = this.straight_line(lanes, proceed);
             this.assign(&deciding, active, proceed);
             this.assign(&Vec::new(), any, never);
             this.fold_into(&deciding, Reducer::Or, any, active);
         };
         decide(self);
         let body = self.block(|this| {
-            let mut next = l.next.iter().map(|next| this.kernel.graph.substitute(*next, &bindings)).collect_vec();
-            this.plain_all(lanes, next.iter_mut().collect());
+            let mut next =
+                while_loop.next.iter().map(|next| this.kernel.graph.substitute(*next, &bindings)).collect_vec();
+            this.straight_line_all(lanes, next.iter_mut().collect());
             for (at, next) in next.iter_mut().enumerate() {
                 let kept = if deciding.is_empty() { *next } else { this.kernel.graph.select(active, *next, state[at]) };
                 *next = this.local(&own[at], kept);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::items::{Item, Kind};
+use super::items::{Item, ItemKind};
 use crate::schedule::Lanes;
 use fxla_ir::{Reducer, Store, Type, Value};
 
@@ -25,7 +25,7 @@ impl Builder<'_> {
         let stored = items.iter().map(|item| item.store.array).collect_vec();
         let mut totals = Vec::<Total>::new();
         items.retain_mut(|item| {
-            let Kind::Fold(reducer) = item.kind else { return true };
+            let ItemKind::Fold(reducer) = item.kind else { return true };
             let term = item.store.value;
             let graph = &mut self.kernel.graph;
             let into = |value| Store::new(Vec::new(), item.store.array, item.store.subscripts.clone(), value);
@@ -42,7 +42,7 @@ impl Builder<'_> {
             let local = self.local(&lanes, identity);
             let store = into(local);
             item.store.array = self.array_of(local);
-            item.kind = if lanes.is_empty() { item.kind } else { Kind::Accumulate(reducer) };
+            item.kind = if lanes.is_empty() { item.kind } else { ItemKind::Accumulate(reducer) };
             totals.push(Total { reducer, term, lanes, store });
             true
         });

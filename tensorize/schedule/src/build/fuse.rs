@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::items::{Item, Kind, Nest};
+use super::items::{Item, ItemKind, Nest};
 use fxla_ir::analysis::Use;
 use fxla_ir::{ArrayId, FlatKernel, Range, Storage, Store};
 use fxla_passes::{Gemm, Isolated, Rolling};
@@ -11,11 +11,11 @@ use fxla_passes::{Gemm, Isolated, Rolling};
 pub(super) enum Task {
     Nest(Nest),
     /// A statement that is fused with no other, with its line.
-    Alone(u32, Store, Way),
+    Alone(u32, Store, Method),
 }
 
 /// How a statement that is not part of a nest runs.
-pub(super) enum Way {
+pub(super) enum Method {
     Gemm(Box<Gemm>),
     Routine(Isolated),
     Rolling(Rolling),
@@ -123,12 +123,12 @@ pub(super) fn sink(kernel: &mut FlatKernel, tasks: &mut [Task]) {
     }
 }
 
-/// Marks as [`Kind::Passed`] each store into a temporary that is used only in the same nest, at the same point.
+/// Marks as [`ItemKind::Passed`] each store into a temporary that is used only in the same nest, at the same point.
 pub(super) fn pass_temporaries(kernel: &FlatKernel, tasks: &mut [Task]) {
     let uses = tasks.iter().map(|task| task.uses(kernel)).collect_vec();
     for (position, task) in tasks.iter_mut().enumerate() {
         let Task::Nest(nest) = task else { continue };
-        for item in nest.items.iter_mut().filter(|item| item.kind == Kind::Store) {
+        for item in nest.items.iter_mut().filter(|item| item.kind == ItemKind::Store) {
             let array = item.store.array;
             let Some(stored) = kernel.uses(&item.store).pop() else { continue };
             let is_passed = |(task, used): (usize, &Use)| {
@@ -142,7 +142,7 @@ pub(super) fn pass_temporaries(kernel: &FlatKernel, tasks: &mut [Task]) {
             if kernel.array(array).storage == Storage::Temporary
                 && all.filter(|(_, used)| used.array == array).all(is_passed)
             {
-                item.kind = Kind::Passed;
+                item.kind = ItemKind::Passed;
             }
         }
     }

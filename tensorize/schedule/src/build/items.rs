@@ -15,12 +15,12 @@ pub(super) struct Nest {
 pub(super) struct Item {
     /// The store's ranges are the nest's.
     pub store: Store,
-    pub kind: Kind,
+    pub kind: ItemKind,
 }
 
 /// What an item does with its value.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ItemKind {
     /// The value is stored in memory.
     Store,
     /// The value is for a temporary that only later items read, at the same point, so it stays in locals.
@@ -33,7 +33,7 @@ pub(super) enum Kind {
 
 impl Nest {
     pub fn of(line: u32, store: Store) -> Self {
-        Self { line, over: store.over.clone(), items: vec![Item { store, kind: Kind::Store }] }
+        Self { line, over: store.over.clone(), items: vec![Item { store, kind: ItemKind::Store }] }
     }
 }
 

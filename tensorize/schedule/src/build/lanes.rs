@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::items::{Item, Kind, Nest, values, values_mut};
+use super::items::{Item, ItemKind, Nest, values, values_mut};
 use fxla_ir::analysis::{Polynomial, Use};
 use fxla_ir::{FlatKernel, Graph, Op, Range, Var};
 
@@ -16,7 +16,7 @@ const ENTRY_COST: f64 = 20.0;
 fn uses(kernel: &FlatKernel, nest: &Nest) -> Vec<Use> {
     let of_item = |item: &Item| {
         let mut uses = kernel.uses(&item.store);
-        uses.retain(|used| used.load.is_some() || item.kind == Kind::Store);
+        uses.retain(|used| used.load.is_some() || item.kind == ItemKind::Store);
         uses
     };
     nest.items.iter().flat_map(of_item).collect()

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::items::{Item, Kind, Nest, values, values_mut};
+use super::items::{Item, ItemKind, Nest, values, values_mut};
 use super::lanes;
 use crate::schedule::Lanes;
 use fxla_ir::analysis::{Interval, Polynomial};
@@ -104,7 +104,7 @@ impl Builder<'_> {
             let width = self.kernel.uses(store).pop().map(|stored| stored.width);
             let stride =
                 vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
-            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+            *kind != ItemKind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
         };
         nest.items.iter().all(is_run)
     }
@@ -114,7 +114,7 @@ impl Builder<'_> {
         let graph = &self.kernel.graph;
         let has_control = graph.has_control(values(&nest.items));
         match (&nest.items[..], vector) {
-            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
+            ([Item { store, kind: ItemKind::Fold(reducer) }], [_]) => {
                 !has_control && !is_extremum(graph, *reducer, store.value)
             }
             ([Item { store, .. }], [_]) => {

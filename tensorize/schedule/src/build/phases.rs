@@ -3,9 +3,9 @@
 use fxla_ir::{Action, FlatKernel, Input, Op, Store, Type};
 
 use super::builder::Builder;
-use super::fuse::{self, Task, Way};
-use super::items::{Kind, Nest, values};
-use super::tasks::{Size, add_tasks};
+use super::fuse::{self, Method, Task};
+use super::items::{ItemKind, Nest, values};
+use super::tasks::{Workload, add_tasks};
 use super::{calls, slabs};
 use crate::schedule::{Body, Phase, Schedule, Step};
 
@@ -37,21 +37,23 @@ pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
                 }
                 match <[Nest; 1]>::try_from(nests) {
                     Ok([nest]) => schedule.add_nest(nest),
-                    Err(nests) => schedule.add(nests[0].line, Size::Shared, |builder| builder.slabs(&nests)),
+                    Err(nests) => schedule.add(nests[0].line, Workload::Shared, |builder| builder.slabs(&nests)),
                 }
             }
-            Task::Alone(line, _, Way::Gemm(gemm)) => {
+            Task::Alone(line, _, Method::Gemm(gemm)) => {
                 schedule.phases.push(calls::product(&mut schedule.kernel, line, *gemm))
             }
-            Task::Alone(line, _, Way::Routine(isolated)) => {
+            Task::Alone(line, _, Method::Routine(isolated)) => {
                 schedule.phases.push(calls::routine(&mut schedule.kernel.graph, line, isolated));
             }
-            Task::Alone(line, store, Way::Rolling(rolling)) => {
-                for steps in schedule.builder().roll(line, store, &rolling) {
-                    schedule.add(line, Size::Shared, |builder| builder.steps = steps);
+            Task::Alone(line, store, Method::Rolling(rolling)) => {
+                for steps in schedule.builder().rolling_update(line, store, &rolling) {
+                    schedule.add(line, Workload::Shared, |builder| builder.steps = steps);
                 }
             }
-            Task::Alone(line, store, Way::Scan) => schedule.add(line, Size::Serial, |builder| builder.scan(&store)),
+            Task::Alone(line, store, Method::Scan) => {
+                schedule.add(line, Workload::Serial, |builder| builder.scan(&store))
+            }
         }
     }
     let Phases { kernel: FlatKernel { procedure, arrays, graph, .. }, phases, .. } = schedule;
@@ -73,9 +75,9 @@ impl Phases {
 
     /// Adds the steps that `build` writes as a phase. Steps for one thread join the previous phase, if that also has
     /// one thread.
-    fn add(&mut self, line: u32, size: Size, build: impl FnOnce(&mut Builder)) {
-        let is_parallel = size == Size::Shared;
-        let is_trivial = size == Size::Trivial;
+    fn add(&mut self, line: u32, workload: Workload, build: impl FnOnce(&mut Builder)) {
+        let is_parallel = workload == Workload::Shared;
+        let is_trivial = workload == Workload::Trivial;
         let new = self.builder().block(build);
         match self.phases.last_mut() {
             Some(Phase { is_parallel: false, is_trivial: all_trivial, body: Body::Steps(steps), .. })
@@ -89,17 +91,17 @@ impl Phases {
     }
 
     fn add_nest(&mut self, nest: Nest) {
-        let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
-        let size = match Size::of(&mut self.kernel, &nest.over, &values(&nest.items)) {
-            _ if folds => Size::Shared,
-            Size::Shared if nest.over.is_empty() => Size::Serial,
-            size => size,
+        let folds = nest.items.iter().any(|item| matches!(item.kind, ItemKind::Fold(_)));
+        let workload = match Workload::of(&mut self.kernel, &nest.over, &values(&nest.items)) {
+            _ if folds => Workload::Shared,
+            Workload::Shared if nest.over.is_empty() => Workload::Serial,
+            workload => workload,
         };
         let values = values(&nest.items);
         let counts_parts = self.kernel.graph.inputs(values.clone()).contains(&Input::Parts);
-        let work =
-            (size == Size::Shared && !folds && !counts_parts).then(|| self.kernel.graph.work(&nest.over, &values));
-        self.add(nest.line, size, |builder| builder.nest(nest, size == Size::Shared));
+        let work = (workload == Workload::Shared && !folds && !counts_parts)
+            .then(|| self.kernel.graph.work(&nest.over, &values));
+        self.add(nest.line, workload, |builder| builder.nest(nest, workload == Workload::Shared));
         self.phases.last_mut().into_iter().for_each(|phase| phase.work = work);
     }
 }
@@ -120,7 +122,7 @@ impl Builder<'_> {
         self.repeat((zero, over.extent), |this, position| {
             write(this, position);
             let term = this.kernel.graph.substitute(body, &[(over.var, position)]);
-            let term = this.plain(&scalar, term);
+            let term = this.straight_line(&scalar, term);
             let sum = this.kernel.graph.add(total, term);
             this.assign(&scalar, total, sum);
         });

@@ -15,7 +15,7 @@ impl Builder<'_> {
     /// Each thread has scratch for three chunks. One holds its first chunk, whose old values a neighbouring thread may
     /// still need from memory, and the other two are a ring. Each thread's first and last chunks are stored after the
     /// barrier, as are the points left over at the end.
-    pub(super) fn roll(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
+    pub(super) fn rolling_update(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
         let ty = self.kernel.graph.ty(store.value);
         let kernel = &mut *self.kernel;
         let slowest = store.over.len() - 1;
@@ -54,7 +54,7 @@ impl Builder<'_> {
         let tail = (left_over > 0).then(|| {
             let first = kernel.graph.int(chunks * rolling.chunk);
             let piece = piece(kernel, first, left_over);
-            let (compute, value) = kernel.keep(&piece.over, piece.value);
+            let (compute, value) = kernel.temporary_for(&piece.over, piece.value);
             (compute, Store { value, ..piece })
         });
         let (compute_tail, store_tail) = tail.unzip();

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::items::{Kind, Nest, values, values_mut};
+use super::items::{ItemKind, Nest, values, values_mut};
 use fxla_ir::analysis::Use;
 use fxla_ir::{Binary, Compare, FlatKernel, Input, Range};
 
@@ -18,7 +18,7 @@ const MIN_SLABS_PER_THREAD: i64 = 8;
 fn shape(kernel: &FlatKernel, nest: &Nest) -> Option<(i64, i64)> {
     let extents: Vec<i64> = nest.over.iter().map(|range| kernel.graph.as_int(range.extent)).collect::<Option<_>>()?;
     let points = extents.iter().copied().fold(1, i64::saturating_mul);
-    let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
+    let folds = nest.items.iter().any(|item| matches!(item.kind, ItemKind::Fold(_)));
     let reduces = kernel.graph.ranges_in(&nest.over, values(&nest.items)).len() > nest.over.len();
     (points >= MIN_POINTS && !folds && !reduces).then_some((*extents.last()?, points))
 }

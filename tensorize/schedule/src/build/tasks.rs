@@ -4,13 +4,13 @@ use fxla_ir::{FlatKernel, Input, Op, Range, Store, Value};
 use fxla_math::Flavour;
 use fxla_passes::{Gemm, Isolated, Rolling, expand_values};
 
-use super::fuse::{self, Task, Way};
-use super::items::{Item, Kind};
+use super::fuse::{self, Method, Task};
+use super::items::{Item, ItemKind};
 use crate::schedule::MIN_SHARED_WORK;
 
 /// How much work some steps are, which decides how many threads run them.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Size {
+pub(super) enum Workload {
     /// Less time than a launch takes, even without optimisation.
     Trivial,
     /// Too little to be worth waking other threads.
@@ -19,7 +19,7 @@ pub(super) enum Size {
     Shared,
 }
 
-impl Size {
+impl Workload {
     pub fn of(kernel: &mut FlatKernel, over: &[Range], roots: &[Value]) -> Self {
         const MAX_TRIVIAL_WORK: f64 = 2000.0;
         const TYPICAL_PARTS: i64 = 16;
@@ -38,16 +38,16 @@ impl Size {
 /// Adds a store to `tasks`: as a task of its own if it needs special treatment, and otherwise as an item of a nest.
 pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, mut store: Store) {
     if let Some(isolated) = Isolated::of(kernel, &store) {
-        return tasks.push(Task::Alone(line, store, Way::Routine(isolated)));
+        return tasks.push(Task::Alone(line, store, Method::Routine(isolated)));
     } else if let Some(gemm) = Gemm::of(kernel, &store) {
-        return tasks.push(Task::Alone(line, store, Way::Gemm(Box::new(gemm))));
+        return tasks.push(Task::Alone(line, store, Method::Gemm(Box::new(gemm))));
     }
     let rolling = Rolling::of(kernel, &store);
     expand_values(kernel, &store.over.clone(), &mut store.values_mut(), Flavour::Vector);
     if let Some(rolling) = rolling {
-        return tasks.push(Task::Alone(line, store, Way::Rolling(rolling)));
+        return tasks.push(Task::Alone(line, store, Method::Rolling(rolling)));
     } else if matches!(kernel.graph.op(store.value), Op::Prefix { .. }) {
-        return tasks.push(Task::Alone(line, store, Way::Scan));
+        return tasks.push(Task::Alone(line, store, Method::Scan));
     }
     if store.over.is_empty() {
         // Each thread reduces its own share in a fold, and this statement only combines the threads' totals.
@@ -57,7 +57,7 @@ pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u3
             let Op::Reduce(reducer, over, body) = op else { return value };
             if !usual.contains(&old)
                 || !kernel.graph.free(value).is_empty()
-                || Size::of(kernel, &[], &[value]) != Size::Shared
+                || Workload::of(kernel, &[], &[value]) != Workload::Shared
             {
                 return value;
             }
@@ -69,11 +69,11 @@ pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u3
                 kernel,
                 tasks,
                 line,
-                Item { store: Store::new(over, array, vec![part], body), kind: Kind::Fold(reducer) },
+                Item { store: Store::new(over, array, vec![part], body), kind: ItemKind::Fold(reducer) },
             );
             let share = kernel.graph.insert(Op::Load(array, ty, vec![address]));
             kernel.graph.reduce(reducer, &[shares], share)
         });
     }
-    fuse::place(kernel, tasks, line, Item { store, kind: Kind::Store });
+    fuse::place(kernel, tasks, line, Item { store, kind: ItemKind::Store });
 }

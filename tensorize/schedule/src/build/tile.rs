@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::items::{Item, Kind, values_mut};
+use super::items::{Item, ItemKind, values_mut};
 use crate::schedule::{Lanes, Step};
 use fxla_ir::analysis::Polynomial;
 use fxla_ir::{ArrayId, Binary, Op, Reducer, Store, Type, Unary, Value, Var};
@@ -18,7 +18,11 @@ impl Builder<'_> {
         let changing = items.iter().map(|item| item.store.array).collect_vec();
         let mut items = items.to_vec();
         self.reduce_together(lanes, &mut values_mut(&mut items), &changing);
-        self.keep_shared(lanes, &mut items.iter_mut().map(|item| &mut item.store.value).collect_vec(), &changing);
+        self.compute_common_values(
+            lanes,
+            &mut items.iter_mut().map(|item| &mut item.store.value).collect_vec(),
+            &changing,
+        );
         for item in items {
             let mut item = [item];
             self.kernel.graph.rewrite_all(&mut values_mut(&mut item), |graph, _, op| {
@@ -30,15 +34,15 @@ impl Builder<'_> {
                 unit.copied().unwrap_or_else(|| graph.insert(op))
             });
             let [Item { mut store, kind }] = item;
-            self.plain_all(lanes, store.values_mut());
+            self.straight_line_all(lanes, store.values_mut());
             match kind {
-                Kind::Store => self.store(lanes, store),
-                Kind::Fold(reducer) | Kind::Accumulate(reducer) => {
+                ItemKind::Store => self.store(lanes, store),
+                ItemKind::Fold(reducer) | ItemKind::Accumulate(reducer) => {
                     let graph = &mut self.kernel.graph;
-                    let own = lanes.first().filter(|_| kind == Kind::Accumulate(reducer));
+                    let own = lanes.first().filter(|_| kind == ItemKind::Accumulate(reducer));
                     let position = own.map_or(graph.int(0), |(lane, _)| graph.index(*lane));
                     let total = graph.insert(Op::Load(store.array, graph.ty(store.value), vec![position]));
-                    if kind == Kind::Fold(reducer) {
+                    if kind == ItemKind::Fold(reducer) {
                         self.fold_into(lanes, reducer, total, store.value);
                     } else {
                         // Seeing that it may store a total back unchanged, LLVM would mask the store, which is slow.
@@ -48,7 +52,7 @@ impl Builder<'_> {
                         self.assign(lanes, total, combined);
                     }
                 }
-                Kind::Passed => {
+                ItemKind::Passed => {
                     let unit = self.kernel.array(store.array).element;
                     let mut units = units_of(&mut self.kernel.graph, store.value, unit);
                     if let Some((mask, (_, old))) = store.mask.zip(passed.get(&store.array)) {

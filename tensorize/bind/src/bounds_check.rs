@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::outline::{affine, needed_values};
-use crate::strays::Strays;
+use crate::strays::Tracer;
 
 /// [`BoundsCheck::farthest`] packs a stray into one integer. This many low bits hold a position in `dimensions`. The
 /// bits above hold the subscript plus one or, for a negative subscript, its magnitude plus `2 * FARTHEST`.
@@ -137,7 +137,7 @@ fn traces(
             (graph.compare(Compare::Lt, subscript, zero), graph.compare(Compare::Ge, subscript, limit));
         graph.or(below, above)
     };
-    let (strays, carriers) = Strays::trace(graph, store, suspects, Type::Bool, &mut is_outside);
+    let (strays, carriers) = Tracer::trace(graph, store, suspects, Type::Bool, &mut is_outside);
 
     let mut dimensions = Vec::new();
     let mut measure = |graph: &mut Graph, array, dim, subscript| {
@@ -156,6 +156,6 @@ fn traces(
         let outside = is_outside(graph, array, dim, subscript);
         graph.select(outside, code, zero)
     };
-    let (farthest, _) = Strays::trace(graph, store, suspects, Type::I64, &mut measure);
+    let (farthest, _) = Tracer::trace(graph, store, suspects, Type::I64, &mut measure);
     (strays, carriers, farthest, dimensions)
 }

@@ -73,7 +73,7 @@ impl Builder<'_> {
     }
 
     /// Computes into locals the costly subexpressions that several of `roots` have in common.
-    pub(super) fn keep_shared(&mut self, lanes: &Lanes, roots: &mut [&mut Value], changing: &[ArrayId]) {
+    pub(super) fn compute_common_values(&mut self, lanes: &Lanes, roots: &mut [&mut Value], changing: &[ArrayId]) {
         if roots.len() < 2 {
             return;
         }
@@ -93,8 +93,8 @@ impl Builder<'_> {
         for value in outermost.into_iter().filter(|value| is_shared(*value) && is_costly(*value)).collect_vec() {
             let mut reduced = value;
             self.replace(&mut [&mut reduced], &kept);
-            let plain = self.plain(lanes, reduced);
-            kept.insert(value, self.local(lanes, plain));
+            let straight = self.straight_line(lanes, reduced);
+            kept.insert(value, self.local(lanes, straight));
         }
         self.replace(roots, &kept);
     }
