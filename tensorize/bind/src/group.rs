@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use num_integer::Integer;
 
-use crate::bound::{Bound, Touch, is_internal};
+use crate::bound::{BoundStatement, Touch, is_internal};
 use crate::form::{AccessForm, BlockForm, Form, Irregular, Slot, StatementForm};
 use crate::host::{Host, Resident};
 use crate::pattern::{Numbers, Role};
@@ -11,6 +11,7 @@ use crate::stage::Block;
 use crate::template::Template;
 use fxla_ir::{Array, Footprint, Scalar, Storage, Type, View};
 
+/// Turns the bound statements of one stage into its form, numbers and blocks.
 pub(crate) struct Grouper<'a> {
     pub template: &'a Template,
     /// One for each of the template's arrays.
@@ -22,7 +23,7 @@ pub(crate) struct Grouper<'a> {
 impl Grouper<'_> {
     pub(crate) fn group(
         &mut self,
-        mut bound: Vec<Bound>,
+        mut bound: Vec<BoundStatement>,
         host: &mut dyn Host,
     ) -> Result<(Form, Numbers, Vec<Block>), String> {
         self.spill_temporaries(&mut bound, host)?;
@@ -30,7 +31,9 @@ impl Grouper<'_> {
         let residents = touches.iter().map(|touch| host.resident(touch.footprint.span())).collect_vec();
         let classes = classes(&touches, &residents, host.is_separate());
 
-        let (mut form, mut numbers, mut blocks) = (Form::default(), Numbers::new(), Vec::new());
+        let mut form = Form::default();
+        let mut numbers = Numbers::new();
+        let mut blocks = Vec::new();
         // For each class's first member: its block, and the address of the block's first unit.
         let mut placed: Vec<Option<(usize, i64)>> = vec![None; touches.len()];
         for first in (0..touches.len()).filter(|&touch| classes[touch] == touch) {
@@ -50,43 +53,63 @@ impl Grouper<'_> {
             blocks.extend((!is_internal).then_some(block));
         }
 
-        let mut class = classes.iter();
-        // One operand for each scalar lets statements share what they compute from it.
-        let mut scalars: Vec<((i64, Type), AccessForm)> = Vec::new();
-        for statement in &bound {
-            let mut accesses = Vec::with_capacity(statement.touches.len());
-            for touch in &statement.touches {
-                accesses.push(
-                    match touch.as_ref().map(|touch| (touch, class.next().and_then(|class| placed[*class]))) {
-                        None => AccessForm::Idle,
-                        Some((touch, None)) => {
-                            let scalar = (touch.origin, self.template.kernel.array(touch.array).element);
-                            let is_variable = self.template.kernel.array(touch.array).extents.is_empty();
-                            match scalars.iter().find(|(known, _)| is_variable && *known == scalar) {
-                                Some((_, form)) => form.clone(),
-                                None => {
-                                    let form = self.read_scalar(touch, host, &mut numbers)?;
-                                    scalars.extend(is_variable.then(|| (scalar, form.clone())));
-                                    form
-                                }
-                            }
-                        }
-                        Some((touch, Some((block, start)))) => {
-                            let element = self.template.kernel.array(touch.array).element;
-                            touch.form(block, start, [element, form.blocks[block].unit], &mut numbers)
-                        }
-                    },
-                );
-            }
-            let extents = statement.extents.iter().map(|extent| numbers.push(Role::Size, *extent)).collect();
-            let facts = statement.facts.iter().map(|fact| numbers.push(Role::Offset, *fact)).collect();
-            form.statements.push(StatementForm { position: statement.position, extents, facts, accesses });
-        }
+        let places = classes.iter().map(|class| placed[*class]);
+        form.statements = self.statement_forms(&bound, places, &form.blocks, host, &mut numbers)?;
         Ok((form, numbers, blocks))
     }
 
+    /// `places` has an entry for each touch: its block and the address of the block's first unit, or `None` for a
+    /// scalar that the host reads.
+    fn statement_forms(
+        &self,
+        bound: &[BoundStatement],
+        mut places: impl Iterator<Item = Option<(usize, i64)>>,
+        blocks: &[BlockForm],
+        host: &mut dyn Host,
+        numbers: &mut Numbers,
+    ) -> Result<Vec<StatementForm>, String> {
+        let mut forms = Vec::new();
+        let mut scalars = Vec::new();
+        for statement in bound {
+            let mut accesses = Vec::with_capacity(statement.touches.len());
+            for touch in &statement.touches {
+                accesses.push(match touch.as_ref().map(|touch| (touch, places.next().flatten())) {
+                    None => AccessForm::Idle,
+                    Some((touch, None)) => self.scalar_form(touch, &mut scalars, host, numbers)?,
+                    Some((touch, Some((block, start)))) => {
+                        let element = self.template.kernel.array(touch.array).element;
+                        touch.form(block, start, [element, blocks[block].unit], numbers)
+                    }
+                });
+            }
+            let extents = statement.extents.iter().map(|extent| numbers.push(Role::Size, *extent)).collect();
+            let facts = statement.facts.iter().map(|fact| numbers.push(Role::Offset, *fact)).collect();
+            forms.push(StatementForm { position: statement.position, extents, facts, accesses });
+        }
+        Ok(forms)
+    }
+
+    /// Reads each scalar variable only once, so that it is one operand and statements can share what they compute
+    /// from it. `scalars` has those read so far, by address and type.
+    fn scalar_form(
+        &self,
+        touch: &Touch,
+        scalars: &mut Vec<((i64, Type), AccessForm)>,
+        host: &mut dyn Host,
+        numbers: &mut Numbers,
+    ) -> Result<AccessForm, String> {
+        let scalar = (touch.origin, self.template.kernel.array(touch.array).element);
+        let is_variable = self.template.kernel.array(touch.array).extents.is_empty();
+        if let Some((_, form)) = scalars.iter().find(|(known, _)| is_variable && *known == scalar) {
+            return Ok(form.clone());
+        }
+        let form = self.read_scalar(touch, host, numbers)?;
+        scalars.extend(is_variable.then(|| (scalar, form.clone())));
+        Ok(form)
+    }
+
     /// Gives real memory to the temporaries that later stages use.
-    fn spill_temporaries(&mut self, bound: &mut [Bound], host: &mut dyn Host) -> Result<(), String> {
+    fn spill_temporaries(&mut self, bound: &mut [BoundStatement], host: &mut dyn Host) -> Result<(), String> {
         let arrays = self.template.kernel.arrays.iter().zip(&self.template.last_use);
         for ((array, last_use), view) in arrays.zip(&mut *self.views) {
             let outlives = array.storage == Storage::Temporary && *last_use >= self.next;
@@ -106,6 +129,7 @@ impl Grouper<'_> {
         Ok(())
     }
 
+    /// The block that holds the accesses of one class. Its unit is a type whose size divides all their addresses.
     fn block(&self, members: &[&Touch], resident: Option<Resident>) -> Result<Block, String> {
         let kernel = &self.template.kernel;
         let array = members[0].array;
@@ -162,6 +186,7 @@ impl Touch {
         !self.is_store && !moves && !is_internal(self.origin)
     }
 
+    /// This access as part of `block`, whose first unit is at the address `start`.
     fn form(&self, block: usize, start: i64, [element, unit]: [Type; 2], numbers: &mut Numbers) -> AccessForm {
         let units = |bytes: i64| bytes / unit.bytes() as i64;
         let is_whole = self.strides.iter().all(|stride| stride % element.bytes() as i64 == 0);
@@ -185,7 +210,7 @@ impl Touch {
     }
 }
 
-/// For each touch, the first one of its block.
+/// Sorts the touches into classes, each of which must be one block. Returns the first member of each touch's class.
 fn classes(touches: &[&Touch], residents: &[Option<Resident>], is_separate: bool) -> Vec<usize> {
     let mut classes = (0..touches.len()).collect_vec();
     let merge = |classes: &mut [usize], a: usize, b: usize| {

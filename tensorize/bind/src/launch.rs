@@ -1,15 +1,15 @@
 //! Takes one call through a template's statements, and decides where each stage ends.
 
 use fxla_ir::evaluate::Evaluator;
-use fxla_ir::{Action, ArrayId, Repeats, Storage, Type, Value, View};
+use fxla_ir::{Action, ArrayId, Graph, Repeats, Storage, Type, Value, View};
 
-use crate::before::Before;
-use crate::bound::{Bound, internal_address};
-use crate::bounds::Stray;
+use crate::before::MemoryBefore;
+use crate::bound::{BoundStatement, internal_address};
+use crate::bounds_check::Stray;
 use crate::error::BindError;
 use crate::group::Grouper;
 use crate::host::Host;
-use crate::outline::Step;
+use crate::outline::{CheckStep, Outline};
 use crate::stage::Stage;
 use crate::statement::StatementBinder;
 use crate::template::Template;
@@ -17,10 +17,10 @@ use crate::template::Template;
 /// Keeps the time to compile a long region, and to bind it, in proportion to its length.
 const MAX_STATEMENTS: usize = 32;
 
-/// What launching each trip of a repeat takes from the gain.
+/// The cost of launching one trip of a repeat, which counts against the work that offloading saves.
 const WORK_PER_TRIP: f64 = 1e6;
 
-/// One call of a kernel.
+/// One call of a kernel, which [`Self::next_stage`] hands out as a series of stages.
 pub struct Launch<'a> {
     template: &'a Template,
     views: Vec<Option<View>>,
@@ -29,11 +29,12 @@ pub struct Launch<'a> {
     repeats: Repeats,
     /// For each open array, how much of its last dimension the program is known to use.
     used: Vec<i64>,
-    /// The bounds checks of the last stage that have waited, each with the load of its outcome.
+    /// The bounds checks that waited for the last stage to run: each one's number, and the load of its outcome.
     waiting: Vec<(usize, Value)>,
 }
 
 impl<'a> Launch<'a> {
+    /// `variables` has a view for each of the kernel's variables, or `None` for one that is absent or not allocated.
     pub fn new(template: &'a Template, variables: impl IntoIterator<Item = Option<View>>) -> Self {
         let kernel = &template.kernel;
         let mut views = kernel.views(variables);
@@ -46,10 +47,10 @@ impl<'a> Launch<'a> {
         Self { template, used: vec![0; views.len()], views, next: 0, repeats: Repeats::default(), waiting: Vec::new() }
     }
 
-    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [Bound]) -> Before<'b> {
+    fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [BoundStatement]) -> MemoryBefore<'b> {
         let Self { template, views, used, repeats, .. } = self;
         let trips = &repeats.done;
-        Before { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
+        MemoryBefore { template, views, used, host, earlier, trips, is_stale: false, is_estimate: false, failure: None }
     }
 
     /// Gives a variable the view that it has after a reallocation under another name.
@@ -57,12 +58,14 @@ impl<'a> Launch<'a> {
         self.views[array.0 as usize] = view;
     }
 
-    /// The work of the whole call in native code, in vectorised operations on one element, going by memory as it is now.
+    /// Estimates the work of the whole call in native code, in vectorised operations on one element. Sizes are read
+    /// from memory as it is now.
     pub fn work(&mut self, host: &mut dyn Host) -> f64 {
         let template = self.template;
-        let before = Before { is_estimate: true, ..self.before(host, &[]) };
+        let before = MemoryBefore { is_estimate: true, ..self.before(host, &[]) };
         let mut values = Evaluator::new(&template.kernel.graph, before);
-        let (mut work, mut outer) = (0.0, Vec::new());
+        let mut work = 0.0;
+        let mut outer = Vec::new();
         for (statement, outline) in template.kernel.statements.iter().zip(&template.outlines) {
             work = match statement.action {
                 Action::Repeat { trips } => {
@@ -76,7 +79,7 @@ impl<'a> Launch<'a> {
         work
     }
 
-    /// The stage that comes next. The caller must have run the one before it.
+    /// Binds the next stage. The caller must have run the previous stage.
     pub fn next_stage(&mut self, host: &mut dyn Host) -> Result<Stage, BindError> {
         let kernel = &self.template.kernel;
         self.finish_bounds_checks(host)?;
@@ -113,87 +116,94 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// What follows a step of a bounds check.
-enum Turn {
-    /// It needs something that this stage stores.
+/// What the binder does after a step of a bounds check.
+enum AfterStep {
+    /// End the stage, because the step needs a value that the stage stores.
     Wait,
+    /// Bind the statement as usual.
     Proceed,
+    /// Go on at the statement with this position.
     GoTo(usize),
 }
 
+/// Collects the statements of one stage.
 struct Binder<'a, 'b> {
     launch: &'b mut Launch<'a>,
     host: &'b mut dyn Host,
-    bound: Vec<Bound>,
+    bound: Vec<BoundStatement>,
     reallocation: Option<(ArrayId, View)>,
 }
 
 impl Binder<'_, '_> {
-    fn take_step(&mut self, number: usize, step: Step) -> Result<Turn, String> {
+    fn take_check_step(&mut self, number: usize, step: CheckStep) -> Result<AfterStep, String> {
         let template = self.launch.template;
-        let (graph, (check, positions)) = (&template.kernel.graph, &template.bounds_checks[number]);
+        let graph = &template.kernel.graph;
+        let (check, positions) = &template.bounds_checks[number];
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         let turn = match step {
-            Step::Begin if check.is_needless(graph, &mut values) => Ok(Turn::GoTo(positions.end)),
-            Step::Begin => Ok(Turn::Proceed),
-            Step::Found(outcome) if check.may_wait(&values.source) => {
+            CheckStep::Begin if check.is_needless(graph, &mut values) => Ok(AfterStep::GoTo(positions.end)),
+            CheckStep::Begin => Ok(AfterStep::Proceed),
+            CheckStep::Found(outcome) if check.may_wait(&values.source) => {
                 self.launch.waiting.push((number, outcome));
-                return Ok(Turn::GoTo(positions.end));
+                return Ok(AfterStep::GoTo(positions.end));
             }
-            Step::Found(outcome) => {
-                Ok(if values.int(outcome) == 0 { Turn::GoTo(positions.end) } else { Turn::Proceed })
+            CheckStep::Found(outcome) => {
+                Ok(if values.int(outcome) == 0 { AfterStep::GoTo(positions.end) } else { AfterStep::Proceed })
             }
-            Step::Measured(farthest) => match check.stray(values.int(farthest)) {
-                // What the newly found elements hold may lead to others.
+            CheckStep::Measured(farthest) => match check.stray(values.int(farthest)) {
+                // The open array is longer than was known. Check again, since its new elements may hold further
+                // subscripts.
                 Some(Stray { array, dim, subscript })
                     if dim + 1 == template.kernel.array(array).extents.len()
                         && subscript >= values.source.limit(array)
                         && values.source.extend(array, subscript + 1) =>
                 {
-                    Ok(Turn::GoTo(positions.start))
+                    Ok(AfterStep::GoTo(positions.start))
                 }
                 Some(stray) => Err(values.source.describe(stray)),
                 None => Err(check.message(&template.kernel)),
             },
         };
-        if values.source.is_stale { Ok(Turn::Wait) } else { values.source.failure.map_or(turn, Err) }
+        if values.source.is_stale { Ok(AfterStep::Wait) } else { values.source.failure.map_or(turn, Err) }
     }
 
-    /// Adds the next statement, unless the host would need something that this stage stores.
+    /// Takes the next statement into the stage. False if the stage must end first, as when the host would need a value
+    /// that the stage stores.
     fn take_next(&mut self) -> Result<bool, BindError> {
-        let (template, position) = (self.launch.template, self.launch.next);
-        let (statement, outline) = (&template.kernel.statements[position], &template.outlines[position]);
-        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
-        let stop = error(Some(1));
-        // Each trip is a stage of its own, so that all have one form.
+        let template = self.launch.template;
+        let position = self.launch.next;
+        let statement = &template.kernel.statements[position];
+        let outline = &template.outlines[position];
+        let stop = |cause| BindError { line: statement.line, cause, exit_status: Some(1) };
+        // Each trip is a stage of its own, so that all the trips have one form.
         if matches!(statement.action, Action::Repeat { .. } | Action::Again) && !self.bound.is_empty() {
             return Ok(false);
         }
         if let Some((check, step)) = outline.bounds_check {
-            match self.take_step(check, step).map_err(stop)? {
-                Turn::Wait => return Ok(false),
-                Turn::GoTo(position) => {
+            match self.take_check_step(check, step).map_err(stop)? {
+                AfterStep::Wait => return Ok(false),
+                AfterStep::GoTo(position) => {
                     self.launch.next = position;
                     return Ok(true);
                 }
-                Turn::Proceed => {}
+                AfterStep::Proceed => {}
             }
         }
+        self.bind_next()
+    }
+
+    /// Evaluates the next statement's numbers and moves past it. False if they depend on what the stage stores.
+    fn bind_next(&mut self) -> Result<bool, BindError> {
+        let template = self.launch.template;
+        let position = self.launch.next;
+        let statement = &template.kernel.statements[position];
+        let outline = &template.outlines[position];
+        let error = |exit_status| move |cause| BindError { line: statement.line, cause, exit_status };
+        let stop = error(Some(1));
         let graph = &template.kernel.graph;
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         // Loads come first, so that no loop runs on a stale value.
-        for access in outline.accesses.iter().filter(|access| access.host_needs) {
-            let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
-                continue;
-            };
-            // A check or a repeat has no bounds check to find how far it reads.
-            let is_read = access.is_needed || !matches!(statement.action, Action::Store(_));
-            if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
-                let extent = values.int(last.value).saturating_add(1);
-                values.source.extend(access.array, extent);
-            }
-            values.eval(load);
-        }
+        evaluate_host_loads(graph, &statement.action, outline, &mut values);
         if values.source.is_stale {
             return Ok(false);
         }
@@ -222,7 +232,7 @@ impl Binder<'_, '_> {
         if let Some((touches, reallocation)) = outcome? {
             self.reallocation = reallocation;
             if touches.last().is_some_and(Option::is_some) {
-                self.bound.push(Bound {
+                self.bound.push(BoundStatement {
                     position,
                     extents,
                     facts: facts.into_iter().map(|(_, n)| n).collect(),
@@ -236,5 +246,21 @@ impl Binder<'_, '_> {
             _ => position,
         };
         Ok(true)
+    }
+}
+
+/// Makes the loads without variables that the host needs, until one turns out to be stale.
+fn evaluate_host_loads(graph: &Graph, action: &Action, outline: &Outline, values: &mut Evaluator<MemoryBefore>) {
+    for access in outline.accesses.iter().filter(|access| access.host_needs) {
+        let Some(load) = access.load.filter(|load| graph.free(*load).is_empty() && !values.source.is_stale) else {
+            continue;
+        };
+        // A check or a repeat has no bounds check to find how far it reads.
+        let is_read = access.is_needed || !matches!(action, Action::Store(_));
+        if let Some(last) = access.subscripts.last().filter(|_| is_read && values.source.is_open(access.array)) {
+            let extent = values.int(last.value).saturating_add(1);
+            values.source.extend(access.array, extent);
+        }
+        values.eval(load);
     }
 }

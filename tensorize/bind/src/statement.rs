@@ -5,36 +5,39 @@ use fxla_ir::evaluate::{Evaluator, Source};
 use fxla_ir::{Action, ArrayId, Footprint, Store, Value, View};
 use itertools::Itertools;
 
-use crate::before::Before;
+use crate::before::MemoryBefore;
 use crate::bound::{INTERNAL_SPACING, Touch, internal_address};
-use crate::bounds::Stray;
+use crate::bounds_check::Stray;
 use crate::form::Irregular;
-use crate::outline::{Access, Outline};
+use crate::outline::{Access, Outline, Subscript};
 use crate::template::Template;
 
+/// Binds one statement. `extents` and `facts` are filled in by [`Self::bind`].
 pub(crate) struct StatementBinder<'b> {
     pub template: &'b Template,
     pub action: &'b Action,
     pub outline: &'b Outline,
-    pub values: Evaluator<'b, Before<'b>>,
+    pub values: Evaluator<'b, MemoryBefore<'b>>,
     pub extents: Vec<i64>,
     pub facts: Vec<(Value, i64)>,
 }
 
+/// The array that a store allocates, if any, with its new view.
 pub(crate) type Reallocation = Option<(ArrayId, View)>;
 
 impl StatementBinder<'_> {
     /// Returns what each access touches, and the new memory of an array that the store allocates.
     pub fn bind(&mut self, store: &Store) -> Result<(Vec<Option<Touch>>, Reallocation), String> {
-        let (kernel, outline) = (&self.template.kernel, self.outline);
-        for &id in &outline.makes {
+        let kernel = &self.template.kernel;
+        let outline = self.outline;
+        for &id in &outline.new_temporaries {
             let array = kernel.array(id);
             let extents = array.extents.iter().map(|extent| self.values.int(*extent));
             let view = View::packed(internal_address(id), array.element.bytes(), extents);
             if view.elements() >= INTERNAL_SPACING / 16 {
                 return Err(format!("there is no memory for a temporary of {} elements", view.elements()));
             }
-            // An earlier trip may have given it real memory.
+            // An earlier trip of a repeat may have given the temporary real memory, which it keeps.
             let old = &mut self.values.source.views[id.0 as usize];
             if old.as_ref().is_none_or(|old| old.dims != view.dims) {
                 *old = Some(view);
@@ -72,9 +75,10 @@ impl StatementBinder<'_> {
         Ok(Some((store.array, view)))
     }
 
-    /// `None` if the access is never made.
+    /// The memory that `access` touches in `view`, or `None` if the access is never made.
     fn touch(&mut self, access: &Access, view: Option<View>) -> Result<Option<Touch>, String> {
-        let (kernel, ranges) = (&self.template.kernel, &self.outline.ranges);
+        let kernel = &self.template.kernel;
+        let ranges = &self.outline.ranges;
         let array = kernel.array(access.array);
         let uses = |var| access.subscripts.iter().any(|subscript| kernel.graph.uses(subscript.value, var));
         if ranges.iter().zip(&self.extents).any(|(range, extent)| *extent == 0 && uses(range.var)) {
@@ -84,26 +88,13 @@ impl StatementBinder<'_> {
         let Some(view) = view else {
             return if is_needed { Err(format!("{} is absent or not allocated", array.name)) } else { Ok(None) };
         };
-        let (mut origin, mut strides, mut irregular) = (view.address, vec![0i64; ranges.len()], Vec::new());
-        let (mut first_irregular, mut irregular_dims) = (0i64, Vec::new());
+        let mut origin = view.address;
+        let mut strides = vec![0i64; ranges.len()];
+        let mut irregular = Vec::new();
+        let mut first_irregular = 0i64;
+        let mut irregular_dims = Vec::new();
         for (position, (subscript, dim)) in access.subscripts.iter().zip(&view.dims).enumerate() {
-            let mut numbers = Vec::new();
-            let taken = if let Some(affine) = &subscript.affine {
-                let offset = self.values.int(affine.offset);
-                let mut taken = Interval::new(offset, offset);
-                numbers.push(offset);
-                for &(range, step) in &affine.steps {
-                    numbers.push(self.values.int(step));
-                    let reach = i128::from(numbers[numbers.len() - 1]) * i128::from(self.extents[range] - 1);
-                    taken = Interval {
-                        low: taken.low.saturating_add(reach.min(0)),
-                        high: taken.high.saturating_add(reach.max(0)),
-                    };
-                }
-                taken
-            } else {
-                self.interval(subscript.value)
-            };
+            let (taken, numbers) = self.evaluate_subscript(subscript);
             let is_open = position + 1 == view.dims.len() && self.values.source.is_open(access.array);
             let mut extent = if is_open { self.values.source.limit(access.array) } else { dim.extent };
             if is_open && taken.high >= extent.into() && subscript.affine.is_some() && is_needed {
@@ -151,6 +142,21 @@ impl StatementBinder<'_> {
             irregular,
             footprint,
         }))
+    }
+
+    /// The interval that a subscript runs through and, if it is affine, its offset followed by its steps.
+    fn evaluate_subscript(&mut self, subscript: &Subscript) -> (Interval, Vec<i64>) {
+        let Some(affine) = &subscript.affine else { return (self.interval(subscript.value), Vec::new()) };
+        let offset = self.values.int(affine.offset);
+        let mut taken = Interval::new(offset, offset);
+        let mut numbers = vec![offset];
+        for &(range, step) in &affine.steps {
+            numbers.push(self.values.int(step));
+            let reach = i128::from(numbers[numbers.len() - 1]) * i128::from(self.extents[range] - 1);
+            taken =
+                Interval { low: taken.low.saturating_add(reach.min(0)), high: taken.high.saturating_add(reach.max(0)) };
+        }
+        (taken, numbers)
     }
 
     /// Whether a load is part of a reduction over no points.

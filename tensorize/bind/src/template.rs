@@ -3,17 +3,18 @@
 use fxla_ir::{Action, Apply, ArrayId, Invalid, Kernel, Op, Range, Routine, Statement, Storage, Store, Type, Value};
 use itertools::Itertools;
 
-use crate::bounds::BoundsCheck;
-use crate::outline::{Outline, Step, needed_values, outline};
+use crate::bounds_check::BoundsCheck;
+use crate::outline::{CheckStep, Outline, needed_values, outline};
 
-/// The kernel here has more statements than the one it was made from: bounds checks, and one for each whole reduction.
+/// A kernel prepared for binding. It has more statements than the original: those of bounds checks, and one for each
+/// routine and each reduction to a scalar.
 pub struct Template {
     pub(crate) kernel: Kernel,
     /// One for each statement.
     pub(crate) outlines: Vec<Outline>,
     /// For each array, the last statement that uses it.
     pub(crate) last_use: Vec<usize>,
-    /// Each with the positions of its statements.
+    /// Each bounds check, with the positions of its statements.
     pub(crate) bounds_checks: Vec<(BoundsCheck, std::ops::Range<usize>)>,
     work_per_point: f64,
 }
@@ -26,20 +27,23 @@ struct Builder {
 }
 
 impl Builder {
-    /// The program never sees the accesses of a bounds check, so those count as skipped.
+    /// Appends and outlines a statement. The program itself never makes the accesses of a bounds check, so those count
+    /// as ones that it may skip.
     fn add(&mut self, mut statement: Statement, is_bounds_check: bool) {
         let Self { kernel, outlines, last_use } = self;
         statement.action.give_own_variables(&mut kernel.graph);
         let is_new = |array: &ArrayId| last_use.get(array.0 as usize).is_none_or(Option::is_none);
         let new = kernel.arrays_used(&statement.action).into_iter().filter(is_new).collect_vec();
-        let (first, dense_work) = (outlines.len(), kernel.graph.dense_work(statement.action.values()));
+        let first = outlines.len();
+        let dense_work = kernel.graph.dense_work(statement.action.values());
         for may_be_skipped in push_with_reductions_first(kernel, statement, &new) {
-            let (position, action) = (outlines.len(), kernel.statements[outlines.len()].action.clone());
+            let position = outlines.len();
+            let action = kernel.statements[outlines.len()].action.clone();
             last_use.resize(kernel.arrays.len(), None);
-            let mut makes = kernel.arrays_used(&action);
-            makes.retain(|array| last_use[array.0 as usize].replace(position).is_none());
-            makes.retain(|array| kernel.array(*array).storage == Storage::Temporary);
-            let outline = outline(kernel, &action, makes, may_be_skipped || is_bounds_check);
+            let mut new_temporaries = kernel.arrays_used(&action);
+            new_temporaries.retain(|array| last_use[array.0 as usize].replace(position).is_none());
+            new_temporaries.retain(|array| kernel.array(*array).storage == Storage::Temporary);
+            let outline = outline(kernel, &action, new_temporaries, may_be_skipped || is_bounds_check);
             outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
             outlines.push(outline);
         }
@@ -49,27 +53,31 @@ impl Builder {
         }
     }
 
-    /// Returns the positions of the check's statements.
+    /// Appends the statements of a bounds check, and returns their positions.
     fn add_bounds_check(&mut self, line: u32, check: &BoundsCheck, number: usize) -> std::ops::Range<usize> {
-        let (first, flag) = (self.outlines.len(), self.kernel.graph.convert(Type::I8, check.strays));
-        for (value, step) in [(flag, Step::Found as fn(Value) -> Step), (check.farthest, Step::Measured)] {
+        let first = self.outlines.len();
+        let flag = self.kernel.graph.convert(Type::I8, check.strays);
+        for (value, step) in [(flag, CheckStep::Found as fn(Value) -> CheckStep), (check.farthest, CheckStep::Measured)]
+        {
             let array =
                 self.kernel.add_array("a temporary", self.kernel.graph.ty(value), Vec::new(), Storage::Temporary);
             let store = Store::new(Vec::new(), array, Vec::new(), value);
             self.add(Statement { line, action: Action::Store(store) }, true);
-            let (kept, position) = (self.kernel.load(array, Vec::new()), self.outlines.len());
+            let kept = self.kernel.load(array, Vec::new());
+            let position = self.outlines.len();
             let fault = self.kernel.graph.bool(false);
             self.add(Statement { line, action: Action::Check { fault, message: String::new() } }, true);
             self.outlines[position].bounds_check = Some((number, step(kept)));
             // The outcome may be read after the last statement.
             self.last_use[array.0 as usize] = Some(usize::MAX);
         }
-        self.outlines[first].bounds_check = Some((number, Step::Begin));
+        self.outlines[first].bounds_check = Some((number, CheckStep::Begin));
         first..self.outlines.len()
     }
 }
 
 impl Template {
+    /// Verifies `kernel` and prepares it.
     pub fn new(kernel: Kernel) -> Result<Self, Invalid> {
         Self::build(kernel, true)
     }
@@ -83,7 +91,8 @@ impl Template {
         kernel.verify()?;
         let per_point = |statement: &Statement| kernel.graph.native_work_per_point(statement.action.values());
         let work_per_point = kernel.statements.iter().map(per_point).fold(2.0, f64::max);
-        let (statements, mut bounds_checks) = (std::mem::take(&mut kernel.statements), Vec::new());
+        let statements = std::mem::take(&mut kernel.statements);
+        let mut bounds_checks = Vec::new();
         let mut builder = Builder { kernel, outlines: Vec::new(), last_use: Vec::new() };
         for mut statement in statements {
             statement.action.give_own_variables(&mut builder.kernel.graph);
@@ -95,10 +104,10 @@ impl Template {
         }
         let Builder { kernel, outlines, last_use } = builder;
         let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
-        // What is made before a repeat and used in it is needed on every trip.
+        // A temporary that is made before a repeat and used inside it must last until the repeat ends.
         for start in kernel.statements.iter().positions(|statement| matches!(statement.action, Action::Repeat { .. })) {
             let end = kernel.end_of_repeat(start).unwrap_or(start);
-            for array in outlines[..start].iter().flat_map(|outline| &outline.makes) {
+            for array in outlines[..start].iter().flat_map(|outline| &outline.new_temporaries) {
                 let last = &mut last_use[array.0 as usize];
                 *last = if (start..end).contains(last) { end } else { *last };
             }
@@ -110,7 +119,7 @@ impl Template {
         &self.kernel
     }
 
-    /// Whether only the data says how far along its last dimension an array is used.
+    /// Whether some last subscript of `array` is not affine, so that only the data says how much of the array is used.
     pub fn has_unknown_reach(&self, array: ArrayId) -> bool {
         let mut accesses = self.outlines.iter().flat_map(|outline| &outline.accesses);
         accesses
@@ -123,8 +132,9 @@ impl Template {
     }
 }
 
-/// Appends `statement` after one statement for each of its routines and whole-array reductions, since the host may need
-/// their results. Says of each appended statement whether the program may skip it.
+/// Appends one statement for each routine and each reduction to a scalar in `statement`, since the host may need their
+/// results, and then `statement` itself. `new` has the arrays that no earlier statement uses. Returns, for each
+/// appended statement, whether the program may skip it.
 fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new: &[ArrayId]) -> Vec<bool> {
     let certain = needed_values(&kernel.graph, &statement.action);
     let mut extents = new.iter().map(|array| kernel.array(*array).extents.clone()).collect_vec();
@@ -140,7 +150,8 @@ fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new
     };
     let mut roots = statement.action.values_mut();
     roots.extend(extents.iter_mut().flatten());
-    let (mut may_be_skipped, usual) = (Vec::new(), kernel.graph.usual(roots.iter().map(|root| **root)));
+    let mut may_be_skipped = Vec::new();
+    let usual = kernel.graph.usual(roots.iter().map(|root| **root));
     kernel.rewrite_all(&mut roots, |kernel, old, op| {
         match (op.clone(), kernel.graph.op(old)) {
             (Op::Apply(apply), _) if direct != Some(old) => {
@@ -170,7 +181,8 @@ fn push_with_reductions_first(kernel: &mut Kernel, mut statement: Statement, new
 
 /// Appends a statement that keeps a routine's result, and returns the load of its element at the result's variables.
 fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
-    let (graph, result) = (&mut kernel.graph, apply.result.clone());
+    let graph = &mut kernel.graph;
+    let result = apply.result.clone();
     let (over, value) = match apply.routine {
         Routine::Reshape => apply.operands[0].clone(),
         _ => {
@@ -181,12 +193,15 @@ fn push_routine(kernel: &mut Kernel, line: u32, apply: Apply) -> Value {
     };
     let mut position = |over: &[Range]| {
         over.iter().rfold(graph.int(0), |outer, range| {
-            let (start, index) = (graph.mul(outer, range.extent), graph.index(range.var));
+            let start = graph.mul(outer, range.extent);
+            let index = graph.index(range.var);
             graph.add(start, index)
         })
     };
-    let (stored, loaded) = (position(&over), position(&result));
-    let (ty, size) = (graph.ty(value), graph.volume(&over));
+    let stored = position(&over);
+    let loaded = position(&result);
+    let ty = graph.ty(value);
+    let size = graph.volume(&over);
     let array = kernel.add_array("a temporary", ty, vec![size], Storage::Temporary);
     kernel.statements.push(Statement { line, action: Action::Store(Store::new(over, array, vec![stored], value)) });
     kernel.load(array, vec![loaded])

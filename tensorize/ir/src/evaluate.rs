@@ -1,4 +1,4 @@
-//! What an expression means. The interpreter runs on this, and so does the host when it needs an extent.
+//! The value of an expression. The interpreters are built on the [`Evaluator`], and binding uses it to compute extents.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -10,7 +10,7 @@ use crate::view::View;
 /// Enough for a launch to size a statement without growing the table.
 const USUAL_RESULTS: usize = 28;
 
-/// What expressions read.
+/// The arrays and inputs that an [`Evaluator`] reads.
 pub trait Source {
     fn view(&self, array: ArrayId) -> Option<&View>;
     fn load(&mut self, array: ArrayId, ty: Type, subscripts: &[i64]) -> Scalar;
@@ -21,7 +21,8 @@ pub trait Source {
         &[]
     }
 
-    /// Whether loads give the program's own values. A loop that went by other values might never end.
+    /// Whether loads give the program's true values. When they may not, loops and routines are skipped: a loop on wrong
+    /// values might never end.
     fn is_exact(&self) -> bool {
         true
     }
@@ -44,14 +45,15 @@ impl<F: Fn(Input) -> i64> Source for Inputs<F> {
     }
 }
 
-/// Computes expressions. It remembers results, so the source's memory must not change while it lives.
+/// Computes expressions. Results are cached, so the source's memory must not change during the evaluator's life.
 pub struct Evaluator<'a, S> {
     graph: &'a Graph,
     pub source: S,
-    /// Each variable's value, and the tick at which it got it.
+    /// Each variable's value, and the tick at which the variable was bound.
     bound: FxHashMap<Var, (Scalar, u64)>,
-    /// A result holds while no variable of its expression is newer.
+    /// Cached results, each with its tick. One is valid until a variable of its expression is bound again.
     results: FxHashMap<(Value, u32), (Scalar, u64)>,
+    /// The result of each routine that has been applied.
     tables: FxHashMap<Value, Table>,
     tick: u64,
 }
@@ -113,7 +115,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
         });
     }
 
-    /// Puts back the outer values of `vars` after `run` has rebound them.
+    /// Calls `run`, which may bind `vars` again, and then restores their outer values.
     fn scoped<T>(&mut self, vars: &[Var], run: impl FnOnce(&mut Self) -> T) -> T {
         let outer: Vec<_> = vars.iter().filter_map(|var| Some((*var, self.bound.get(var)?.0))).collect();
         let result = run(self);
@@ -153,13 +155,14 @@ impl<'a, S: Source> Evaluator<'a, S> {
                 total
             }
             Op::Prefix { over, body, count } => {
-                let (mut total, count) = (Scalar::of(ty, 0), self.int(count));
+                let mut total = Scalar::of(ty, 0);
+                let count = self.int(count);
                 self.count(over.var, count, &mut |this| total = total.binary(Binary::Add, this.eval(body)));
                 total
             }
             Op::Exit(of, position) => {
-                let Op::Loop(l) = graph.op(of) else { unreachable!("the verifier ties each exit to a loop") };
-                let last = self.run(l);
+                let Op::Loop(while_loop) = graph.op(of) else { unreachable!("the verifier ties each exit to a loop") };
+                let last = self.run(while_loop);
                 self.results
                     .extend(last.iter().zip(0..).map(|(scalar, position)| ((of, position), (*scalar, self.tick))));
                 last[position as usize]
@@ -193,15 +196,15 @@ impl<'a, S: Source> Evaluator<'a, S> {
         apply.routine.by_definition(apply.rank, operands, extents(self, &apply.result))
     }
 
-    fn run(&mut self, l: &Loop) -> Vec<Scalar> {
-        let mut state = self.eval_all(&l.first);
-        self.scoped(&l.vars, |this| {
+    fn run(&mut self, while_loop: &Loop) -> Vec<Scalar> {
+        let mut state = self.eval_all(&while_loop.first);
+        self.scoped(&while_loop.vars, |this| {
             loop {
-                l.vars.iter().zip(&state).for_each(|(var, scalar)| this.bind(*var, *scalar));
-                if !this.eval(l.proceed).is_true() || !this.source.is_exact() {
+                while_loop.vars.iter().zip(&state).for_each(|(var, scalar)| this.bind(*var, *scalar));
+                if !this.eval(while_loop.proceed).is_true() || !this.source.is_exact() {
                     return state;
                 }
-                state = this.eval_all(&l.next);
+                state = this.eval_all(&while_loop.next);
             }
         })
     }

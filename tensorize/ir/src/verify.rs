@@ -15,6 +15,7 @@ use crate::text::Printer;
 const MAX_RANK: usize = 15;
 const AGGREGATES: &str = "only Exit reads a loop, and only Element a routine";
 
+/// A rule that a program breaks, and the place where it does.
 #[derive(Debug, thiserror::Error)]
 #[error("the kernel is invalid: {place}: {rule}")]
 pub struct Invalid {
@@ -28,7 +29,7 @@ impl Invalid {
     }
 }
 
-/// The error is the rule that was broken.
+/// The outcome of checking some rules. The error states the rule that was broken.
 pub type Verdict = Result<(), &'static str>;
 
 pub fn require(holds: bool, rule: &'static str) -> Verdict {
@@ -86,7 +87,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Verifies all that `roots` are made of.
+    /// Verifies `roots` and all their subexpressions.
     pub fn verify_expressions(&self, roots: Vec<Value>) -> Result<(), Invalid> {
         if !roots.iter().all(|root| (root.0 as usize) < self.graph.values().len()) {
             return Err(Invalid::new("a root", "no such value"));
@@ -153,9 +154,9 @@ impl Verifier<'_> {
         for value in self.graph.reachable(roots) {
             match self.graph.op(value) {
                 Op::Var(var, ty) => typed.push((*var, *ty)),
-                Op::Loop(l) => {
-                    typed.extend(l.vars.iter().zip(&l.first).map(|(var, first)| (*var, self.graph.ty(*first))))
-                }
+                Op::Loop(while_loop) => typed.extend(
+                    while_loop.vars.iter().zip(&while_loop.first).map(|(var, first)| (*var, self.graph.ty(*first))),
+                ),
                 op => typed.extend(op.binds().into_iter().map(|var| (var, Type::I64))),
             }
         }
@@ -212,11 +213,14 @@ impl Verifier<'_> {
                 matches!(self.graph.op(*of), Op::Apply(apply) if apply.result.len() == at.len())
                     && at.iter().all(|subscript| ty(subscript) == Type::I64)
             }
-            Op::Loop(l) => {
-                let paired = l.vars.len() == l.first.len() && l.first.iter().map(ty).eq(l.next.iter().map(ty));
-                paired && l.vars.iter().all_unique() && ty(&l.proceed) == Type::Bool
+            Op::Loop(while_loop) => {
+                let paired = while_loop.vars.len() == while_loop.first.len()
+                    && while_loop.first.iter().map(ty).eq(while_loop.next.iter().map(ty));
+                paired && while_loop.vars.iter().all_unique() && ty(&while_loop.proceed) == Type::Bool
             }
-            Op::Exit(of, position) => matches!(self.graph.op(*of), Op::Loop(l) if (*position as usize) < l.vars.len()),
+            Op::Exit(of, position) => {
+                matches!(self.graph.op(*of), Op::Loop(while_loop) if (*position as usize) < while_loop.vars.len())
+            }
         };
         require(well_typed, "the operation does not take these operands")
     }

@@ -12,7 +12,7 @@ use fxla_ir::{Binary, Function, Type, Unary};
 /// Real and imaginary parts.
 type Complex<'a> = [Number<'a>; 2];
 
-/// A function of a single argument ignores `w`.
+/// `function` of complex arguments. A function of one argument ignores `w`.
 pub fn apply<'a>(function: Function, z: Number<'a>, w: Number<'a>) -> Number<'a> {
     let [x, y] = parts(z);
     // An odd function turns from hyperbolic to circular, and back, when the parts of argument and result swap.
@@ -71,7 +71,9 @@ fn divide<'a>(z: Complex<'a>, w: Complex<'a>) -> Number<'a> {
 }
 
 fn careful_quotient<'a>(z: Complex<'a>, w: Complex<'a>) -> Complex<'a> {
-    let (width, bias, one) = (z[0].fraction_bits(), z[0].exponent_bias(), 1.0.like(z[0]));
+    let width = z[0].fraction_bits();
+    let bias = z[0].exponent_bias();
+    let one = 1.0.like(z[0]);
     // An infinite operand keeps only its direction, and leaves the size of the result to a factor.
     let direction =
         |v: Complex<'a>| v.map(|x| x.unless(is_infinite(v), x.is_infinite().select(one, 0.0).times_sign(x)));
@@ -95,7 +97,7 @@ fn sqrt([x, y]: Complex) -> Complex {
     [x.lt(0.0).select(smaller, larger), x.lt(0.0).select(larger, smaller).times_sign(y)]
 }
 
-/// `e^x factor`, halved if asked, which may be finite long after `e^x` overflows.
+/// `e^x · factor`, halved if `halve` is set. The product may be finite long after `e^x` alone overflows.
 fn grow<'a>(x: Number<'a>, factor: Number<'a>, halve: bool) -> Number<'a> {
     const REACH: f64 = 64.0;
     let beyond = x.gt(Exponential::limit(x));
@@ -152,7 +154,8 @@ fn cosh([x, y]: Complex) -> Complex {
 }
 
 fn tanh([x, y]: Complex) -> Complex {
-    let (sinh, product) = (exponential::sinh(x), sin(y) * cos(y));
+    let sinh = exponential::sinh(x);
+    let product = sin(y) * cos(y);
     let divisor = sinh.square() + cos(y).square();
     let flat = x.abs().gt(20.0) & (y.is_finite() | x.is_infinite());
     let re = (sinh * exponential::cosh(x) / divisor).unless(flat, 1.0.like(x).times_sign(x));
@@ -160,14 +163,15 @@ fn tanh([x, y]: Complex) -> Complex {
     [re.unless(x.eq(0.0), x), im.unless(x.is_infinite() & !y.is_finite(), 0.0).unless(y.eq(0.0), y)]
 }
 
-/// What the inverse sine and cosine share. Kahan's forms, in the roots of `1 - z` and `1 + z`, never cancel.
+/// The terms that the inverse sine and cosine share. They follow Kahan's forms in `sqrt(1 - z)` and `sqrt(1 + z)`,
+/// which never cancel.
 struct Arcs<'a> {
     z: Complex<'a>,
     minus: Complex<'a>,
     plus: Complex<'a>,
-    /// Whether 1 is nothing beside `z`.
+    /// Whether `z` is so large that 1 is negligible beside it.
     far: Number<'a>,
-    /// The magnitude of the imaginary part.
+    /// The magnitude of the result's imaginary part.
     height: Number<'a>,
 }
 
@@ -177,7 +181,9 @@ fn is_far([x, y]: Complex) -> Number {
 
 impl<'a> Arcs<'a> {
     fn of(z @ [x, y]: Complex<'a>) -> Self {
-        let (minus, plus, far) = (sqrt([1.0 - x, -y]), sqrt([1.0 + x, y]), is_far(z));
+        let minus = sqrt([1.0 - x, -y]);
+        let plus = sqrt([1.0 + x, y]);
+        let far = is_far(z);
         let height = logarithm::asinh((minus[0] * plus[1] - minus[1] * plus[0]).abs()).unless(far, log_abs(z) + LN_2);
         Self { z, minus, plus, far, height }
     }
@@ -200,7 +206,9 @@ impl<'a> Arcs<'a> {
 }
 
 fn atanh(z @ [x, y]: Complex) -> Complex {
-    let (a, b, far) = (x.abs(), y.abs(), is_far(z));
+    let a = x.abs();
+    let b = y.abs();
+    let far = is_far(z);
     // Beside the pole the square of `y` may underflow.
     let pole = a.eq(1.0) & b.lt(1.0 / x.large());
     let re = 0.25 * logarithm::log1p(4.0 * a / ((1.0 - a).square() + b.square()));

@@ -49,7 +49,8 @@ fn sine_of_half_turns(x: Number) -> Pair {
 
 /// `log |gamma(x)|` to within `2^-58` or 62 bits, for a double that is no pole. Not a number if it overflows.
 fn long_log_gamma(x: Number) -> Pair {
-    let (a, one) = (x.abs(), Pair::from(1.0.like(x)));
+    let a = x.abs();
+    let one = Pair::from(1.0.like(x));
     // gamma(a) = gamma(a + 8) / (a (a + 1) ... (a + 7)), with the factors taken in pairs from both ends.
     let far = a.ge(8.0);
     let ends = Pair::from(a) * Pair::sum(a, 7.0);
@@ -64,7 +65,7 @@ fn long_log_gamma(x: Number) -> Pair {
     log.unless(reflected, -log)
 }
 
-/// Of a double.
+/// `x` must be a double.
 pub fn gamma(x: Number) -> Number {
     let log = long_log_gamma(x).normalised();
     let magnitude = Exponential::of_any_pair(log, log.head).value().unless(x.gt(200.0), f64::INFINITY);
@@ -72,7 +73,7 @@ pub fn gamma(x: Number) -> Number {
     magnitude.unless(negative, -magnitude).unless(x.lt(0.0) & x.is_whole(), f64::NAN).unless(x.eq(0.0), 1.0 / x)
 }
 
-/// Of a double.
+/// `x` must be a double.
 pub fn log_gamma(x: Number) -> Number {
     let mut log = long_log_gamma(x).rounded();
     for (zero, coefficients) in [(1.0, tables::LOG_GAMMA_AT_1), (2.0, tables::LOG_GAMMA_AT_2)] {

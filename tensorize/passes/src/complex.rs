@@ -5,7 +5,8 @@ use itertools::Itertools;
 use fxla_ir::analysis::Product;
 use fxla_ir::{Binary, Compare, Graph, Loop, Op, Range, Reducer, Type, Unary, Value, Var};
 
-/// `op`, whose inputs are already expanded, without complex arithmetic. Loads and functions are the caller's.
+/// Inserts `op` without complex arithmetic. Its inputs are already expanded, and the caller expands loads and
+/// functions.
 pub(crate) fn expand(graph: &mut Graph, op: Op, ranges: &[Range]) -> Value {
     let is_complex = |value: &Value| graph.ty(*value).is_complex();
     let [re, im] = match op {
@@ -39,7 +40,8 @@ fn multiply(graph: &mut Graph, z: Value, w: Value) -> [Value; 2] {
     [graph.sub(ac, bd), graph.add(ad, bc)]
 }
 
-/// Each part of a complex matrix product becomes two real ones, which a device can recognise.
+/// Sums one part of a complex term. A part of a complex matrix product is split into two real products, which a device
+/// can recognise.
 fn sum(graph: &mut Graph, over: &[Range], part: Value, ranges: &[Range]) -> Value {
     if let Op::Binary(op @ (Binary::Add | Binary::Sub), a, b) = *graph.op(part) {
         let sums = [a, b].map(|term| graph.reduce(Reducer::Sum, over, term));
@@ -50,18 +52,21 @@ fn sum(graph: &mut Graph, over: &[Range], part: Value, ranges: &[Range]) -> Valu
     graph.reduce(Reducer::Sum, over, part)
 }
 
-/// A product mixes the two parts, so it has to be a loop.
+/// The product of `z` over the ranges. Each step mixes the real and imaginary parts, so the reduction has to become a
+/// loop.
 fn running_product(graph: &mut Graph, over: &[Range], z: Value) -> [Value; 2] {
     let Some((slowest, rest)) = over.split_last() else { return graph.parts(z) };
     let [re, im] = running_product(graph, rest, z);
-    let (factor, ty) = (graph.binary(Binary::Complex, re, im), graph.ty(re));
+    let factor = graph.binary(Binary::Complex, re, im);
+    let ty = graph.ty(re);
     let vars = vec![slowest.var, graph.fresh_var(), graph.fresh_var()];
     let [re, im] = [1, 2].map(|part| graph.insert(Op::Var(vars[part], ty)));
-    let (so_far, index) = (graph.binary(Binary::Complex, re, im), graph.index(slowest.var));
+    let so_far = graph.binary(Binary::Complex, re, im);
+    let index = graph.index(slowest.var);
     let [re, im] = multiply(graph, so_far, factor);
     let first = vec![graph.int(0), graph.number(ty, 1), graph.number(ty, 0)];
-    let (proceed, next) =
-        (graph.compare(Compare::Lt, index, slowest.extent), vec![graph.with(index, Binary::Add, 1), re, im]);
+    let proceed = graph.compare(Compare::Lt, index, slowest.extent);
+    let next = vec![graph.with(index, Binary::Add, 1), re, im];
     let last = graph.run_loop(Loop { vars, first, proceed, next });
     [last[1], last[2]]
 }
@@ -80,17 +85,20 @@ fn imaginary_name(graph: &mut Graph, var: Var, names: &mut Vec<(Var, Var)>) -> V
     })
 }
 
-/// The loop with the imaginary parts as further variables, at its end.
-pub(crate) fn split_loop(graph: &mut Graph, mut l: Loop, imaginary: &mut Vec<(Var, Var)>) -> Value {
-    for position in (0..l.vars.len()).filter(|&position| graph.ty(l.first[position]).is_complex()).collect_vec() {
-        l.vars.push(imaginary_name(graph, l.vars[position], imaginary));
-        for values in [&mut l.first, &mut l.next] {
+/// Inserts the loop with each complex variable split in two. The imaginary parts become further variables, after all
+/// the others.
+pub(crate) fn split_loop(graph: &mut Graph, mut while_loop: Loop, imaginary: &mut Vec<(Var, Var)>) -> Value {
+    for position in
+        (0..while_loop.vars.len()).filter(|&position| graph.ty(while_loop.first[position]).is_complex()).collect_vec()
+    {
+        while_loop.vars.push(imaginary_name(graph, while_loop.vars[position], imaginary));
+        for values in [&mut while_loop.first, &mut while_loop.next] {
             let [re, im] = graph.parts(values[position]);
             values[position] = re;
             values.push(im);
         }
     }
-    graph.insert(Op::Loop(Box::new(l)))
+    graph.insert(Op::Loop(Box::new(while_loop)))
 }
 
 /// The result at `position` of a split loop, whose variables had the types `was`.

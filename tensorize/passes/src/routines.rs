@@ -9,20 +9,22 @@ use fxla_ir::{Apply, Binary, FlatKernel, Graph, Op, Range, Routine, Store, Type,
 /// Where a routine's operands and result may lie.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operands {
-    /// In the program's arrays too, if they are regular there. The CPU's library takes any strides.
+    /// Also in the program's arrays, wherever the access is regular. The CPU's library takes any strides.
     InPlace,
-    /// Each is all of a temporary, as StableHLO's operations need.
+    /// Each fills a temporary of its own, as StableHLO's operations need.
     Copied,
 }
 
-/// Afterwards a routine's operands are loads, and its result is stored over its own ranges.
+/// The passes `isolate` and `isolate_in_place`. Afterwards a routine's operands are loads, and its result is stored
+/// over the result's own ranges.
 pub fn isolate_routines(kernel: &mut FlatKernel, operands: Operands) {
     let may_share = operands == Operands::InPlace;
     let mut has_routine = false;
     kernel.rewrite_stores(|kernel, line, store| match store.routine(&kernel.graph) {
         Some((apply, at)) => {
             has_routine = true;
-            let (apply, at) = (apply.clone(), at.to_vec());
+            let apply = apply.clone();
+            let at = at.to_vec();
             isolate(kernel, line, store, (apply, at), may_share);
         }
         None => kernel.push(line, store),
@@ -38,7 +40,7 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
     let direct = direct
         .map(|load| kernel.graph.insert(load))
         .filter(|load| may_share && layout(kernel, *load, &apply.result).is_some());
-    let result = direct.unwrap_or_else(|| kernel.keep_over(apply.result.clone(), store.value).1);
+    let result = direct.unwrap_or_else(|| kernel.temporary_over(apply.result.clone(), store.value).1);
     let place = layout(kernel, result, &apply.result).expect("a temporary is regular");
 
     for (over, element) in &mut apply.operands {
@@ -47,7 +49,7 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
             own.array != place.array || is_same && matches!(apply.routine, Routine::Fft | Routine::InverseFft)
         };
         if !(may_share && layout(kernel, *element, over).is_some_and(is_apart)) {
-            let (copy, load) = kernel.keep_over(over.clone(), *element);
+            let (copy, load) = kernel.temporary_over(over.clone(), *element);
             kernel.push(line, copy.clone());
             *element = load;
             if may_share && apply.routine == Routine::InverseRealFft && apply.rank > 1 {
@@ -57,7 +59,8 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
         }
     }
     let graph = &mut kernel.graph;
-    let (over, Op::Load(array, _, address)) = (apply.result.clone(), graph.op(result).clone()) else { return };
+    let Op::Load(array, _, address) = graph.op(result).clone() else { return };
+    let over = apply.result.clone();
     let value = graph.element_over(apply, &over);
     let subscript = |(range, at): (&Range, Value)| {
         if spanned(graph, &store, at, range).is_some() {
@@ -76,27 +79,28 @@ fn isolate(kernel: &mut FlatKernel, line: u32, store: Store, (mut apply, at): (A
     }
 }
 
-/// Transforms a copy where it lies, along all of its first `rank` dimensions but the first. The CPU's library may not
-/// overwrite its operand, and the second array that it would take doubles the cache lines that pass between threads.
+/// Appends an inverse transform of `copy` in place, along dimensions `1..rank`. The CPU's library may not overwrite its
+/// operand, so it would need a second array for this, which doubles the cache lines that pass between threads.
 fn invert_later_dimensions(kernel: &mut FlatKernel, line: u32, (mut copy, load): (Store, Value), rank: u8) {
     copy.over[..rank.into()].rotate_left(1);
     let graph = &mut kernel.graph;
     let own = copy.over.iter().map(|range| graph.range(range.extent)).collect_vec();
     let renamed = copy.over.iter().zip(&own).map(|(old, new)| (old.var, graph.index(new.var))).collect_vec();
-    let (operands, result) = (vec![(own, graph.substitute(load, &renamed))], copy.over.clone());
+    let operands = vec![(own, graph.substitute(load, &renamed))];
+    let result = copy.over.clone();
     let apply = Apply { routine: Routine::InverseFft, rank: rank - 1, operands, result };
     copy.value = kernel.graph.element_over(apply, &copy.over);
     kernel.push(line, copy);
 }
 
-/// The range of a store that `subscript` runs through, if it is as long as `range`.
+/// The range of `store` whose variable `subscript` is, if that range is as long as `range`.
 fn spanned(graph: &Graph, store: &Store, subscript: Value, range: &Range) -> Option<Range> {
     let is_it =
         |own: &Range| own.extent == range.extent && matches!(*graph.op(subscript), Op::Var(var, _) if var == own.var);
     store.over.iter().copied().find(is_it)
 }
 
-/// Where each point of `result` goes, if the store takes every one once.
+/// The address that each point of `result` is stored at, if the store takes every point exactly once.
 fn address_in(kernel: &mut FlatKernel, store: &Store, result: &[Range], at: &[Value]) -> Option<Value> {
     let graph = &mut kernel.graph;
     let own: Vec<Range> =
@@ -114,11 +118,12 @@ fn layout(kernel: &FlatKernel, element: Value, over: &[Range]) -> Option<Matrix>
 pub struct Isolated {
     pub routine: Routine,
     pub rank: u8,
-    /// The operands and then the result.
+    /// The operands and then the result, each with its element type, ranges and place in memory.
     pub tensors: Vec<(Type, Vec<Range>, Matrix)>,
 }
 
 impl Isolated {
+    /// The routine whose result `store` stores, if any. [`isolate_routines`] must have run.
     pub fn of(kernel: &mut FlatKernel, store: &Store) -> Option<Self> {
         let Apply { routine, rank, operands, result } = store.routine(&kernel.graph)?.0.clone();
         let stored = kernel.graph.insert(Op::Load(store.array, kernel.graph.ty(store.value), store.subscripts.clone()));

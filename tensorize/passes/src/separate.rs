@@ -1,4 +1,5 @@
-//! Makes each store safe to run point by point, in any order, although it may overwrite what it loads.
+//! The pass `separate`, which makes each store safe to run point by point, in any order, even if the store overwrites
+//! what it loads.
 
 use itertools::Itertools;
 
@@ -10,46 +11,51 @@ const MIN_CHUNK: i64 = 2048;
 /// With fewer chunks than this, the ring is hardly smaller than a whole temporary.
 const MIN_CHUNKS: i64 = 8;
 
-/// Leaves alone the stores that [`Rolling`] can update in place.
+/// Moves the loads that a store may overwrite into earlier statements, unless the store can be a [`Rolling`] update.
 pub fn separate(kernel: &mut FlatKernel) {
     kernel.rewrite_plain_stores(|kernel, line, mut store| {
         let hazards = hazards(kernel, &store).into_iter().filter_map(|hazard| hazard.load).collect_vec();
         if !hazards.is_empty() && Rolling::of(kernel, &store).is_none() {
-            let over = store.over.clone();
-            let keep = |kernel: &mut FlatKernel, value| {
-                let (copy, load) = kernel.keep(&over, value);
-                kernel.push(line, copy);
-                load
-            };
-            // What some range repeats is cheaper to keep than the result is.
-            let is_small = |load: &Value| {
-                let free = kernel.graph.free(*load);
-                free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
-            };
-            if hazards.iter().all(is_small) {
-                let graph = &kernel.graph;
-                let is_kept = |value: &Value| {
-                    let is_value = !matches!(graph.op(*value), Op::Loop(_));
-                    is_value && is_small(value) && graph.reachable([*value]).iter().any(|part| hazards.contains(part))
-                };
-                let mut kept = graph.reachable_through(store.values(), |value| !is_kept(&value));
-                kept.retain(is_kept);
-                kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
-                    let value = kernel.graph.insert(op);
-                    if kept.contains(&old) { keep(kernel, value) } else { value }
-                });
-            } else {
-                let array = store.array;
-                let roots = store.subscripts.iter_mut().chain([&mut store.value]).chain(&mut store.mask);
-                for root in roots {
-                    if kernel.graph.loads([*root]).iter().any(|load| load.1 == array) {
-                        *root = keep(kernel, *root);
-                    }
-                }
-            }
+            move_hazards_out(kernel, line, &mut store, &hazards);
         }
         kernel.push(line, store);
     });
+}
+
+/// Pushes statements that compute, into temporaries, whatever `store` takes from the loads in `hazards`.
+fn move_hazards_out(kernel: &mut FlatKernel, line: u32, store: &mut Store, hazards: &[Value]) {
+    let over = store.over.clone();
+    let hoist = |kernel: &mut FlatKernel, value| {
+        let (copy, load) = kernel.temporary_for(&over, value);
+        kernel.push(line, copy);
+        load
+    };
+    // A value that uses only some of the ranges needs a smaller temporary than the result does.
+    let is_small = |load: &Value| {
+        let free = kernel.graph.free(*load);
+        free.len() < over.len() && free.iter().all(|var| over.iter().any(|range| range.var == *var))
+    };
+    if hazards.iter().all(is_small) {
+        let graph = &kernel.graph;
+        let is_kept = |value: &Value| {
+            let is_value = !matches!(graph.op(*value), Op::Loop(_));
+            is_value && is_small(value) && graph.reachable([*value]).iter().any(|part| hazards.contains(part))
+        };
+        let mut kept = graph.reachable_through(store.values(), |value| !is_kept(&value));
+        kept.retain(is_kept);
+        kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
+            let value = kernel.graph.insert(op);
+            if kept.contains(&old) { hoist(kernel, value) } else { value }
+        });
+    } else {
+        let array = store.array;
+        let roots = store.subscripts.iter_mut().chain([&mut store.value]).chain(&mut store.mask);
+        for root in roots {
+            if kernel.graph.loads([*root]).iter().any(|load| load.1 == array) {
+                *root = hoist(kernel, *root);
+            }
+        }
+    }
 }
 
 /// The loads that might see what the store wrote at another point.
@@ -57,7 +63,7 @@ pub fn hazards(kernel: &FlatKernel, store: &Store) -> Vec<Use> {
     let graph = &kernel.graph;
     let mut loads = kernel.uses(store);
     let Some(stored) = loads.pop().filter(|_| !store.over.is_empty()) else { return Vec::new() };
-    // No two stored points share an element, so a load of the stored element is safe unless the mask makes it.
+    // No two stored points share an element, so a load of the stored element is safe, unless the load is in the mask.
     let in_mask = graph.reachable(store.mask);
     let is_own_element = |load: &Use| {
         let is_masked = load.load.is_some_and(|load| !in_mask.contains(&load));
@@ -67,16 +73,17 @@ pub fn hazards(kernel: &FlatKernel, store: &Store) -> Vec<Use> {
     loads
 }
 
-/// A store whose loads reach only into neighbouring chunks of its slowest range. It can run through a small ring,
-/// storing each chunk once the next has been computed.
+/// A store whose loads reach only into neighbouring chunks of its slowest range. Such a store needs no full temporary:
+/// each chunk waits in a small ring buffer, and is stored once the next chunk has been computed.
 pub struct Rolling {
     /// Points of the slowest range in each chunk.
     pub chunk: i64,
+    /// The extent of the slowest range.
     pub extent: i64,
 }
 
 impl Rolling {
-    /// `None` also for a store that needs no such care.
+    /// `None` if the store cannot run this way, or has no [`hazards`].
     pub fn of(kernel: &FlatKernel, store: &Store) -> Option<Self> {
         let graph = &kernel.graph;
         let hazards = hazards(kernel, store);
@@ -84,7 +91,8 @@ impl Rolling {
         let vars = store.over.iter().map(|range| range.var).collect_vec();
         let mut extents: Vec<i64> = store.over.iter().map(|range| graph.as_int(range.extent)).collect::<Option<_>>()?;
         let (mut strides, _) = stored.address.strides(graph, &vars)?;
-        let (extent, stride) = (extents.pop()?, strides.pop().filter(|stride| *stride > 0)?);
+        let extent = extents.pop()?;
+        let stride = strides.pop().filter(|stride| *stride > 0)?;
         let plane: i64 = strides.iter().zip(&extents).map(|(stride, extent)| stride.abs() * (extent - 1)).sum();
         let mut reach = 1;
         for load in hazards {

@@ -1,4 +1,5 @@
-//! Uses the constants that specialisation brought: drops trivial ranges and decides comparisons.
+//! The pass `simplify`, which uses the constants of a flat kernel to drop trivial ranges, unroll short reductions and
+//! decide comparisons.
 
 use itertools::Itertools;
 
@@ -7,10 +8,12 @@ use fxla_ir::{ArrayId, Binary, Compare, FlatKernel, Graph, Op, Range, Reducer, S
 
 /// A reduction over at most this many points is written out, so that it vectorises along with its neighbours.
 const MAX_UNROLLED: i64 = 4;
-/// So is one of up to this much work, if a range of at least this extent around it has contiguous loads.
+/// A longer reduction is written out if its work is at most this, and its loads are contiguous along an enclosing range
+/// of at least [`MIN_VECTORISED`] points.
 const MAX_UNROLLED_WEIGHT: f64 = 600.0;
 const MIN_VECTORISED: i64 = 256;
 
+/// Simplifies each store by itself.
 pub fn simplify(kernel: &mut FlatKernel) {
     kernel.rewrite_stores(|kernel, line, mut store| {
         let graph = &mut kernel.graph;
@@ -22,7 +25,8 @@ pub fn simplify(kernel: &mut FlatKernel) {
             Op::Reduce(reducer, over, body) => narrow_positions(graph, reducer, &over, body, &outer),
             // A prefix that depends on an outer position is rare enough to be a masked sum.
             Op::Prefix { over, body, count } if graph.free(body).iter().any(|var| *var != over.var) => {
-                let (index, zero) = (graph.index(over.var), graph.number(graph.ty(body), 0));
+                let index = graph.index(over.var);
+                let zero = graph.number(graph.ty(body), 0);
                 let is_counted = graph.compare(Compare::Lt, index, count);
                 let term = graph.select(is_counted, body, zero);
                 graph.reduce(Reducer::Sum, &[over], term)
@@ -50,7 +54,8 @@ fn straighten(graph: &mut Graph, store: &mut Store) {
         if is_single {
             bindings.push((range.var, graph.int(0)));
         } else if address.strides(graph, &[range.var]).is_some_and(|(stride, _)| stride[0] < 0) {
-            let (last, index) = (graph.with(range.extent, Binary::Sub, 1), graph.index(range.var));
+            let last = graph.with(range.extent, Binary::Sub, 1);
+            let index = graph.index(range.var);
             bindings.push((range.var, graph.sub(last, index)));
         }
         !is_single
@@ -58,8 +63,8 @@ fn straighten(graph: &mut Graph, store: &mut Store) {
     store.values_mut().into_iter().for_each(|value| *value = graph.substitute(*value, &bindings));
 }
 
-/// Compares a widened integer plus a constant with another constant in the integer's own type, of which twice as
-/// many fit a vector.
+/// Rewrites a comparison, minimum or maximum of `i64(x) + c` and a constant to work on the `i32` `x` itself, since
+/// twice as many of those fit a vector.
 fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
     let (Op::Compare(_, a, b) | Op::Binary(Binary::Min | Binary::Max, a, b)) = *op else { return None };
     let (wide, offset) = match *graph.op(a) {
@@ -67,7 +72,8 @@ fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
         _ => (a, 0),
     };
     let &Op::Convert(Type::I64, x) = graph.op(wide) else { return None };
-    let (offset, limit) = (i32::try_from(offset).ok()?, i32::try_from(graph.as_int(b)?).ok()?);
+    let offset = i32::try_from(offset).ok()?;
+    let limit = i32::try_from(graph.as_int(b)?).ok()?;
     let limit = graph.number(Type::I32, limit.checked_sub(offset).filter(|_| graph.ty(x) == Type::I32)?.into());
     Some(match *op {
         Op::Binary(op, ..) => {
@@ -80,7 +86,8 @@ fn narrow(graph: &mut Graph, op: &Op) -> Option<Value> {
     })
 }
 
-/// Searches for the least position that passes a test in 32 bits, if all positions fit them.
+/// Inserts a reduction, by way of [`unroll`]. A search for the least position that passes a test is done in 32 bits, if
+/// all the positions fit.
 fn narrow_positions(graph: &mut Graph, reducer: Reducer, over: &[Range], body: Value, outer: &[Range]) -> Value {
     let known = over
         .iter()
@@ -90,10 +97,12 @@ fn narrow_positions(graph: &mut Graph, reducer: Reducer, over: &[Range], body: V
         && (reducer, graph.as_int(none)) == (Reducer::Min, Some(i64::MAX))
         && Intervals::of(graph, &known, &[], position).within(Interval::new(i32::MIN.into(), i64::from(i32::MAX) - 1))
     {
-        let (position, narrow_none) = (graph.convert(Type::I32, position), graph.number(Type::I32, i32::MAX.into()));
+        let position = graph.convert(Type::I32, position);
+        let narrow_none = graph.number(Type::I32, i32::MAX.into());
         let key = graph.select(passes, position, narrow_none);
         let least = unroll(graph, reducer, over, key, outer);
-        let (is_found, least) = (graph.compare(Compare::Ne, least, narrow_none), graph.convert(Type::I64, least));
+        let is_found = graph.compare(Compare::Ne, least, narrow_none);
+        let least = graph.convert(Type::I64, least);
         return graph.select(is_found, least, none);
     }
     unroll(graph, reducer, over, body, outer)
@@ -115,6 +124,7 @@ fn is_worth_unrolling(graph: &Graph, range: Range, count: i64, body: Value, oute
         || weight() <= MAX_UNROLLED_WEIGHT && graph.loads([body]).into_iter().all(streams) && graph.uses(body, long.var)
 }
 
+/// Inserts a reduction without its ranges of one point, and written out term by term if it is short.
 fn unroll(graph: &mut Graph, reducer: Reducer, over: &[Range], body: Value, outer: &[Range]) -> Value {
     let (single, over): (Vec<Range>, Vec<Range>) = over.iter().partition(|range| graph.as_int(range.extent) == Some(1));
     let zero = graph.int(0);

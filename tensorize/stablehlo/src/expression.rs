@@ -1,4 +1,5 @@
-//! An expanded expression as tensors, with one dimension for each vector variable that it uses.
+//! Writes an expanded expression as tensor operations. Each tensor has a dimension for each vector variable that its
+//! expression uses.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -8,10 +9,11 @@ use crate::mlir::{Syntax, Tensor, Writer};
 use fxla_ir::analysis::{Polynomial, Product};
 use fxla_ir::{ArrayId, Binary, Function, Graph, Input, Loop, Op, Range, Reducer, Scalar, Unary, Value, Var, descend};
 
+/// The tensor that holds an expression's value at every point of the variables that it uses.
 #[derive(Clone)]
 pub(crate) struct Term {
     pub tensor: Tensor,
-    /// For each dimension.
+    /// The variable that each dimension of the tensor runs along.
     pub vars: Vec<Var>,
 }
 
@@ -24,17 +26,20 @@ impl Term {
 /// The tensors that a module's expressions read.
 #[derive(Default)]
 pub(crate) struct Inputs {
-    /// Each array's contents at this point of the program, flat.
+    /// Each array's contents at this point of the program, as a vector.
     pub arrays: FxHashMap<ArrayId, Tensor>,
-    /// The first parameter, and which input each of its words is. A standalone module has none.
+    /// The module's first parameter, a vector of `i64` words, and the input that each word holds. A standalone module
+    /// has none.
     pub words: Option<(Tensor, Vec<Input>)>,
     /// The variables of enclosing loops.
     pub bound: FxHashMap<Var, Term>,
     pub accuracy: Accuracy,
-    /// Sections are cut from arrays of their own shape, which reads better than cutting the vector.
+    /// Whether to cut sections from the array reshaped to its own rank, which is easier to read than slices of the
+    /// vector.
     pub is_for_people: bool,
 }
 
+/// Writes the operations for expressions, over one set of vector variables.
 pub(crate) struct Emitter<'a> {
     pub graph: &'a mut Graph,
     pub out: &'a mut Writer,
@@ -59,7 +64,7 @@ impl<'a> Emitter<'a> {
             return terms.clone();
         }
         let terms = descend(|| match self.graph.op(value).clone() {
-            Op::Loop(l) => self.run(value, &l),
+            Op::Loop(while_loop) => self.write_loop(value, &while_loop),
             op => vec![self.emit(value, op)],
         });
         self.terms.insert(value, terms.clone());
@@ -73,17 +78,18 @@ impl<'a> Emitter<'a> {
             .collect()
     }
 
-    /// Those of the axes that `keep` accepts, slowest first.
+    /// The variables of the axes that `keep` accepts, slowest first.
     pub fn axes_where(&self, keep: impl Fn(Var) -> bool) -> Vec<Var> {
         self.axes.iter().rev().map(|(var, _)| *var).filter(|var| keep(*var)).collect()
     }
 
-    /// `term` with a dimension for each of `vars`.
+    /// Broadcasts `term` to have a dimension for each of `vars`.
     pub fn spread(&mut self, term: &Term, vars: &[Var]) -> Tensor {
         let dims = term.vars.iter().filter_map(|var| vars.iter().position(|other| other == var)).collect_vec();
         self.out.broadcast(&term.tensor, &dims, &self.shape(vars))
     }
 
+    /// `value` as a tensor with a dimension for each of `vars`.
     pub fn over(&mut self, value: Value, vars: &[Var]) -> Tensor {
         let term = self.term(value);
         self.spread(&term, vars)
@@ -159,9 +165,11 @@ impl<'a> Emitter<'a> {
         let term = match Product::of(self.graph, value, &around) {
             Some(product) => self.dot(product),
             None => {
-                let (term, is_reduced) = (self.term(body), |var| over.iter().any(|range| range.var == var));
+                let term = self.term(body);
+                let is_reduced = |var| over.iter().any(|range| range.var == var);
                 let vars = self.axes_where(|var| is_reduced(var) || term.vars.contains(&var));
-                let (operand, first) = (self.spread(&term, &vars), self.out.constant(reducer.identity(term.tensor.ty)));
+                let operand = self.spread(&term, &vars);
+                let first = self.out.constant(reducer.identity(term.tensor.ty));
                 let dims = vars.iter().positions(|var| is_reduced(*var)).collect_vec();
                 let tensor = self.fold(reducer, &operand, &first, &dims);
                 Term { tensor, vars: vars.into_iter().filter(|var| !is_reduced(*var)).collect() }
@@ -188,7 +196,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn prefix(&mut self, over: Range, body: Value, count: Value) -> Term {
-        let (extent, ty) = (self.extent(&over), self.graph.ty(body));
+        let extent = self.extent(&over);
+        let ty = self.graph.ty(body);
         let zero = self.out.constant(Scalar::of(ty, 0));
         if extent == 0 {
             return Term::scalar(zero);
@@ -206,25 +215,29 @@ impl<'a> Emitter<'a> {
         self.load(sums, count)
     }
 
-    /// All points go round together until the last has finished; those that have keep their values.
-    fn run(&mut self, value: Value, l: &Loop) -> Vec<Term> {
+    /// Writes a loop, and returns the last value of each variable. All points keep going until the last has finished,
+    /// and a finished point keeps its values.
+    fn write_loop(&mut self, value: Value, while_loop: &Loop) -> Vec<Term> {
         let free = self.graph.free(value).to_vec();
         let carried = free.iter().filter_map(|var| self.inputs.bound.get(var)).flat_map(|term| &term.vars);
         let vars = self.axes_where(|var| free.contains(&var) || carried.clone().contains(&var));
-        let first = l.first.iter().map(|first| self.over(*first, &vars)).collect_vec();
+        let first = while_loop.first.iter().map(|first| self.over(*first, &vars)).collect_vec();
         let [condition, body] = [false, true].map(|is_body| {
-            let (outer, known, bound) = (self.out.open(), self.terms.clone(), self.inputs.bound.clone());
-            self.terms.retain(|value, _| l.vars.iter().all(|var| !self.graph.uses(*value, *var)));
+            let outer = self.out.open();
+            let known = self.terms.clone();
+            let bound = self.inputs.bound.clone();
+            self.terms.retain(|value, _| while_loop.vars.iter().all(|var| !self.graph.uses(*value, *var)));
             let state = self.out.fresh_like(&first);
             self.inputs.bound.extend(
-                l.vars
+                while_loop
+                    .vars
                     .iter()
                     .zip(&state)
                     .map(|(var, tensor)| (*var, Term { tensor: tensor.clone(), vars: vars.clone() })),
             );
-            let active = self.over(l.proceed, &vars);
+            let active = self.over(while_loop.proceed, &vars);
             let results = if is_body {
-                let next = l.next.iter().map(|next| self.over(*next, &vars)).collect_vec();
+                let next = while_loop.next.iter().map(|next| self.over(*next, &vars)).collect_vec();
                 next.iter().zip(&state).map(|(next, old)| self.out.select(&active, next, old)).collect()
             } else {
                 let never = self.out.constant(Scalar::bool(false));

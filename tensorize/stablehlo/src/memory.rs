@@ -12,10 +12,11 @@ use fxla_ir::{Binary, Compare, Op, Scalar, Type, Value, Var};
 struct Walk {
     /// The lowest address.
     start: Value,
-    /// By falling stride. Each spans less than one stride of the one before.
+    /// By falling stride. The steps after each one span no more than its stride.
     steps: Vec<Stride>,
 }
 
+/// One dimension of a [`Walk`].
 struct Stride {
     var: Var,
     stride: i64,
@@ -23,6 +24,7 @@ struct Stride {
     is_reversed: bool,
 }
 
+/// The distance from the first element of a walk to just past its last.
 fn span(steps: &[Stride]) -> i64 {
     steps.iter().map(|step| step.stride * (step.count - 1)).sum::<i64>() + 1
 }
@@ -34,6 +36,7 @@ impl Walk {
 }
 
 impl Emitter<'_> {
+    /// `address` as a walk along the axes, if it is regular.
     fn walk(&mut self, address: Value) -> Option<Walk> {
         let vars = self.axes.iter().map(|(var, _)| *var).collect_vec();
         let (strides, mut start) = Polynomial::of(self.graph, address).strides(self.graph, &vars)?;
@@ -49,7 +52,8 @@ impl Emitter<'_> {
         (is_nested && is_scalar).then_some(Walk { start, steps })
     }
 
-    /// In a tiled module a position is cut to bits that it never exceeds, which lets LLVM drop XLA's clamp.
+    /// `position` as an index into `flat`. In a tiled module the position is masked to bits that it never exceeds,
+    /// which lets LLVM drop XLA's clamp.
     pub(crate) fn position(&mut self, flat: &Tensor, position: Value) -> Term {
         let wraps = |part: Value| {
             matches!(
@@ -58,8 +62,8 @@ impl Emitter<'_> {
             )
         };
         let bits = match flat.shape[0] {
-            // XLA's LLVM checks that the cut position does not wrap, and takes that to hold for `i % 8` inside it too. It
-            // then loads consecutive elements. A mask with a gap is opaque to that analysis.
+            // XLA's LLVM checks that the masked position does not wrap, wrongly assumes the same of an `i % 8` inside
+            // the position, and then loads consecutive elements. A mask with a gap is opaque to that analysis.
             TILED_LENGTH if self.graph.reachable([position]).into_iter().any(wraps) => {
                 TILED_LENGTH / 2 - 1 - TILED_LENGTH / 8
             }
@@ -74,31 +78,35 @@ impl Emitter<'_> {
         self.out.reverse(&tensor, &walk.steps.iter().positions(|step| step.is_reversed).collect_vec())
     }
 
+    /// The element of `flat` at `address`, for every point of the axes that the address uses.
     pub(crate) fn load(&mut self, flat: Tensor, address: Value) -> Term {
         // A range that is never entered may leave a constant address outside the array.
         let walk = self.walk(address).filter(|walk| {
             let start = self.graph.as_int(walk.start).unwrap_or(0);
             start >= 0 && start + span(&walk.steps) <= flat.shape[0]
         });
-        let Some(walk) = walk else {
-            let Term { tensor: positions, vars } = self.position(&flat, address);
-            let numbers =
-                format!("collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {}", vars.len());
-            let syntax = Syntax::Generic(format!(
-                "dimension_numbers = #stablehlo.gather<{numbers}>, slice_sizes = array<i64: 1>"
-            ));
-            return Term {
-                tensor: self.out.op("gather", &[&flat, &positions], syntax, flat.ty, &positions.shape),
-                vars,
-            };
-        };
+        let Some(walk) = walk else { return self.gather(&flat, address) };
         if self.inputs.is_for_people
             && let Some(section) = self.section(&flat, &walk)
         {
             return Term { tensor: self.reverse(section, &walk), vars: walk.vars() };
         }
+        self.slice_walk(flat, &walk)
+    }
+
+    fn gather(&mut self, flat: &Tensor, address: Value) -> Term {
+        let Term { tensor: positions, vars } = self.position(flat, address);
+        let numbers = format!("collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {}", vars.len());
+        let syntax =
+            Syntax::Generic(format!("dimension_numbers = #stablehlo.gather<{numbers}>, slice_sizes = array<i64: 1>"));
+        Term { tensor: self.out.op("gather", &[flat, &positions], syntax, flat.ty, &positions.shape), vars }
+    }
+
+    /// The elements of a walk, cut out of `flat` one dimension at a time.
+    fn slice_walk(&mut self, flat: Tensor, walk: &Walk) -> Term {
         // `tensor`'s last dimension holds the rest of the walk, from `lead` on.
-        let (mut tensor, mut lead) = (flat.clone(), self.graph.as_int(walk.start).unwrap_or(0));
+        let mut tensor = flat.clone();
+        let mut lead = self.graph.as_int(walk.start).unwrap_or(0);
         if self.graph.as_int(walk.start).is_none() {
             let rows = walk.steps.first().filter(|_| walk.steps.len() > 1 && flat.shape[0] == TILED_LENGTH);
             let length = rows.map_or(span(&walk.steps), |rows| rows.stride * rows.count);
@@ -111,7 +119,8 @@ impl Emitter<'_> {
                 1
             });
             let element = self.graph.with(walk.start, Binary::Sub, part);
-            let (element, part) = (self.position(&flat, element).tensor, self.out.int(part));
+            let element = self.position(&flat, element).tensor;
+            let part = self.out.int(part);
             let start = self.out.elementwise("add", &[&element, &part]);
             tensor = self.out.dynamic_slice(&flat, &start, length);
         }
@@ -119,7 +128,8 @@ impl Emitter<'_> {
             return Term::scalar(self.out.element(&tensor, lead));
         };
         for (at, step) in leading.iter().enumerate() {
-            let (have, want) = (tensor.shape[at], step.stride * step.count);
+            let have = tensor.shape[at];
+            let want = step.stride * step.count;
             let mut first = lead.min(have - want);
             if first < 0 || lead - first + span(&walk.steps[at + 1..]) > step.stride {
                 let longer = [&tensor.shape[..at], &[lead + want]].concat();
@@ -130,11 +140,11 @@ impl Emitter<'_> {
                 (self.out.reshape(&rows, &[&rows.shape[..at], &[step.count, step.stride]].concat()), lead - first);
         }
         let tensor = self.out.slice_last(&tensor, lead, last.count, last.stride);
-        Term { tensor: self.reverse(tensor, &walk), vars: walk.vars() }
+        Term { tensor: self.reverse(tensor, walk), vars: walk.vars() }
     }
 
-    /// `flat` with `value` stored at every point of the axes that passes the mask. A stencil loads
-    /// elements that it stores at other points.
+    /// `flat` with `value` stored at every point of the axes that passes the mask. `is_stencil` says that the store
+    /// loads elements which it stores at other points.
     pub(crate) fn store(
         &mut self,
         flat: &Tensor,
@@ -151,7 +161,8 @@ impl Emitter<'_> {
         };
         let mut update = self.over(value, &walk.vars());
         if let Some(mask) = mask {
-            let (mask, old) = (self.over(mask, &walk.vars()), self.load(flat.clone(), address));
+            let mask = self.over(mask, &walk.vars());
+            let old = self.load(flat.clone(), address);
             update = self.out.select(&mask, &update, &old.tensor);
         }
         update = self.reverse(update, &walk);
@@ -196,7 +207,9 @@ impl Emitter<'_> {
         };
         // Were the loads fused with the store, XLA would work on a copy of the array, and copy all of it back.
         let ready = self.out.barrier(&[flat.clone(), positions, update]);
-        let (flat, positions, update) = (&ready[0], &ready[1], &ready[2]);
+        let flat = &ready[0];
+        let positions = &ready[1];
+        let update = &ready[2];
         if run.is_some() {
             let update = self.out.reshape(update, &[update.elements()]);
             self.out.update_slice(flat, &update, &ready[1..2])
@@ -225,8 +238,10 @@ impl Emitter<'_> {
         }
         let mut steps = walk.steps.iter().map(|step| (step.stride, step.count)).collect_vec();
         steps.extend((steps.last()?.0 > 1).then_some((1, 1)));
-        let (mut room, mut start) = (flat.shape[0], self.graph.as_int(walk.start).filter(|start| *start >= 0)?);
-        let (mut shape, mut corner) = (Vec::new(), Vec::new());
+        let mut room = flat.shape[0];
+        let mut start = self.graph.as_int(walk.start).filter(|start| *start >= 0)?;
+        let mut shape = Vec::new();
+        let mut corner = Vec::new();
         for (stride, count) in steps {
             if room % stride != 0 || start / stride + count > room / stride {
                 return None;
@@ -266,7 +281,8 @@ impl Emitter<'_> {
     }
 }
 
-/// The CPU's own scatter rewrites the last element for each position that is past it.
+/// A scatter as an explicit loop, because XLA's own on the CPU rewrites the last element for each position that is out
+/// of range.
 fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update: &Tensor) -> Tensor {
     let count = positions.elements();
     let [positions, update] = [positions, update].map(|all| out.reshape(all, &[count]));
@@ -283,7 +299,8 @@ fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update
     let first_stored_from = |out: &mut Writer, start: Tensor| {
         let like = [start];
         let is_skipped = out.region(&like, |out, at| {
-            let (position, end) = (position(out, &at[0]), out.int(flat.shape[0]));
+            let position = position(out, &at[0]);
+            let end = out.int(flat.shape[0]);
             vec![out.compare(Compare::Ge, &position, &end)]
         });
         let step = out.region(&like, |out, at| vec![next(out, &at[0])]);
@@ -296,8 +313,9 @@ fn scatter_in_a_loop(out: &mut Writer, flat: &Tensor, positions: &Tensor, update
         vec![out.compare(Compare::Lt, &state[0], &end)]
     });
     let body = out.region(&state, |out, state| {
-        let (value, position, after) =
-            (out.dynamic_slice(&update, &state[0], 1), position(out, &state[0]), next(out, &state[0]));
+        let value = out.dynamic_slice(&update, &state[0], 1);
+        let position = position(out, &state[0]);
+        let after = next(out, &state[0]);
         let stored = out.update_slice(&state[1], &value, &[position]);
         vec![first_stored_from(out, after), stored]
     });

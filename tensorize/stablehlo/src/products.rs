@@ -1,4 +1,4 @@
-//! Matrix products. On tensor cores, one in single precision can be six products of bfloat16 parts.
+//! Matrix products. On tensor cores, a single-precision product can be computed as six products of bfloat16 parts.
 
 use itertools::Itertools;
 
@@ -6,7 +6,7 @@ use crate::accuracy::Accuracy;
 use crate::mlir::{Syntax, Tensor, Writer};
 use fxla_ir::{Compare, Scalar, Type};
 
-/// Smaller products gain too little, and cuBLAS may sum them more accurately.
+/// Products with smaller extents gain too little from splitting, and cuBLAS may sum them more accurately.
 const MIN_OUTER: i64 = 2048;
 const MIN_INNER: i64 = 1024;
 /// Between these powers of two, no part and no product of parts underflows or overflows.
@@ -17,7 +17,8 @@ pub(crate) type Factor = (Tensor, usize);
 
 impl Writer {
     pub(crate) fn product(&mut self, factors: &[Factor; 2], accuracy: Accuracy) -> Tensor {
-        let (ty, shape) = (factors[0].0.ty, outer(factors));
+        let ty = factors[0].0.ty;
+        let shape = outer(factors);
         let syntax = Syntax::Typed(format!("{}, {}", dimensions(factors), precision(accuracy, ty)));
         let plain = |out: &mut Self| out.op("dot_general", &[&factors[0].0, &factors[1].0], syntax.clone(), ty, &shape);
         let is_large = inner(factors) >= MIN_INNER && shape.iter().all(|extent| *extent >= MIN_OUTER);
@@ -32,7 +33,7 @@ impl Writer {
         self.with_regions("if", &[&is_safe], String::new(), vec![split, fallback], &like)
     }
 
-    /// False for infinities and NaNs too.
+    /// Whether every element is zero or within [`SAFE_EXPONENTS`], which infinities and NaNs are not.
     fn is_safe_to_split(&mut self, matrix: &Tensor) -> Tensor {
         let size = self.elementwise("abs", &[matrix]);
         let [least, most] = SAFE_EXPONENTS.map(|exponent| 2_f32.powi(exponent));
@@ -42,7 +43,8 @@ impl Writer {
                 self.compare(direction, &size, &bound)
             });
         let is_within = self.elementwise("and", &[&is_above, &is_below]);
-        let (is_safe, always) = (self.elementwise("or", &[&is_zero, &is_within]), self.constant(Scalar::bool(true)));
+        let is_safe = self.elementwise("or", &[&is_zero, &is_within]);
+        let always = self.constant(Scalar::bool(true));
         self.reduce("and", &is_safe, &always, &[0, 1])
     }
 
@@ -50,7 +52,8 @@ impl Writer {
         let parts = factors.each_ref().map(|(matrix, _)| self.bfloat16_parts(matrix));
         let pair = |which: [usize; 2]| [0, 1].map(|side| (parts[side][which[side]].clone(), factors[side].1));
         // Tensor cores truncate as they add, so the leading parts go in pieces short enough to beat a rounded sum.
-        let (length, piece) = (inner(factors), if inner(factors) < 4096 { 256 } else { 512 });
+        let length = inner(factors);
+        let piece = if inner(factors) < 4096 { 256 } else { 512 };
         let leading = (0..length).step_by(piece as usize).map(|first| {
             pair([0, 0]).map(|(matrix, dim)| (self.slice_along(&matrix, dim, first, piece.min(length - first), 1), dim))
         });

@@ -1,5 +1,5 @@
-//! Routines as StableHLO's own operations. A tensor's dimensions are the reverse of Fortran's, so each matrix is
-//! its transpose.
+//! Routines as StableHLO's own operations. A tensor's dimensions are the reverse of Fortran's, so StableHLO sees each
+//! matrix transposed.
 
 use itertools::Itertools;
 
@@ -8,13 +8,14 @@ use crate::mlir::{Syntax, Tensor, Writer, list};
 use fxla_ir::{Compare, Graph, Range, Routine, Scalar, Type};
 use fxla_passes::{Isolated, Matrix};
 
-/// Each of the routine's arrays is all of a temporary.
+/// Writes a routine, each of whose operands and result must fill a temporary.
 pub(crate) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs: &mut Inputs) {
     let shape = |over: &[Range]| over.iter().rev().filter_map(|range| graph.as_int(range.extent)).collect_vec();
     let Some(((ty, over, place), operands)) = isolated.tensors.split_last() else { return };
     let unpack =
         |(ty, over, place): &(Type, Vec<Range>, Matrix)| out.unflatten(&inputs.arrays[&place.array], *ty, &shape(over));
-    let (operands, shape) = (operands.iter().map(unpack).collect_vec(), shape(over));
+    let operands = operands.iter().map(unpack).collect_vec();
+    let shape = shape(over);
     let transform = |out: &mut Writer, kind: &str, from: &Tensor, whole: &[i64]| {
         let lengths = list(&whole[whole.len() - usize::from(isolated.rank)..]);
         out.op("fft", &[from], Syntax::Typed(format!(", type = {kind}, length = {lengths}")), *ty, &shape)
@@ -54,8 +55,8 @@ pub(crate) fn write(graph: &Graph, isolated: &Isolated, out: &mut Writer, inputs
     inputs.arrays.insert(place.array, out.interleave(&parts));
 }
 
-/// Drops from half a spectrum what no real signal of `length` has. The CPU's inverse ignores that part, but for cuFFT's
-/// it is undefined. Only the zero and the Nyquist frequency of the last dimension can hold any.
+/// Removes from half a spectrum the part that no real signal of `length` has. The CPU's inverse ignores that part, but
+/// cuFFT's result would be undefined. Only the zero and the Nyquist frequency of the last dimension are affected.
 fn hermitian(out: &mut Writer, half: &Tensor, rank: usize, length: i64) -> Tensor {
     if half.elements() == 0 {
         return half.clone();
@@ -95,7 +96,7 @@ fn negate_frequencies(out: &mut Writer, tensor: &Tensor, dim: usize) -> Tensor {
 /// Keeps the elements for which `row comparison column` holds.
 fn zero_unless(out: &mut Writer, comparison: Compare, matrix: &Tensor) -> Tensor {
     let [column, row] = [0, 1].map(|dim| out.iota(dim, &matrix.shape));
-    let (is_kept, zeros) =
-        (out.compare(comparison, &row, &column), out.filled(Scalar::of(matrix.ty, 0), &matrix.shape));
+    let is_kept = out.compare(comparison, &row, &column);
+    let zeros = out.filled(Scalar::of(matrix.ty, 0), &matrix.shape);
     out.select(&is_kept, matrix, &zeros)
 }

@@ -11,6 +11,7 @@ use crate::module::{Entry, module};
 use crate::routines;
 use crate::shards::Shards;
 
+/// The device that a [`Whole`] module is written for.
 #[derive(Clone, Copy)]
 pub struct WholeOptions {
     pub accuracy: Accuracy,
@@ -19,13 +20,13 @@ pub struct WholeOptions {
     pub shards: Shards,
 }
 
-/// A module that takes a vector of words, if it needs any, and then each variable. It returns the variables that it
-/// stores, in the parameters' own memory.
+/// A flat kernel as one module of whole-array operations. It takes a vector of `i64` words, if it needs any, and then
+/// each variable. It returns the stored variables in their parameters' own memory.
 pub struct Whole {
     pub stablehlo: String,
     /// What the first parameter holds.
     pub words: Vec<Input>,
-    /// For each variable.
+    /// For each variable, whether the module stores into it.
     pub is_stored: Vec<bool>,
 }
 
@@ -73,7 +74,9 @@ fn length(kernel: &FlatKernel, id: ArrayId) -> i64 {
 
 /// Whether an array has elements that the kernel leaves to other code.
 fn is_partly_shared(kernel: &FlatKernel, id: ArrayId) -> bool {
-    let (graph, array, length) = (&kernel.graph, kernel.array(id), length(kernel, id));
+    let graph = &kernel.graph;
+    let array = kernel.array(id);
+    let length = length(kernel, id);
     let fills = |store: &Store| {
         let units = (graph.ty(store.value).bytes() / array.element.bytes()) as i64;
         let points: i64 = store.over.iter().filter_map(|range| graph.as_int(range.extent)).product();
@@ -84,7 +87,7 @@ fn is_partly_shared(kernel: &FlatKernel, id: ArrayId) -> bool {
     array.storage == Storage::Shared && length > 1 && !is_filled
 }
 
-/// Leaves in `inputs` what each array holds afterwards.
+/// Writes the kernel's statements, and leaves each array's final contents in `inputs`.
 pub(crate) fn write_statements(kernel: &mut FlatKernel, out: &mut Writer, inputs: &mut Inputs, is_for_cpu: bool) {
     for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
         let shape = [length(kernel, id)];
@@ -102,9 +105,12 @@ pub(crate) fn write_statements(kernel: &mut FlatKernel, out: &mut Writer, inputs
         }
         let is_stencil = !hazards(kernel, store).is_empty();
         let is_shared = kernel.array(store.array).storage == Storage::Shared;
-        let (graph, flat) = (&mut kernel.graph, inputs.arrays[&store.array].clone());
-        let (units, mut address) = (units_of(graph, store.value, flat.ty), store.subscripts[0]);
-        let (mut value, mut axes) = (units[0], Vec::new());
+        let graph = &mut kernel.graph;
+        let flat = inputs.arrays[&store.array].clone();
+        let units = units_of(graph, store.value, flat.ty);
+        let mut address = store.subscripts[0];
+        let mut value = units[0];
+        let mut axes = Vec::new();
         if units.len() > 1 {
             let unit = graph.fresh_var();
             let position = graph.insert(Op::Var(unit, Type::I64));

@@ -5,14 +5,16 @@ use itertools::Itertools;
 use super::inequalities::{Known, Linear, are_contradictory};
 use fxla_ir::{Binary, Compare, Graph, Loop, Op, Reducer, Type, Unary, Value, Var, descend};
 
-/// Past this many steps the condition may hold.
+/// After this many steps the proof gives up, and the condition is taken to be possible.
 const FUEL: u32 = 30_000;
 
+/// Something that holds in the case that is being refuted.
 #[derive(Clone)]
 enum Goal {
+    /// A logical value has this truth.
     Is(Value, bool),
     NotNegative(Linear),
-    /// The last is looked at first.
+    /// Every goal holds. They are examined from last to first.
     All(Vec<Goal>),
     Any(Vec<Goal>),
 }
@@ -20,15 +22,19 @@ enum Goal {
 const ALWAYS: Goal = Goal::All(Vec::new());
 const NEVER: Goal = Goal::Any(Vec::new());
 
+/// What is assumed in one branch of the proof.
 #[derive(Clone, Default)]
 struct Case {
+    /// Sums that are not negative.
     rows: Vec<Linear>,
-    /// Goals that split the case or read the program's memory, and so wait until the rows fail to settle it.
+    /// Goals that split the case or read the program's memory. They are costly, so they wait until the rows alone fail
+    /// to refute the case.
     waiting: Vec<Goal>,
     /// The variables of the ranges and loops that the case lies in.
     bound: Vec<Var>,
 }
 
+/// A depth-first search for a contradiction in every case.
 struct Refuter<'a> {
     graph: &'a Graph,
     known: Known<'a>,
@@ -36,7 +42,8 @@ struct Refuter<'a> {
     fuel: u32,
 }
 
-/// Whether `condition` is certainly false. `carriers` are logical variables of loops, which are tried as always false.
+/// Whether `condition` is certainly false. `carriers` are logical variables of loops, which the proof tries to show
+/// false on every trip, by induction.
 pub(crate) fn never_holds<'a>(graph: &'a Graph, condition: Value, carriers: &'a [Var], known: Known<'a>) -> bool {
     Refuter { graph, known, carriers, fuel: FUEL }.refute(Goal::Is(condition, true), Case::default())
 }
@@ -73,7 +80,7 @@ impl Refuter<'_> {
         })
     }
 
-    /// As a last resort, the ways in which each new unknown can come about are tried in turn.
+    /// Adds a row. For each new unknown, it also queues a split by [`Self::ways`], as a last resort.
     fn add(&mut self, row: Linear, case: &mut Case) {
         for unknown in row.unknowns().filter(|unknown| case.rows.iter().all(|old| !old.unknowns().contains(unknown))) {
             let ways = self.ways(unknown);
@@ -82,6 +89,7 @@ impl Refuter<'_> {
         case.rows.push(row);
     }
 
+    /// The alternative ways in which `unknown` can get its value, as for the two sides of a select.
     fn ways(&mut self, unknown: Value) -> Option<Vec<Goal>> {
         let at_least = |value, least: i128| Goal::NotNegative(Linear::unknown(value).plus_constant(-least));
         let at_most = |value, most: i128| Goal::NotNegative(Linear::unknown(value).negated().plus_constant(most));
@@ -92,7 +100,7 @@ impl Refuter<'_> {
                 let order = if op == Binary::Min { Compare::Le } else { Compare::Ge };
                 [(a, b), (b, a)].map(|(a, b)| vec![self.compare(order, a, b), self.compare(Compare::Eq, unknown, a)])
             }
-            // flang makes `modulo` from the signs of these two.
+            // flang builds `modulo` from a remainder and an exclusive or, and tests their signs.
             Op::Binary(op @ (Binary::Rem | Binary::Xor), a, b)
                 if self.graph.free(b).is_empty() && (self.known)(b).is_some_and(|b| b > 0) =>
             {
@@ -106,7 +114,7 @@ impl Refuter<'_> {
         Some(ways.map(Goal::All).into())
     }
 
-    /// Something that follows from `value` being `truth`.
+    /// A goal that follows from `value` being `truth`.
     fn expand(&mut self, value: Value, truth: bool, case: &mut Case) -> Goal {
         let graph = self.graph;
         let is_new = |var: &Var| !case.bound.contains(var);
@@ -146,11 +154,13 @@ impl Refuter<'_> {
                 Goal::All(parts)
             }
             Op::Exit(of, position) => match graph.op(of) {
-                Op::Loop(l)
-                    if truth && self.carriers.contains(&l.vars[position as usize]) && l.vars.iter().all(is_new) =>
+                Op::Loop(while_loop)
+                    if truth
+                        && self.carriers.contains(&while_loop.vars[position as usize])
+                        && while_loop.vars.iter().all(is_new) =>
                 {
-                    case.bound.extend(&l.vars);
-                    self.first_true_carrier(l)
+                    case.bound.extend(&while_loop.vars);
+                    self.first_true_carrier(while_loop)
                 }
                 _ => ALWAYS,
             },
@@ -172,31 +182,37 @@ impl Refuter<'_> {
         }
     }
 
-    /// A carrier starts out true, or becomes so on a trip that begins with none true.
-    fn first_true_carrier(&mut self, l: &Loop) -> Goal {
-        let state = itertools::izip!(&l.vars, &l.first, &l.next).filter(|(var, ..)| self.carriers.contains(var));
+    /// What must hold if a carrier is true after the loop: one starts out true, or one turns true on a trip that begins
+    /// with none true.
+    fn first_true_carrier(&mut self, while_loop: &Loop) -> Goal {
+        let state = itertools::izip!(&while_loop.vars, &while_loop.first, &while_loop.next)
+            .filter(|(var, ..)| self.carriers.contains(var));
         let (mut starts, steps): (Vec<_>, Vec<_>) =
             state.map(|(_, first, next)| (Goal::Is(*first, true), Goal::Is(*next, true))).unzip();
-        starts.push(Goal::All(vec![Goal::Any(steps), self.trip_of(l), Goal::Is(l.proceed, true)]));
+        starts.push(Goal::All(vec![Goal::Any(steps), self.trip_of(while_loop), Goal::Is(while_loop.proceed, true)]));
         Goal::Any(starts)
     }
 
     /// What holds on every trip of a counted loop, whose flag says that the next count is below a fixed number.
-    fn trip_of(&mut self, l: &Loop) -> Goal {
+    fn trip_of(&mut self, while_loop: &Loop) -> Goal {
         let graph = self.graph;
-        let position = |value| l.vars.iter().position(|var| matches!(graph.op(value), Op::Var(own, _) if own == var));
+        let position =
+            |value| while_loop.vars.iter().position(|var| matches!(graph.op(value), Op::Var(own, _) if own == var));
         let mut facts = Vec::new();
-        for flag in conjuncts(graph, l.proceed).into_iter().filter_map(position) {
-            for test in conjuncts(graph, l.next[flag]) {
+        for flag in conjuncts(graph, while_loop.proceed).into_iter().filter_map(position) {
+            for test in conjuncts(graph, while_loop.next[flag]) {
                 if let Op::Compare(Compare::Lt, next, trips) = *graph.op(test)
                     && let Op::Binary(Binary::Add, count, step) = *graph.op(next)
-                    && let Some(counter) = position(count).filter(|&counter| l.next[counter] == next)
+                    && let Some(counter) = position(count).filter(|&counter| while_loop.next[counter] == next)
                     && graph.as_int(step) == Some(1)
-                    && l.vars.iter().all(|var| !graph.uses(trips, *var))
+                    && while_loop.vars.iter().all(|var| !graph.uses(trips, *var))
                 {
-                    let first = vec![Goal::Is(l.first[flag], true), self.compare(Compare::Eq, count, l.first[counter])];
+                    let first = vec![
+                        Goal::Is(while_loop.first[flag], true),
+                        self.compare(Compare::Eq, count, while_loop.first[counter]),
+                    ];
                     facts.push(Goal::Any(vec![Goal::All(first), self.compare(Compare::Lt, count, trips)]));
-                    facts.push(self.compare(Compare::Ge, count, l.first[counter]));
+                    facts.push(self.compare(Compare::Ge, count, while_loop.first[counter]));
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! Whether a store depends on a *stray*: an access with a subscript out of range.
 //!
-//! A device makes every access, also those that a mask or a branch leaves out, and clamps the strays. That is harmless
-//! until a stray's value gets somewhere, so each expression is given a *trace*, which is nonzero where one does.
+//! A device makes every access, even those that a mask or a branch leaves out, and clamps the strays. A stray is
+//! harmless unless the result depends on its value. Each expression is therefore given a *trace*: another expression,
+//! which is nonzero wherever the first depends on a stray.
 
 use std::rc::Rc;
 
@@ -10,24 +11,25 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use fxla_ir::{ArrayId, Binary, Compare, Graph, Loop, Op, Range, Reducer, Store, Type, Unary, Value, Var};
 
-/// The greatest of these is the trace. They are sorted.
+/// A trace, as sorted terms whose maximum it is.
 type Terms = Rc<[Value]>;
 
 /// Gives the trace of one subscript of an array, from its dimension and its value.
 pub(crate) type Test<'t> = &'t mut dyn FnMut(&mut Graph, ArrayId, usize, Value) -> Value;
 
-pub(crate) struct Strays<'t> {
+/// Builds the traces of a store's expressions.
+pub(crate) struct Tracer<'t> {
     graph: &'t mut Graph,
     /// A trace's type: `Bool`, or an integer that is never negative.
     ty: Type,
     test: Test<'t>,
     /// For each variable of a loop that a stray may reach, the variable that carries its trace.
     carriers: FxHashMap<Var, Var>,
-    /// Each value, with loops that end when a stray decides their trips, and its trace.
+    /// For each value: a copy whose loops stop as soon as a stray would decide their trips, and its trace.
     traced: FxHashMap<Value, (Value, Terms)>,
 }
 
-impl<'t> Strays<'t> {
+impl<'t> Tracer<'t> {
     /// The trace of a whole store, and the variables that carry traces in it. `suspects` are the loads that may
     /// stray, with `None` for the store itself.
     pub fn trace(
@@ -72,7 +74,8 @@ impl<'t> Strays<'t> {
     }
 
     fn any(&mut self, terms: &[Value]) -> Value {
-        let (trace, zero) = (self.greatest(terms), self.zero());
+        let trace = self.greatest(terms);
+        let zero = self.zero();
         if self.ty == Type::Bool { trace } else { self.graph.compare(Compare::Ne, trace, zero) }
     }
 
@@ -80,16 +83,19 @@ impl<'t> Strays<'t> {
         (trace != self.zero()).then_some(trace).into_iter().collect()
     }
 
-    /// `later` was worked out from what `earlier` traces, so its number means nothing where that strays.
+    /// The trace `later`, of something computed from a value whose trace is `earlier`. An integer trace is dropped
+    /// where that value strays, since it would describe a meaningless subscript.
     fn after(&mut self, earlier: &[Value], later: Value) -> Terms {
         if self.ty == Type::Bool {
             return self.single(later);
         }
-        let (is_spoilt, zero) = (self.any(earlier), self.zero());
+        let is_spoilt = self.any(earlier);
+        let zero = self.zero();
         let later = self.graph.select(is_spoilt, zero, later);
         self.single(later)
     }
 
+    /// The entry of `traced` for `value`, whose inputs have been traced.
     fn follow(&mut self, value: Value, is_suspect: bool) -> (Value, Terms) {
         let op = self.graph.op(value).clone();
         let terms = match op {
@@ -130,9 +136,10 @@ impl<'t> Strays<'t> {
         union(all)
     }
 
+    /// The trace of a select on `condition` whose branches have the traces `a` and `b`.
     fn choice(&mut self, condition: Value, a: Terms, b: Terms, op: fn(Value, Value, Value) -> Op) -> Terms {
         let first = self.terms(condition);
-        // Only a number needs to say which came first.
+        // Only an integer trace has to tell whether the condition or the branch strayed first.
         let is_common = |term: &Value| self.ty == Type::Bool && b.contains(term);
         let either_way = union([first.clone(), a.iter().copied().filter(is_common).collect()]);
         let [a, b] = [a, b]
@@ -148,7 +155,9 @@ impl<'t> Strays<'t> {
             _ => self.graph.unary(Unary::Not, self.value(operand)),
         });
         let (terms_a, terms_b) = (self.terms(a), self.terms(b));
-        let (trace_a, trace_b, zero) = (self.greatest(&terms_a), self.greatest(&terms_b), self.zero());
+        let trace_a = self.greatest(&terms_a);
+        let trace_b = self.greatest(&terms_b);
+        let zero = self.zero();
         let b_strays = self.any(&terms_b);
         let a_matters = self.graph.or(leaves_open_b, b_strays);
         let from_a = self.graph.select(a_matters, trace_a, zero);
@@ -156,6 +165,7 @@ impl<'t> Strays<'t> {
         union([self.single(from_a), self.after(&terms_a, from_b)])
     }
 
+    /// A trace that is nonzero if `terms` is at any point of `over`.
     fn anywhere(&mut self, over: &[Range], terms: &[Value]) -> Terms {
         let sizes = union(over.iter().map(|range| self.terms(range.extent)));
         if terms.is_empty() {
@@ -184,7 +194,8 @@ impl<'t> Strays<'t> {
     fn exit(&mut self, of: Value, position: u32) -> (Value, Terms) {
         let Op::Loop(old) = self.graph.op(of).clone() else { unreachable!("the verifier ties each exit to a loop") };
         let var = old.vars[position as usize];
-        let (trips, carrier) = (self.terms(old.proceed), self.carriers.get(&var).copied());
+        let trips = self.terms(old.proceed);
+        let carrier = self.carriers.get(&var).copied();
         let untouched = self.graph.insert(Op::Exit(self.value(of), position));
         if trips.is_empty() && carrier.is_none() {
             return (untouched, Terms::default());
@@ -213,10 +224,11 @@ fn union(all: impl IntoIterator<Item = Terms>) -> Terms {
     all.into_iter().filter(|terms| !terms.is_empty()).reduce(merge).unwrap_or_default()
 }
 
-/// `wanted` when a loop has ended. Each of `state` is a variable with its first and its next value, and those that
-/// make no difference are left out.
+/// The value of `wanted` after a loop has ended. Each entry of `state` is a variable with its first and its next value.
+/// The loop that is built has only the variables that `wanted` and `proceed` depend on.
 fn after_loop(graph: &mut Graph, state: &[(Var, Value, Value)], proceed: Value, wanted: Value) -> Value {
-    let (mut needed, mut pending) = (Vec::new(), vec![wanted, proceed]);
+    let mut needed = Vec::new();
+    let mut pending = vec![wanted, proceed];
     while let Some(value) = pending.pop() {
         for entry @ &(var, _, next) in state {
             if graph.uses(value, var) && !needed.contains(entry) {
@@ -235,7 +247,8 @@ fn after_loop(graph: &mut Graph, state: &[(Var, Value, Value)], proceed: Value, 
 
 /// The variables of the loops among `values` that a suspect's value may get to.
 fn loop_variables_reached(graph: &Graph, values: &[Value], suspects: &FxHashSet<Option<Value>>) -> FxHashSet<Var> {
-    let (mut vars, mut reached) = (FxHashSet::default(), FxHashSet::default());
+    let mut vars = FxHashSet::default();
+    let mut reached = FxHashSet::default();
     loop {
         let known = vars.len();
         for &value in values {
@@ -245,8 +258,8 @@ fn loop_variables_reached(graph: &Graph, values: &[Value], suspects: &FxHashSet<
                 _ => suspects.contains(&Some(value)) || op.inputs().iter().any(|input| reached.contains(input)),
             };
             reached.extend(is_reached.then_some(value));
-            if let Op::Loop(l) = op {
-                let state = itertools::izip!(&l.vars, &l.first, &l.next);
+            if let Op::Loop(while_loop) = op {
+                let state = itertools::izip!(&while_loop.vars, &while_loop.first, &while_loop.next);
                 let fed = state.filter(|(_, first, next)| reached.contains(*first) || reached.contains(*next));
                 vars.extend(fed.map(|(var, ..)| *var));
             }

@@ -106,14 +106,14 @@ impl Graph {
     }
 
     /// The last values of a loop's variables.
-    pub fn run_loop(&mut self, l: Loop) -> Vec<Value> {
-        let count = l.vars.len() as u32;
-        let of = self.insert(Op::Loop(Box::new(l)));
+    pub fn run_loop(&mut self, while_loop: Loop) -> Vec<Value> {
+        let count = while_loop.vars.len() as u32;
+        let of = self.insert(Op::Loop(Box::new(while_loop)));
         (0..count).map(|position| self.insert(Op::Exit(of, position))).collect()
     }
 
-    /// `value`, with loops that run only where `mask` holds: a device evaluates the other elements too, and for those
-    /// a loop may never end. Parts that are the same for every element stay as they are.
+    /// `value`, with its loops and calls changed to run only where `mask` holds. A device also evaluates the masked-out
+    /// elements, for which a loop may never end. Subexpressions without variables are left as they are.
     pub fn only_if(&mut self, value: Value, mask: Value) -> Value {
         let varies = |graph: &Self, part| !graph.free(part).is_empty();
         let mut masked = rustc_hash::FxHashMap::default();
@@ -130,19 +130,19 @@ impl Graph {
     /// Makes a loop or a call run only where `mask` holds.
     pub(crate) fn restrict(&mut self, op: &mut Op, mask: Value) {
         match op {
-            Op::Loop(l) => l.proceed = self.and(l.proceed, mask),
+            Op::Loop(while_loop) => while_loop.proceed = self.and(while_loop.proceed, mask),
             Op::Call(call) => call.reached = self.and(call.reached, mask),
             _ => {}
         }
     }
 
-    /// `value` where `var` is `position`.
+    /// `value` with `var` replaced by the constant `position`.
     pub fn at(&mut self, value: Value, var: Var, position: i64) -> Value {
         let position = self.int(position);
         self.substitute(value, &[(var, position)])
     }
 
-    /// The one of `choices` that `var` counts to.
+    /// `choices[var]`, as a chain of selects.
     pub fn choose(&mut self, var: Var, choices: &[Value]) -> Value {
         let index = self.index(var);
         choices.iter().enumerate().rev().skip(1).fold(choices[choices.len() - 1], |later, (position, choice)| {

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::items::{Item, Kind, Nest, values, values_mut};
+use super::items::{Item, ItemKind, Nest, values, values_mut};
 use fxla_ir::analysis::{Polynomial, Use};
 use fxla_ir::{FlatKernel, Graph, Op, Range, Var};
 
 /// A range shorter than this makes a poor vector by itself.
 const SHORT: i64 = 24;
-/// What stands in for an extent that is only known at launch.
+/// The assumed size of an extent that is only known at launch.
 const TYPICAL_EXTENT: f64 = 200.0;
 /// The cost of starting a vector operation, in accesses of one element.
 const ENTRY_COST: f64 = 20.0;
@@ -16,7 +16,7 @@ const ENTRY_COST: f64 = 20.0;
 fn uses(kernel: &FlatKernel, nest: &Nest) -> Vec<Use> {
     let of_item = |item: &Item| {
         let mut uses = kernel.uses(&item.store);
-        uses.retain(|used| used.load.is_some() || item.kind == Kind::Store);
+        uses.retain(|used| used.load.is_some() || item.kind == ItemKind::Store);
         uses
     };
     nest.items.iter().flat_map(of_item).collect()
@@ -72,8 +72,8 @@ fn access_cost(graph: &Graph, used: &Use, lane: Var) -> f64 {
     }
 }
 
-/// The ranges to run as a vector, fastest first: the last one is cut into tiles. None if the reductions inside
-/// would make better vectors.
+/// The ranges to run as a vector, fastest first. The last one is cut into tiles. Empty if the reductions inside the
+/// nest would make better vectors.
 pub(super) fn choose(kernel: &FlatKernel, nest: &Nest) -> Vec<Range> {
     let graph = &kernel.graph;
     let uses = uses(kernel, nest);

@@ -3,23 +3,24 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::items::{Item, Kind, Nest, values, values_mut};
+use super::items::{Item, ItemKind, Nest, values, values_mut};
 use super::lanes;
 use crate::schedule::Lanes;
 use fxla_ir::analysis::{Interval, Polynomial};
 use fxla_ir::{Binary, Compare, Input, Op, Range, Value, Var};
 use fxla_passes::{decide_comparisons, is_extremum};
 
-/// Elements in a tile that the trips of an inner loop come back to.
+/// Elements in a tile that has a reduction or a loop, each trip of which revisits the tile.
 const REDUCING_TILE: i64 = 512;
-/// Bytes of each array in a tile that several items come back to. While the later ones run, nothing is fetched from
-/// memory, so it is short enough for the processor to be starting on the next.
+/// Bytes of each array in a tile that several items work on. Nothing is fetched from memory while the later items run,
+/// so the tile is short enough for the processor to be starting on the next tile already.
 const TILE_BYTES: i64 = 512;
 /// Elements in a tile whose stores test their masks, or go one by one.
 const SCATTERING_TILE: i64 = 128;
 /// Elements in a tile that is touched once.
 const STREAMING_TILE: i64 = 4096;
-/// Few enough that the lines which a transposing load brings in last until the next row wants them.
+/// Elements in a tile with a transposing load: few enough that the cache lines it brings in last until the next row
+/// needs them.
 const CROSSWISE_TILE: i64 = 64;
 /// A range whose extent is an operand runs in tiles of each of these sizes in turn.
 const CASCADE: [i64; 3] = [64, 8, 1];
@@ -32,19 +33,21 @@ const MIN_TRIPS_PER_THREAD: i64 = 16;
 /// Each piece of a split range is compiled again.
 const MAX_PIECES: usize = 7;
 
-/// How the vector range is run.
+/// How the range that runs as a vector is cut into tiles.
 struct Tiling {
     /// Short ranges that every tile holds whole.
     whole: Lanes,
     range: Range,
+    /// The wanted number of points of `range` in each tile.
     size: i64,
+    /// Whether the threads share the tiles among them.
     is_shared: bool,
     /// Ranges that run inside the loop over tiles.
     inside: Vec<Range>,
 }
 
 impl Builder<'_> {
-    /// With `is_shared`, only this thread's part of the nest.
+    /// Writes the loops of a nest. With `is_shared`, each thread runs only its own part of them.
     pub(super) fn nest(&mut self, mut nest: Nest, is_shared: bool) {
         lanes::collapse(self.kernel, &mut nest);
         let mut vector = lanes::choose(self.kernel, &nest);
@@ -57,41 +60,21 @@ impl Builder<'_> {
             .rfind(|range| trips(range) >= MIN_TRIPS_PER_THREAD * self.threads)
             .or_else(|| candidates().max_by_key(|r| trips(r)));
         let shared = shared.filter(|_| is_shared).map(|range| range.var);
-        let is_run = |Item { store, kind }: &Item| {
-            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
-            let stride =
-                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
-            *kind != Kind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        let is_streaming = self.is_streaming(&nest, &vector);
+        let wanted = if is_crosswise {
+            CROSSWISE_TILE
+        } else if is_streaming {
+            STREAMING_TILE
+        } else {
+            self.revisited_tile_size(&nest, &vector)
         };
-        let (are_runs, has_control) = (nest.items.iter().all(is_run), graph.has_control(values(&nest.items)));
-        let is_streaming = match (&nest.items[..], &vector[..]) {
-            ([Item { store, kind: Kind::Fold(reducer) }], [_]) => {
-                !has_control && !is_extremum(graph, *reducer, store.value)
-            }
-            ([Item { store, .. }], [_]) => !has_control && are_runs && !graph.ty(store.value).is_complex(),
-            _ => false,
-        };
-        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
-        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
-        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
         let tiling = vector.pop().map(|range| {
             let whole: Lanes = vector.iter().map(|range| (range.var, trips(range))).collect();
-            let size = if is_crosswise {
-                CROSSWISE_TILE
-            } else if is_streaming {
-                STREAMING_TILE
-            } else if has_control {
-                REDUCING_TILE
-            } else if are_runs && whole.is_empty() {
-                TILE_BYTES / widest
-            } else {
-                SCATTERING_TILE
-            };
-            let size = size / whole.iter().map(|(_, extent)| extent).product::<i64>();
+            let size = wanted / whole.iter().map(|(_, extent)| extent).product::<i64>();
             let is_shared = shared == Some(range.var);
             let round = size * self.threads;
             let size = match trips(&range) {
-                // So few tiles must come out even.
+                // There are few tiles, so size them to divide evenly among the threads.
                 extent if is_shared && extent < MIN_TRIPS_PER_THREAD * round => {
                     let tiles = (extent + round - 1) / round * self.threads;
                     (extent / tiles / VECTOR * VECTOR).clamp(VECTOR.min(size), size)
@@ -114,6 +97,48 @@ impl Builder<'_> {
         self.finish_folds(totals);
     }
 
+    /// Whether every store to memory is unmasked, and contiguous along the fastest range of `vector`.
+    fn stores_are_runs(&self, nest: &Nest, vector: &[Range]) -> bool {
+        let graph = &self.kernel.graph;
+        let is_run = |Item { store, kind }: &Item| {
+            let width = self.kernel.uses(store).pop().map(|stored| stored.width);
+            let stride =
+                vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
+            *kind != ItemKind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+        };
+        nest.items.iter().all(is_run)
+    }
+
+    /// Whether the nest is one simple item, which touches each tile only once.
+    fn is_streaming(&self, nest: &Nest, vector: &[Range]) -> bool {
+        let graph = &self.kernel.graph;
+        let has_control = graph.has_control(values(&nest.items));
+        match (&nest.items[..], vector) {
+            ([Item { store, kind: ItemKind::Fold(reducer) }], [_]) => {
+                !has_control && !is_extremum(graph, *reducer, store.value)
+            }
+            ([Item { store, .. }], [_]) => {
+                !has_control && self.stores_are_runs(nest, vector) && !graph.ty(store.value).is_complex()
+            }
+            _ => false,
+        }
+    }
+
+    /// The elements wanted in a tile that several steps work on.
+    fn revisited_tile_size(&self, nest: &Nest, vector: &[Range]) -> i64 {
+        let graph = &self.kernel.graph;
+        if graph.has_control(values(&nest.items)) {
+            return REDUCING_TILE;
+        } else if vector.len() > 1 || !self.stores_are_runs(nest, vector) {
+            return SCATTERING_TILE;
+        }
+        let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
+        let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
+        let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
+        TILE_BYTES / widest
+    }
+
+    /// Writes a loop for each of `over`, around `body`. The threads split the range whose variable is `shared`.
     fn loops(&mut self, over: &[Range], shared: Option<Var>, items: &[Item], body: &mut dyn FnMut(&mut Self, &[Item])) {
         let Some((slowest, rest)) = over.split_last() else { return body(self, items) };
         let span = self.span(slowest.extent, shared == Some(slowest.var));
@@ -123,6 +148,7 @@ impl Builder<'_> {
         });
     }
 
+    /// Writes the loops over the tiles of the vector range.
     fn tiles(&mut self, tiling: &Tiling, shared: Option<Var>, items: &[Item]) {
         let Range { var, extent } = tiling.range;
         // `count` tiles of `size` from `first` on.
@@ -130,7 +156,8 @@ impl Builder<'_> {
             let span = this.span(count, tiling.is_shared);
             this.repeat(span, |this, tile| {
                 let graph = &mut this.kernel.graph;
-                let (skipped, lane) = (graph.with(tile, Binary::Mul, size), graph.fresh_var());
+                let skipped = graph.with(tile, Binary::Mul, size);
+                let lane = graph.fresh_var();
                 let mut position = graph.add(first, skipped);
                 let mut lanes = tiling.whole.clone();
                 if size > 1 {
@@ -144,7 +171,7 @@ impl Builder<'_> {
         };
         let Some(extent) = self.kernel.graph.as_int(extent) else {
             let mut first = self.kernel.graph.int(0);
-            // The shares of a reduction are too few to be worth a vector.
+            // A range over the threads' partial totals is too short to be worth a vector.
             let is_few = *self.kernel.graph.op(extent) == Op::Input(Input::Parts);
             for size in CASCADE.into_iter().filter(|size| *size == 1 || !is_few && *size <= tiling.size) {
                 let left = self.kernel.graph.sub(extent, first);
@@ -170,9 +197,11 @@ impl Builder<'_> {
         }
     }
 
-    /// Cuts `0..extent` where a comparison with `var` changes its answer, so that in each piece it folds away.
+    /// Cuts `0..extent` wherever a comparison with `var` changes its answer, so that the comparison folds away in each
+    /// piece.
     fn pieces(&mut self, items: &[Item], var: Var, extent: i64) -> Vec<(std::ops::Range<i64>, Vec<Item>)> {
-        let (mut done, mut pending) = (Vec::new(), vec![(0..extent, items.to_vec())]);
+        let mut done = Vec::new();
+        let mut pending = vec![(0..extent, items.to_vec())];
         while let Some((piece, mut items)) = pending.pop() {
             let known = [(var, Interval::new(piece.start, piece.end - 1))];
             decide_comparisons(&mut self.kernel.graph, &mut values_mut(&mut items), &known);
@@ -185,6 +214,7 @@ impl Builder<'_> {
         done
     }
 
+    /// The values of `var` at which some comparison, minimum or maximum in `items` changes its answer.
     fn cuts(&self, items: &[Item], var: Var) -> Vec<i64> {
         let graph = &self.kernel.graph;
         let cuts = |value| {
@@ -197,7 +227,8 @@ impl Builder<'_> {
             let difference = (graph.ty(a).is_integer() && graph.free(value) == [var])
                 .then(|| Polynomial::of(graph, a).minus(&Polynomial::of(graph, b)))?;
             let (stride, rest) = difference.strides(graph, &[var]).filter(|(stride, _)| stride[0] != 0)?;
-            let (stride, rest) = (i128::from(stride[0]), i128::from(rest.as_constant()?));
+            let stride = i128::from(stride[0]);
+            let rest = i128::from(rest.as_constant()?);
             let answer = |at: i128| {
                 Interval { low: stride * at + rest, high: stride * at + rest }.decides(op, Interval::new(0, 0))
             };
@@ -217,7 +248,7 @@ fn longest_tile(wanted: i64) -> i64 {
     wanted + wanted / 2
 }
 
-/// A size near `wanted`. One that divides `length` saves compiling a second, shorter tile.
+/// A tile size near `wanted`, preferably a divisor of `length`, which saves compiling a second, shorter tile.
 fn tile_size(length: i64, wanted: i64) -> i64 {
     if length <= longest_tile(wanted) {
         return length;

@@ -10,11 +10,14 @@ use super::items::Nest;
 use crate::schedule::Step;
 
 impl Builder<'_> {
-    /// Each thread has three chunks of scratch: its first, which a neighbour may still need unchanged in memory, and
-    /// a ring of two. First and last chunks are stored after a barrier, and so are the points left over at the end.
-    /// Returns the steps before the barrier and those after it.
-    pub(super) fn roll(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
-        let (ty, kernel) = (self.kernel.graph.ty(store.value), &mut *self.kernel);
+    /// Writes a rolling update. Returns the steps before a barrier and the steps after it.
+    ///
+    /// Each thread has scratch for three chunks. One holds its first chunk, whose old values a neighbouring thread may
+    /// still need from memory, and the other two are a ring. Each thread's first and last chunks are stored after the
+    /// barrier, as are the points left over at the end.
+    pub(super) fn rolling_update(&mut self, line: u32, store: Store, rolling: &Rolling) -> [Vec<Step>; 2] {
+        let ty = self.kernel.graph.ty(store.value);
+        let kernel = &mut *self.kernel;
         let slowest = store.over.len() - 1;
         // The store on `count` points of the slowest range, from `first` on.
         let piece = |kernel: &mut FlatKernel, first: Value, count: i64| {
@@ -27,15 +30,19 @@ impl Builder<'_> {
         };
         let (chunks, left_over) = (rolling.extent / rolling.chunk, rolling.extent % rolling.chunk);
         let [part, parts] = [Input::Part, Input::Parts].map(|input| kernel.graph.input(input));
-        let (three, zero, count) = (kernel.graph.int(3), kernel.graph.int(0), kernel.graph.int(chunks));
-        let (slots, threads) = (kernel.graph.range(three), kernel.graph.range(parts));
+        let three = kernel.graph.int(3);
+        let zero = kernel.graph.int(0);
+        let count = kernel.graph.int(chunks);
+        let slots = kernel.graph.range(three);
+        let threads = kernel.graph.range(parts);
         let layout = piece(kernel, zero, rolling.chunk).over.into_iter().chain([slots, threads]).collect_vec();
         let (ring, address) = kernel.flat_temporary(&layout, ty);
         let (from, to) = share(&mut kernel.graph, count);
         // The two halves of a chunk's update: into the ring, and out of it.
         let halves = |kernel: &mut FlatKernel, chunk: Value| {
             let graph = &mut kernel.graph;
-            let (is_later, parity) = (graph.compare(Compare::Gt, chunk, from), graph.with(chunk, Binary::And, 1));
+            let is_later = graph.compare(Compare::Gt, chunk, from);
+            let parity = graph.with(chunk, Binary::And, 1);
             let later_slot = graph.with(parity, Binary::Add, 1);
             let slot = graph.select(is_later, later_slot, zero);
             let address = graph.substitute(address, &[(slots.var, slot), (threads.var, part)]);
@@ -47,7 +54,7 @@ impl Builder<'_> {
         let tail = (left_over > 0).then(|| {
             let first = kernel.graph.int(chunks * rolling.chunk);
             let piece = piece(kernel, first, left_over);
-            let (compute, value) = kernel.keep(&piece.over, piece.value);
+            let (compute, value) = kernel.temporary_for(&piece.over, piece.value);
             (compute, Store { value, ..piece })
         });
         let (compute_tail, store_tail) = tail.unzip();
@@ -72,7 +79,8 @@ impl Builder<'_> {
             let edges = builder.kernel.graph.with(owned, Binary::Min, 2);
             builder.repeat((zero, edges), |builder, edge| {
                 let graph = &mut builder.kernel.graph;
-                let (is_first, last) = (graph.compare(Compare::Eq, edge, zero), graph.with(to, Binary::Sub, 1));
+                let is_first = graph.compare(Compare::Eq, edge, zero);
+                let last = graph.with(to, Binary::Sub, 1);
                 let chunk = graph.select(is_first, from, last);
                 let (_, store) = halves(builder.kernel, chunk);
                 copy(builder, store, false);

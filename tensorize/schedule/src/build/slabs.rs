@@ -1,10 +1,10 @@
-//! Runs nests of different shapes slab by slab along their slowest ranges, so that each finds in cache what the one
-//! before it used.
+//! Runs nests of different shapes in turns, one *slab* at a time, so that each nest finds in cache what the previous
+//! one used. A slab is a few points of a nest's slowest range, with all of its other ranges.
 
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::items::{Kind, Nest, values, values_mut};
+use super::items::{ItemKind, Nest, values, values_mut};
 use fxla_ir::analysis::Use;
 use fxla_ir::{Binary, Compare, FlatKernel, Input, Range};
 
@@ -14,11 +14,11 @@ const SLAB: i64 = 2048;
 const MIN_POINTS: i64 = 100_000;
 const MIN_SLABS_PER_THREAD: i64 = 8;
 
-/// The extent of the slowest range and the points in all, if the nest is long and can be cut.
+/// The extent of a nest's slowest range and its total of points, if the nest is large and can be cut into slabs.
 fn shape(kernel: &FlatKernel, nest: &Nest) -> Option<(i64, i64)> {
     let extents: Vec<i64> = nest.over.iter().map(|range| kernel.graph.as_int(range.extent)).collect::<Option<_>>()?;
     let points = extents.iter().copied().fold(1, i64::saturating_mul);
-    let folds = nest.items.iter().any(|item| matches!(item.kind, Kind::Fold(_)));
+    let folds = nest.items.iter().any(|item| matches!(item.kind, ItemKind::Fold(_)));
     let reduces = kernel.graph.ranges_in(&nest.over, values(&nest.items)).len() > nest.over.len();
     (points >= MIN_POINTS && !folds && !reduces).then_some((*extents.last()?, points))
 }
@@ -36,17 +36,19 @@ fn cut(kernel: &FlatKernel, nests: &[&Nest]) -> Option<(i64, i64)> {
     (longest - shortest <= shortest / 16).then_some((thickness, shortest / thickness))
 }
 
-/// Whether `next` may follow `earlier` in each slab, and would gain by it.
+/// Whether `next` may follow the `earlier` nests in each slab, and would find their data in cache.
 pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads: i64) -> bool {
     let all = earlier.iter().chain([next]).collect_vec();
     if cut(kernel, &all).is_none_or(|(_, slabs)| slabs < MIN_SLABS_PER_THREAD * threads) {
         return false;
     }
     let uses = |nest: &Nest| {
-        let (uses, along) = (nest.items.iter().flat_map(|item| kernel.uses(&item.store)), slowest(nest).var);
+        let uses = nest.items.iter().flat_map(|item| kernel.uses(&item.store));
+        let along = slowest(nest).var;
         uses.map(move |used| (used, along)).collect_vec()
     };
-    let (ours, theirs) = (uses(next), earlier.iter().flat_map(uses).collect_vec());
+    let ours = uses(next);
+    let theirs = earlier.iter().flat_map(uses).collect_vec();
     let pairs = || ours.iter().cartesian_product(&theirs);
     let moves = |(used, along): &(Use, _)| used.address.factors().any(|factor| kernel.graph.uses(factor, *along));
     pairs().any(|(a, b)| a.0.array == b.0.array && moves(a) && moves(b))
@@ -55,11 +57,13 @@ pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads:
 }
 
 impl Builder<'_> {
-    /// This thread's share of the slabs. The last thread also takes what is left of each nest.
+    /// Writes the loop over this thread's share of the slabs. The last thread also takes what is left of each nest.
     pub(super) fn slabs(&mut self, nests: &[Nest]) {
         let (thickness, slabs) = cut(self.kernel, &nests.iter().collect_vec()).expect("the nests were joined");
         let run = |this: &mut Self, nest: &Nest, first, extent: i64| {
-            let (mut piece, var, graph) = (nest.clone(), slowest(nest).var, &mut this.kernel.graph);
+            let mut piece = nest.clone();
+            let var = slowest(nest).var;
+            let graph = &mut this.kernel.graph;
             piece.over.pop();
             piece.over.extend((extent > 1).then(|| Range { var, extent: graph.int(extent) }));
             let index = if extent > 1 { graph.index(var) } else { graph.int(0) };
@@ -76,7 +80,8 @@ impl Builder<'_> {
         });
         let graph = &mut self.kernel.graph;
         let [part, parts] = [Input::Part, Input::Parts].map(|input| graph.input(input));
-        let (next, done) = (graph.with(part, Binary::Add, 1), graph.int(slabs * thickness));
+        let next = graph.with(part, Binary::Add, 1);
+        let done = graph.int(slabs * thickness);
         let is_last = graph.compare(Compare::Eq, next, parts);
         let left =
             nests.iter().filter_map(|nest| Some((nest, graph.as_int(slowest(nest).extent)? - slabs * thickness)));

@@ -4,19 +4,22 @@ use fxla_ir::{FlatKernel, Input, Op, Range, Store, Value};
 use fxla_math::Flavour;
 use fxla_passes::{Gemm, Isolated, Rolling, expand_values};
 
-use super::fuse::{self, Task, Way};
-use super::items::{Item, Kind};
+use super::fuse::{self, Method, Task};
+use super::items::{Item, ItemKind};
 use crate::schedule::MIN_SHARED_WORK;
 
+/// How much work some steps are, which decides how many threads run them.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Size {
-    /// It takes less time than a launch, even unoptimised.
+pub(super) enum Workload {
+    /// Less time than a launch takes, even without optimisation.
     Trivial,
+    /// Too little to be worth waking other threads.
     Serial,
+    /// Enough to share among threads.
     Shared,
 }
 
-impl Size {
+impl Workload {
     pub fn of(kernel: &mut FlatKernel, over: &[Range], roots: &[Value]) -> Self {
         const MAX_TRIVIAL_WORK: f64 = 2000.0;
         const TYPICAL_PARTS: i64 = 16;
@@ -32,43 +35,45 @@ impl Size {
     }
 }
 
+/// Adds a store to `tasks`: as a task of its own if it needs special treatment, and otherwise as an item of a nest.
 pub(super) fn add_tasks(kernel: &mut FlatKernel, tasks: &mut Vec<Task>, line: u32, mut store: Store) {
     if let Some(isolated) = Isolated::of(kernel, &store) {
-        return tasks.push(Task::Alone(line, store, Way::Routine(isolated)));
+        return tasks.push(Task::Alone(line, store, Method::Routine(isolated)));
     } else if let Some(gemm) = Gemm::of(kernel, &store) {
-        return tasks.push(Task::Alone(line, store, Way::Gemm(Box::new(gemm))));
+        return tasks.push(Task::Alone(line, store, Method::Gemm(Box::new(gemm))));
     }
     let rolling = Rolling::of(kernel, &store);
     expand_values(kernel, &store.over.clone(), &mut store.values_mut(), Flavour::Vector);
     if let Some(rolling) = rolling {
-        return tasks.push(Task::Alone(line, store, Way::Rolling(rolling)));
+        return tasks.push(Task::Alone(line, store, Method::Rolling(rolling)));
     } else if matches!(kernel.graph.op(store.value), Op::Prefix { .. }) {
-        return tasks.push(Task::Alone(line, store, Way::Scan));
+        return tasks.push(Task::Alone(line, store, Method::Scan));
     }
     if store.over.is_empty() {
-        // Each thread reduces its share, and this statement is left to combine the shares.
+        // Each thread reduces its own share in a fold, and this statement only combines the threads' totals.
         let usual = kernel.graph.usual(store.values());
         kernel.rewrite_all(&mut store.values_mut(), |kernel, old, op| {
             let value = kernel.graph.insert(op.clone());
             let Op::Reduce(reducer, over, body) = op else { return value };
             if !usual.contains(&old)
                 || !kernel.graph.free(value).is_empty()
-                || Size::of(kernel, &[], &[value]) != Size::Shared
+                || Workload::of(kernel, &[], &[value]) != Workload::Shared
             {
                 return value;
             }
             let [part, parts] = [Input::Part, Input::Parts].map(|input| kernel.graph.input(input));
-            let (shares, ty) = (kernel.graph.range(parts), kernel.graph.ty(body));
+            let shares = kernel.graph.range(parts);
+            let ty = kernel.graph.ty(body);
             let (array, address) = kernel.flat_temporary(&[shares], ty);
             fuse::place(
                 kernel,
                 tasks,
                 line,
-                Item { store: Store::new(over, array, vec![part], body), kind: Kind::Fold(reducer) },
+                Item { store: Store::new(over, array, vec![part], body), kind: ItemKind::Fold(reducer) },
             );
             let share = kernel.graph.insert(Op::Load(array, ty, vec![address]));
             kernel.graph.reduce(reducer, &[shares], share)
         });
     }
-    fuse::place(kernel, tasks, line, Item { store, kind: Kind::Store });
+    fuse::place(kernel, tasks, line, Item { store, kind: ItemKind::Store });
 }

@@ -4,19 +4,25 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::items::{Item, Kind, values_mut};
+use super::items::{Item, ItemKind, values_mut};
 use crate::schedule::{Lanes, Step};
 use fxla_ir::analysis::Polynomial;
 use fxla_ir::{ArrayId, Binary, Op, Reducer, Store, Type, Unary, Value, Var};
 use fxla_passes::{combine, opaque, units_of};
 
 impl Builder<'_> {
+    /// Writes the steps of all the items for one tile.
     pub(super) fn tile(&mut self, lanes: &Lanes, items: &[Item]) {
         // For each passed temporary: its address, and the locals that hold its units.
         let mut passed: FxHashMap<ArrayId, (Polynomial, Vec<Value>)> = FxHashMap::default();
-        let (changing, mut items) = (items.iter().map(|item| item.store.array).collect_vec(), items.to_vec());
+        let changing = items.iter().map(|item| item.store.array).collect_vec();
+        let mut items = items.to_vec();
         self.reduce_together(lanes, &mut values_mut(&mut items), &changing);
-        self.keep_shared(lanes, &mut items.iter_mut().map(|item| &mut item.store.value).collect_vec(), &changing);
+        self.compute_common_values(
+            lanes,
+            &mut items.iter_mut().map(|item| &mut item.store.value).collect_vec(),
+            &changing,
+        );
         for item in items {
             let mut item = [item];
             self.kernel.graph.rewrite_all(&mut values_mut(&mut item), |graph, _, op| {
@@ -28,15 +34,15 @@ impl Builder<'_> {
                 unit.copied().unwrap_or_else(|| graph.insert(op))
             });
             let [Item { mut store, kind }] = item;
-            self.plain_all(lanes, store.values_mut());
+            self.straight_line_all(lanes, store.values_mut());
             match kind {
-                Kind::Store => self.store(lanes, store),
-                Kind::Fold(reducer) | Kind::Accumulate(reducer) => {
+                ItemKind::Store => self.store(lanes, store),
+                ItemKind::Fold(reducer) | ItemKind::Accumulate(reducer) => {
                     let graph = &mut self.kernel.graph;
-                    let own = lanes.first().filter(|_| kind == Kind::Accumulate(reducer));
+                    let own = lanes.first().filter(|_| kind == ItemKind::Accumulate(reducer));
                     let position = own.map_or(graph.int(0), |(lane, _)| graph.index(*lane));
                     let total = graph.insert(Op::Load(store.array, graph.ty(store.value), vec![position]));
-                    if kind == Kind::Fold(reducer) {
+                    if kind == ItemKind::Fold(reducer) {
                         self.fold_into(lanes, reducer, total, store.value);
                     } else {
                         // Seeing that it may store a total back unchanged, LLVM would mask the store, which is slow.
@@ -46,7 +52,7 @@ impl Builder<'_> {
                         self.assign(lanes, total, combined);
                     }
                 }
-                Kind::Passed => {
+                ItemKind::Passed => {
                     let unit = self.kernel.array(store.array).element;
                     let mut units = units_of(&mut self.kernel.graph, store.value, unit);
                     if let Some((mask, (_, old))) = store.mask.zip(passed.get(&store.array)) {
@@ -62,7 +68,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Touches the stored elements and no others, not even with their old values.
+    /// Writes a store for one tile. It touches only the stored elements, and never writes others back with their old
+    /// values.
     pub(super) fn store(&mut self, lanes: &Lanes, store: Store) {
         let Store { array, subscripts, value, mask, .. } = store;
         let unit = self.kernel.array(array).element;
@@ -92,7 +99,8 @@ impl Builder<'_> {
             });
         };
         let mask = self.local(lanes, mask);
-        let (any, mut all) = (self.fold(lanes, Reducer::Or, mask), self.kernel.graph.bool(false));
+        let any = self.fold(lanes, Reducer::Or, mask);
+        let mut all = self.kernel.graph.bool(false);
         if start.is_some() {
             all = self.fold(lanes, Reducer::And, mask);
         }
@@ -110,26 +118,29 @@ impl Builder<'_> {
         });
     }
 
-    /// A tile with several lanes goes through a local, since flattening it on the way would divide at each element.
-    /// So do the units of an element, each of which may depend on the old value of another.
+    /// Stores lanes that are contiguous in memory. A tile with several lanes goes through a local, since flattening it
+    /// on the way would cost a division at each element. The units of a wide element do too, since each may depend on
+    /// the old value of another.
     fn write_run(&mut self, lanes: &Lanes, element: &Lanes, array: ArrayId, start: Value, value: Value) {
         if lanes.len() < 2 && element.is_empty() {
             return self.steps.push(Step::Write { lanes: lanes.clone(), array, start, value });
         }
         let lanes = &[&element[..], lanes].concat();
         let local = self.local(lanes, value);
-        let (source, graph) = (self.array_of(local), &mut self.kernel.graph);
+        let source = self.array_of(local);
+        let graph = &mut self.kernel.graph;
         let flat = (graph.fresh_var(), lanes.iter().map(|(_, extent)| extent).product());
         let index = graph.index(flat.0);
         let value = graph.insert(Op::Load(source, graph.ty(value), vec![index]));
         self.steps.push(Step::Write { lanes: vec![flat], array, start, value });
     }
 
-    /// Makes each lane that fails the mask repeat the store of one that passes, which takes no branch.
+    /// Makes each lane that fails the mask repeat the store of a lane that passes, so that the stores need no branch.
     fn redirected(&mut self, lanes: &Lanes, [address, value, mask]: [Value; 3]) -> [Value; 3] {
         let &[(var, _)] = &lanes[..] else { return [address, value, mask] };
         let graph = &mut self.kernel.graph;
-        let (index, none) = (graph.index(var), graph.number(Type::I32, 0));
+        let index = graph.index(var);
+        let none = graph.number(Type::I32, 0);
         let own = graph.convert(Type::I32, index);
         let passing = graph.select(mask, own, none);
         let last = self.fold(lanes, Reducer::Max, passing);

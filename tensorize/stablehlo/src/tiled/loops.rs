@@ -1,7 +1,7 @@
 //! Steps as StableHLO.
 //!
-//! Each step is one explicit fusion, and each depends on the one before. That leaves XLA no choice of order, and so
-//! no reason to copy an array: a copy written back would race with the other threads.
+//! Each step is one explicit fusion that depends on the step before. XLA then has no choice of order, and no reason to
+//! copy an array. Writing a copy back would race with the other threads.
 
 use fxla_ir::{ArrayId, Binary, Compare, Graph, Type, Value};
 use fxla_schedule::{Lanes, Step, written};
@@ -11,6 +11,7 @@ use crate::expression::{Emitter, Inputs, Term};
 use crate::layout::{TILED_LENGTH, margin};
 use crate::mlir::{Syntax, Tensor, Writer};
 
+/// Writes the steps of one phase.
 pub(super) struct Loops<'a> {
     pub graph: &'a mut Graph,
     pub out: Writer,
@@ -77,7 +78,8 @@ impl Loops<'_> {
                     self.set_local(*array, &total);
                 }
                 Step::For { var, from, to, body } => {
-                    let (limit, first) = (self.scalar(*to), self.scalar(*from));
+                    let limit = self.scalar(*to);
+                    let first = self.scalar(*from);
                     let proceed = |this: &mut Self, index: &Tensor| this.out.compare(Compare::Lt, index, &limit);
                     self.repeat(first, body, proceed, |this, index| {
                         this.inputs.bound.insert(*var, Term::scalar(index.clone()));
@@ -103,6 +105,7 @@ impl Loops<'_> {
         }
     }
 
+    /// Whether a write of `lanes` covers only part of the array.
     fn is_partial(&self, array: ArrayId, lanes: &Lanes) -> bool {
         self.inputs
             .arrays
@@ -132,7 +135,8 @@ impl Loops<'_> {
         let state = |this: &Self, scalar| {
             [scalar].into_iter().chain(carried.iter().map(|id| this.inputs.arrays[id].clone())).collect_vec()
         };
-        let (first, outside) = (state(self, first), self.inputs.arrays.clone());
+        let first = state(self, first);
+        let outside = self.inputs.arrays.clone();
         let enter = |this: &mut Self| {
             let parameters = this.out.fresh_like(&first);
             this.inputs.arrays.extend(carried.iter().copied().zip(parameters[1..].iter().cloned()));
@@ -151,6 +155,7 @@ impl Loops<'_> {
         self.inputs.arrays.extend(carried.into_iter().zip(last));
     }
 
+    /// A vector with these elements.
     pub fn vector(&mut self, values: &[Value]) -> Tensor {
         let position = self.graph.fresh_var();
         let element = self.graph.choose(position, values);
@@ -165,7 +170,7 @@ impl Loops<'_> {
     }
 }
 
-/// `tile`, made to depend on `needed` in a way that XLA keeps and LLVM then folds away.
+/// `tile`, with a false dependence on `needed`, which XLA keeps and LLVM then folds away.
 fn after(out: &mut Writer, needed: &[Tensor], tile: &Tensor) -> Tensor {
     let mut any = None;
     for tensor in needed {
@@ -179,7 +184,8 @@ fn after(out: &mut Writer, needed: &[Tensor], tile: &Tensor) -> Tensor {
     }
     let Some(any) = any else { return tile.clone() };
     // A truth value that was never stored may be any byte.
-    let (byte, greatest) = (out.convert(&any, Type::I64), out.int(u8::MAX.into()));
+    let byte = out.convert(&any, Type::I64);
+    let greatest = out.int(u8::MAX.into());
     let never = out.compare(Compare::Gt, &byte, &greatest);
     let never = out.broadcast(&never, &[], &tile.shape);
     let unseen = out.convert(&never, tile.ty);

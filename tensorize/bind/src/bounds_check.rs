@@ -1,6 +1,8 @@
-//! Checks the subscripts that binding cannot judge from their ranges: those that the program may skip, and those that
-//! are not affine. Such a store comes after statements that look for [strays](Strays), which a launch
-//! leaves out if it can prove that there are none.
+//! Bounds checks, for the subscripts that binding cannot judge from their ranges: those that the program may skip, and
+//! those that are not affine.
+//!
+//! A store with such a subscript is preceded by statements that look for [strays](crate::strays). A launch leaves those
+//! statements out if it can prove that nothing strays.
 
 use std::sync::Mutex;
 
@@ -9,35 +11,41 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::outline::{affine, needed_values};
-use crate::strays::Strays;
+use crate::strays::Tracer;
 
-/// The trace that measures a stray has its dimension's position in this many low bits, and above them one more than its
-/// subscript or, for one below zero, its magnitude plus `2 * FARTHEST`.
+/// [`BoundsCheck::farthest`] packs a stray into one integer. This many low bits hold a position in `dimensions`. The
+/// bits above hold the subscript plus one or, for a negative subscript, its magnitude plus `2 * FARTHEST`.
 const DIMENSION_BITS: i64 = 20;
+/// Subscripts are clamped to this magnitude before they are packed.
 const FARTHEST: i64 = 1 << 40;
 
-/// The values that a proof went by, in order, and whether it succeeded.
+/// The values that a proof asked for, in order, with their numbers; and whether the proof succeeded.
 type Proof = (Vec<(Value, Option<i64>)>, bool);
 
+/// The expressions that find and describe the strays of one store.
 pub(crate) struct BoundsCheck {
     /// Whether the store depends on a stray.
     pub strays: Value,
-    /// Which stray goes farthest.
+    /// The stray that goes farthest, packed as [`Self::stray`] reads it.
     pub farthest: Value,
+    /// The variables that `strays` adds to loops, to carry traces from trip to trip.
     pub carriers: Vec<Var>,
+    /// The dimensions, each with its array, in which a subscript may stray.
     pub dimensions: Vec<(ArrayId, usize)>,
-    /// Whether some subscript comes from an array, and no loop could go on for ever because of a stray.
+    /// Whether some subscript is loaded from an array, and the store has no loop that a stray could keep from ending.
     pub is_plain_gather: bool,
     pub ranges: Vec<Range>,
-    /// Of each access, inputs first.
+    /// The last subscript of each access, inputs first.
     pub last_subscripts: Vec<LastSubscript>,
+    /// The latest proof, which holds for any call with the same numbers.
     pub last_proof: Mutex<Option<Proof>>,
 }
 
+/// The subscript of an access in its array's last dimension, which tells how far an open array is used.
 pub(crate) struct LastSubscript {
     pub array: ArrayId,
     pub value: Value,
-    /// Whether the program certainly reaches both ends of its interval.
+    /// Whether the program certainly reaches both ends of the subscript's interval.
     pub is_exact: bool,
 }
 
@@ -49,18 +57,22 @@ pub(crate) struct Stray {
 }
 
 impl BoundsCheck {
-    /// `None` if binding judges every access of the action.
+    /// `None` if the action needs no check, because binding can judge each access from its ranges.
     pub fn new(kernel: &mut Kernel, action: &Action) -> Option<Self> {
         let Action::Store(store) = action else { return None };
         let Kernel { graph, arrays, .. } = kernel;
-        let (ranges, needed) = (graph.ranges_in(&store.over, store.values()), needed_values(graph, action));
-        let (vars, values) = (ranges.iter().map(|range| range.var).collect_vec(), graph.reachable(store.values()));
+        let ranges = graph.ranges_in(&store.over, store.values());
+        let needed = needed_values(graph, action);
+        let vars = ranges.iter().map(|range| range.var).collect_vec();
+        let values = graph.reachable(store.values());
         let loads = values.iter().filter_map(|&value| match graph.op(value) {
             Op::Load(array, _, subscripts) => Some((Some(value), *array, subscripts.clone())),
             _ => None,
         });
         let stored = store.reallocate.is_none().then(|| (None, store.array, store.subscripts.clone()));
-        let (mut suspects, mut last_subscripts, mut gathers) = (FxHashSet::default(), Vec::new(), false);
+        let mut suspects = FxHashSet::default();
+        let mut last_subscripts = Vec::new();
+        let mut gathers = false;
         for (load, array, subscripts) in loads.chain(stored).collect_vec() {
             let Some(&last) = subscripts.last().filter(|_| arrays[array.0 as usize].storage != Storage::Temporary)
             else {
@@ -90,17 +102,18 @@ impl BoundsCheck {
         }
         let has_loop = values.iter().any(|value| matches!(graph.op(*value), Op::Loop(_)));
         let (strays, carriers, farthest, dimensions) = traces(kernel, store, &suspects);
-        let (is_plain_gather, last_proof) = (gathers && !has_loop, Mutex::default());
+        let is_plain_gather = gathers && !has_loop;
+        let last_proof = Mutex::default();
         Some(Self { strays, farthest, carriers, dimensions, is_plain_gather, ranges, last_subscripts, last_proof })
     }
 
-    /// For a check that has waited, and so cannot measure its stray.
+    /// The message for a stray that has not been measured, as when the check waited until after its store.
     pub fn message(&self, kernel: &Kernel) -> String {
         let names = self.dimensions.iter().map(|(array, _)| format!("`{}`", kernel.array(*array).name));
         format!("a subscript of {} is out of range", names.unique().join(" or "))
     }
 
-    /// What a value of `farthest` stands for.
+    /// Unpacks a value of the `farthest` expression. `None` if nothing strays.
     pub fn stray(&self, farthest: i64) -> Option<Stray> {
         let &(array, dim) = self.dimensions.get((farthest & ((1 << DIMENSION_BITS) - 1)) as usize)?;
         let distance = farthest >> DIMENSION_BITS;
@@ -109,7 +122,7 @@ impl BoundsCheck {
     }
 }
 
-/// `strays`, `carriers`, `farthest` and `dimensions`.
+/// Builds the fields `strays`, `carriers`, `farthest` and `dimensions` of a [`BoundsCheck`].
 fn traces(
     kernel: &mut Kernel,
     store: &Store,
@@ -124,7 +137,7 @@ fn traces(
             (graph.compare(Compare::Lt, subscript, zero), graph.compare(Compare::Ge, subscript, limit));
         graph.or(below, above)
     };
-    let (strays, carriers) = Strays::trace(graph, store, suspects, Type::Bool, &mut is_outside);
+    let (strays, carriers) = Tracer::trace(graph, store, suspects, Type::Bool, &mut is_outside);
 
     let mut dimensions = Vec::new();
     let mut measure = |graph: &mut Graph, array, dim, subscript| {
@@ -132,7 +145,8 @@ fn traces(
             dimensions.push((array, dim));
             dimensions.len() - 1
         });
-        let (zero, base) = (graph.int(0), graph.int(2 * FARTHEST));
+        let zero = graph.int(0);
+        let base = graph.int(2 * FARTHEST);
         let (low, high) = (graph.with(subscript, Binary::Max, -FARTHEST), graph.with(subscript, Binary::Min, FARTHEST));
         let (below, above) = (graph.sub(base, low), graph.with(high, Binary::Add, 1));
         let is_below = graph.compare(Compare::Lt, subscript, zero);
@@ -142,6 +156,6 @@ fn traces(
         let outside = is_outside(graph, array, dim, subscript);
         graph.select(outside, code, zero)
     };
-    let (farthest, _) = Strays::trace(graph, store, suspects, Type::I64, &mut measure);
+    let (farthest, _) = Tracer::trace(graph, store, suspects, Type::I64, &mut measure);
     (strays, carriers, farthest, dimensions)
 }
