@@ -1,18 +1,10 @@
 //! Warnings and remarks in flang's format, and the containment of panics.
 
-use std::cell::RefCell;
-use std::panic::{self, AssertUnwindSafe};
-
 use fxla_abi::report::Statement;
 
-use crate::Options;
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Place {
-    pub file: String,
-    pub line: u32,
-    pub column: u32,
-}
+use crate::mlir::Place;
+use crate::options::Options;
+use crate::panics::contain;
 
 pub struct Diagnostics {
     options: Options,
@@ -54,12 +46,4 @@ impl Diagnostics {
             self.failed |= self.options.warnings_are_errors;
         }
     }
-}
-
-/// Turns a panic into a message, and prints nothing.
-pub fn contain<T>(job: impl FnOnce() -> T) -> Result<T, String> {
-    thread_local!(static LAST_PANIC: RefCell<String> = const { RefCell::new(String::new()) });
-    // The plugin has its own copy of Rust's standard library, so the hook affects no one else.
-    panic::set_hook(Box::new(|panic| LAST_PANIC.set(panic.to_string().replace('\n', " "))));
-    panic::catch_unwind(AssertUnwindSafe(job)).map_err(|_| format!("a bug in fxla ({})", LAST_PANIC.take()))
 }

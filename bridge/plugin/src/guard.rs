@@ -5,15 +5,18 @@ use fxla_ir::{Action, ArrayId, Kernel};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 
-use crate::diagnostics::contain;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, unwrap_type};
-use crate::origin::{self, Base};
+use crate::fir::emit;
+use crate::fir::origin::{self, Base};
+use crate::fir::types::{is_intrinsic_scalar, unwrap_type};
+use crate::mlir::{Op, Value};
+use crate::omp::parallel::stack_frame;
+use crate::panics::contain;
 use crate::region::Kind;
 use crate::runtime::Runtime;
 
 /// Where a region runs.
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct Surroundings {
     pub kind: Kind,
     pub in_target: bool,
     /// The `if` clause of the target construct, or of a `parallel workshare`.
@@ -21,10 +24,10 @@ pub struct Setting {
 }
 
 /// Puts a segment's statements behind its guard, and returns the estimate of their work. After a failure they are as they were.
-pub fn guard(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime) -> Result<Value, String> {
+pub fn guard(segment: &Lifted<'static>, surroundings: Surroundings, runtime: &mut Runtime) -> Result<Value, String> {
     let first = Op(segment.operations[0]);
     let start = first.splice(&[], "%start = arith.constant false");
-    match contain(|| try_kernel(segment, setting, runtime, first)) {
+    match contain(|| try_kernel(segment, surroundings, runtime, first)) {
         Ok((ran, work)) => {
             start.erase();
             let native = first.splice(&[("ran", ran)], "fir.if %ran { fir.result } else { fir.result }");
@@ -40,29 +43,35 @@ pub fn guard(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime)
 }
 
 /// Inserts the code that runs the kernel when that pays, and returns whether it ran, and its work.
-fn try_kernel(segment: &Lifted<'static>, setting: Setting, runtime: &mut Runtime, before: Op) -> (Value, Value) {
-    let (site, native_below) = runtime.add_site(&segment.kernel, flags(&segment.kernel, setting), before);
+fn try_kernel(
+    segment: &Lifted<'static>,
+    surroundings: Surroundings,
+    runtime: &mut Runtime,
+    before: Op,
+) -> (Value, Value) {
+    let (site, native_below) = runtime.add_site(&segment.kernel, flags(&segment.kernel, surroundings), before);
     let work = Value(segment.emit_work(before.0));
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
     let text = "%false = arith.constant false
                 %ran = fir.if %wanted -> i1 { fir.result %false : i1 } else { fir.result %false : i1 }";
-    let attempt = before.splice(&[("wanted", both(large, setting.condition, before))], text);
+    let attempt = before.splice(&[("wanted", emit::and_condition(large, surroundings.condition, before))], text);
 
-    let (end, slots_before) = (attempt.body().terminator(), stack_frame(before).body().first());
+    let end = attempt.body().terminator();
+    let slots_before = stack_frame(before).body().first();
     let variables = segment.emit_variables(end.0, slots_before.0).into_iter().map(Value).collect_vec();
-    let results = pass_scalars_by_copy(&segment.kernel, &variables, setting, slots_before);
+    let results = pass_scalars_by_copy(&segment.kernel, &variables, surroundings, slots_before);
     let ran = Runtime::run(site, &variables, end, slots_before);
     if !results.is_empty() {
         let on_success = end.splice(&[("ran", ran)], "fir.if %ran { fir.result }").body().terminator();
-        results.into_iter().for_each(|(slot, address)| copy(slot, address, on_success));
+        results.into_iter().for_each(|(slot, address)| emit::copy(slot, address, on_success));
     }
     end.set_operands(&[ran]);
     assert!(attempt.is_valid(), "the code that calls the kernel is invalid");
     (attempt.result(), work)
 }
 
-fn flags(kernel: &Kernel, setting: Setting) -> SiteFlags {
+fn flags(kernel: &Kernel, surroundings: Surroundings) -> SiteFlags {
     // A thread goes through its own iterations' loops in cache, where the lanes of a kernel would wait for each other.
     let is_sequential = || {
         let values = kernel.graph.reachable(kernel.statements.iter().flat_map(|statement| statement.action.values()));
@@ -70,28 +79,22 @@ fn flags(kernel: &Kernel, setting: Setting) -> SiteFlags {
             || kernel.statements.iter().any(|statement| matches!(statement.action, Action::Again))
     };
     let mut flags = SiteFlags::empty();
-    flags.set(SiteFlags::ON_HOST, !setting.in_target);
-    flags.set(SiteFlags::IS_AUTOMATIC, setting.kind == Kind::Automatic);
-    flags.set(SiteFlags::IS_BETTER_NATIVE, setting.kind == Kind::Loop && is_sequential());
+    flags.set(SiteFlags::ON_HOST, !surroundings.in_target);
+    flags.set(SiteFlags::IS_AUTOMATIC, surroundings.kind == Kind::Automatic);
+    flags.set(SiteFlags::IS_BETTER_NATIVE, surroundings.kind == Kind::Loop && is_sequential());
     flags
 }
 
 /// Tells the runtime about code that stays native. Mandatory placement forbids that only in an array region.
-pub fn announce(place: (&str, u32), reason: &str, before: Op, setting: Setting, runtime: &mut Runtime) {
-    let test = runtime.not_lifted(place, reason, setting.kind.is_array_region(), before);
-    test.set_operands(&[both(test.operand(0), setting.condition, test)]);
-}
-
-/// Whether `test` holds, and so does `condition` if there is one.
-pub fn both(test: Value, condition: Option<Value>, before: Op) -> Value {
-    let both = |clause| before.splice(&[("test", test), ("clause", clause)], "%both = arith.andi %test, %clause : i1");
-    condition.map_or(test, |clause| both(clause).result())
-}
-
-/// The construct that becomes the function in which `op` runs.
-pub fn stack_frame(op: Op) -> Op {
-    let is_frame = |op: &Op| ["func.func", "omp.parallel", "omp.task"].contains(&op.name());
-    op.ancestors().find(is_frame).expect("a region is in a function")
+pub fn announce_native(
+    place: (&str, u32),
+    reason: &str,
+    before: Op,
+    surroundings: Surroundings,
+    runtime: &mut Runtime,
+) {
+    let test = runtime.not_lifted(place, reason, surroundings.kind.is_array_region(), before);
+    test.set_operands(&[emit::and_condition(test.operand(0), surroundings.condition, test)]);
 }
 
 /// A variable whose address the runtime is given has to live in memory, even where the runtime is never called. So
@@ -99,7 +102,7 @@ pub fn stack_frame(op: Op) -> Op {
 fn pass_scalars_by_copy(
     kernel: &Kernel,
     variables: &[Value],
-    setting: Setting,
+    surroundings: Surroundings,
     slots_before: Op,
 ) -> Vec<(Value, Value)> {
     let arrays = kernel.arrays.iter().enumerate().filter(|(_, array)| array.storage.is_variable());
@@ -108,32 +111,26 @@ fn pass_scalars_by_copy(
     for (((id, _), variable), origin) in arrays.zip(variables).zip(&origins) {
         let Some(cast) = variable.definition().filter(|op| op.is("fir.convert")) else { continue };
         let Base::Value(base) = origin.base else { continue };
-        let (address, ty) = (cast.operand(0), base.ty());
+        let address = cast.operand(0);
+        let ty = base.ty();
         let Some(scalar) = unwrap_type(&ty, "!fir.ref").filter(|ty| is_intrinsic_scalar(ty)) else { continue };
         // A mapped scalar is known by its address, and an optional one may have none.
-        let is_plain = base.definition().is_some() || !setting.in_target;
+        let is_plain = base.definition().is_some() || !surroundings.in_target;
         let has_flag = |flag| base.users().chain(base.definition()).any(|op| op.has_flag("fortran_attrs", flag));
         // A contained procedure that the kernel inlines reaches its host's variables by another way.
         let is_hosted = has_flag("internal_assoc") || has_flag("host_assoc");
-        let is_alone = !origin.exposed && origins.iter().filter(|other| other.base == origin.base).count() == 1;
+        let is_alone = !origin.may_alias && origins.iter().filter(|other| other.base == origin.base).count() == 1;
         if !is_plain || has_flag("optional") || is_hosted || !is_alone || address.ty() != ty {
             continue;
         }
         let slot = slots_before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
-        copy(address, slot, cast);
+        emit::copy(address, slot, cast);
         cast.set_operands(&[slot]);
-        let stores_it = |action: &Action| matches!(action, Action::Store(store) if store.array == ArrayId(id as u32));
-        if kernel.statements.iter().any(|statement| stores_it(&statement.action)) {
+        let stores_scalar =
+            |action: &Action| matches!(action, Action::Store(store) if store.array == ArrayId(id as u32));
+        if kernel.statements.iter().any(|statement| stores_scalar(&statement.action)) {
             results.push((slot, address));
         }
     }
     results
-}
-
-fn copy(from: Value, to: Value, before: Op) {
-    let ty = from.ty();
-    before.splice(
-        &[("from", from), ("to", to)],
-        &format!("%value = fir.load %from : {ty}\n fir.store %value to %to : {ty}"),
-    );
 }

@@ -1,52 +1,46 @@
 //! The pass that runs inside flang: it finds regions, has them lifted, and rewrites the host code around them.
 //! These are the entry points that `front_end/` calls. Each returns false if the compile must fail.
 
-mod automatic;
-mod calls;
+mod alignment;
+mod captures;
 mod constructs;
 mod diagnostics;
-mod directives;
+mod fir;
+mod functions;
 mod guard;
 mod host_loops;
 mod lifting;
-mod lost_results;
+mod lowering;
 mod mapping;
 mod mend;
 mod mlir;
 mod module_calls;
 mod native;
-mod origin;
+mod omp;
+mod options;
+mod panics;
 mod pass;
-mod private;
+mod prescan;
 mod procedures;
 mod region;
 mod remarks;
+mod rewrite;
 mod runtime;
 mod target;
+mod teams;
+mod translate;
 mod workshare;
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use diagnostics::{Diagnostics, Place};
 use fxla_abi::report::Report;
-use mlir::Op;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Options {
-    /// `-ffp-contract` is not `off`.
-    contract: bool,
-    /// `-w`
-    silence_warnings: bool,
-    /// `-Werror`
-    warnings_are_errors: bool,
-    /// `-Rpass=fxla`
-    remark_lifted: bool,
-    /// `-Rpass-missed=fxla`
-    remark_native: bool,
-}
+use crate::diagnostics::Diagnostics;
+use crate::lifting::automatic;
+use crate::mlir::{Op, Place};
+use crate::options::Options;
 
 #[repr(C)]
 pub struct Scan {
@@ -63,8 +57,8 @@ pub struct Scan {
 pub unsafe extern "C" fn fxla_scan_source(cooked: *const u8, length: usize) -> Scan {
     // SAFETY: the caller's promise.
     let cooked = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(cooked, length) } };
-    let first_region = directives::find_workdistribute(cooked).map_or(std::ptr::null(), <[u8]>::as_ptr);
-    Scan { first_region, has_device_directive: directives::has_device_directive(cooked) }
+    let first_region = prescan::find_workdistribute(cooked).map_or(std::ptr::null(), <[u8]>::as_ptr);
+    Scan { first_region, has_device_directive: prescan::has_device_directive(cooked) }
 }
 
 /// # Safety
@@ -101,7 +95,7 @@ pub unsafe extern "C" fn fxla_mend_lowering(module: *mut c_void, offloads_concur
             constructs::concurrent::enclose_all(module);
         }
     };
-    diagnostics::contain(mend).inspect_err(|bug| eprintln!("error: {bug}")).is_ok()
+    panics::contain(mend).inspect_err(|bug| eprintln!("error: {bug}")).is_ok()
 }
 
 /// Prepares a module for code generation.
@@ -112,7 +106,7 @@ pub unsafe extern "C" fn fxla_mend_lowering(module: *mut c_void, offloads_concur
 pub unsafe extern "C" fn fxla_rewrite_module(options: Options, module: *mut c_void) -> bool {
     // SAFETY: the caller's promise.
     let module = unsafe { Op::from_pointer(module) };
-    Diagnostics::collect(options, |diagnostics| pass::rewrite(module, options, diagnostics, None))
+    Diagnostics::collect(options, |diagnostics| pass::run(module, options, diagnostics, None))
 }
 
 /// Writes a module's regions and kernels to `path`, as JSON: those that a compile makes, or those for translation.
@@ -132,9 +126,9 @@ pub unsafe extern "C" fn fxla_report_module(
     Diagnostics::collect(options, |diagnostics| {
         let mut report = Report::default();
         if as_compiled {
-            pass::rewrite(module, options, diagnostics, Some(&mut report))?;
+            pass::run(module, options, diagnostics, Some(&mut report))?;
         } else {
-            report = pass::report(module, options, diagnostics)?;
+            report = translate::report(module, options, diagnostics)?;
         }
         let json = serde_json::to_vec(&report).map_err(|error| error.to_string())?;
         std::fs::write(path, json).map_err(|error| format!("cannot write the report to '{}': {error}", path.display()))

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use fxla_lift::{Lifted, Lifter};
 use itertools::Itertools;
 
-use crate::Options;
-use crate::diagnostics::contain;
 use crate::mlir::{Op, Value};
+use crate::options::Options;
+use crate::panics::contain;
 use crate::runtime::{POINTER, Runtime, record_symbol};
 
 /// The pure procedures that the module defines and other files may call.
@@ -25,7 +25,8 @@ pub fn find(module: Op) -> Vec<Op> {
 /// Adds the runtime's `Record` for each procedure. None refers to the runtime.
 /// flang's time grows with the number of operations, so a record has as few as it can.
 pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runtime: &mut Runtime) {
-    let (mut suppliers, mut records) = (HashMap::new(), String::new());
+    let mut suppliers = HashMap::new();
+    let mut records = String::new();
     for procedure in procedures {
         let symbol = record_symbol(procedure.string("sym_name").unwrap_or_default());
         records += &match contain(|| lifter.lift_procedure(procedure.0)).flatten() {
@@ -48,7 +49,8 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
         |bytes: &[u8]| bytes.iter().format_with("", |byte, write| write(&format_args!("\\{byte:02X}"))).to_string();
     let counts = [callees.len(), kernel.len()].map(|count| (count as u64).to_ne_bytes());
     let tail = [counts.as_flattened(), kernel].concat();
-    let (length, tail) = (tail.len(), escaped(&tail));
+    let length = tail.len();
+    let tail = escaped(&tail);
     let callees = (!callees.is_empty()).then(|| runtime.records(callees));
     if variables.is_none() && callees.is_none() {
         let nulls = escaped(&[0; 2 * size_of::<usize>()]);
@@ -58,7 +60,8 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
     let ty = format!("tuple<{POINTER}, {POINTER}, {tail_type}>");
     let tail = Some(format!("%tail = fir.string_lit \"{tail}\"({length}) : {tail_type}"));
     let fields = [("variables", POINTER, variables), ("callees", POINTER, callees), ("tail", &tail_type, tail)];
-    let (mut text, mut last) = (format!("%with_nothing = fir.zero_bits {ty}\n"), "nothing");
+    let mut text = format!("%with_nothing = fir.zero_bits {ty}\n");
+    let mut last = "nothing";
     for (at, (name, field_type, definition)) in fields.into_iter().enumerate() {
         let Some(definition) = definition else { continue };
         text += &format!(

@@ -1,13 +1,14 @@
 //! Says what became of each statement, in the user's terms.
 
-use fxla_abi::report::{Statement, Verdict};
+use fxla_abi::report::{self, Part, Statement, Verdict};
 use fxla_ir::{Action, ArrayId, Op as KernelOp};
 use fxla_lift::{Lifted, Native, Piece};
 use itertools::Itertools;
 
-use crate::diagnostics::Place;
-use crate::mlir::{Op, Value};
-use crate::{origin, region};
+use crate::fir::names::unmangle;
+use crate::fir::origin;
+use crate::mlir::{Op, Place, Value};
+use crate::region::Region;
 
 /// The statements of a region's pieces, in order. Those that share a line and a kernel count as one.
 pub fn describe(pieces: &[Piece<'static>]) -> Vec<Statement> {
@@ -103,5 +104,23 @@ fn variable(address: Value) -> Option<String> {
 
 fn declared_name(value: Value) -> Option<String> {
     let symbol = value.definition().filter(|op| origin::is_declaration(*op))?.string("uniq_name")?;
-    (symbol.starts_with("_Q") && !symbol.starts_with("_QQ")).then(|| region::unmangle(symbol).to_owned())
+    (symbol.starts_with("_Q") && !symbol.starts_with("_QQ")).then(|| unmangle(symbol).to_owned())
+}
+
+pub fn describe_region(region: &Region, pieces: &[Piece<'static>]) -> report::Region {
+    let part = |piece: &Piece| match piece {
+        Piece::Lifted(segment) => Some(Part::Lifted { kernel: segment.kernel.encode(), lines: segment.lines.clone() }),
+        &Piece::Native(Native { line, ref reason, array_statement, .. }) => {
+            reason.clone().map(|reason| Part::Native { line, reason, array_statement })
+        }
+    };
+    report::Region {
+        file: region.place.file.clone(),
+        line: region.place.line,
+        column: region.place.column,
+        construct: region.kind.name().to_owned(),
+        procedure: region.procedure.clone(),
+        parts: pieces.iter().filter_map(part).collect(),
+        statements: describe(pieces),
+    }
 }

@@ -6,8 +6,7 @@ use std::fmt::Write;
 use fxla_abi::SiteFlags;
 use fxla_ir::Kernel;
 
-use crate::diagnostics::Place;
-use crate::mlir::{Op, Value};
+use crate::mlir::{Op, Place, Value};
 
 /// The type of every address that the runtime is given.
 pub const POINTER: &str = "!fir.llvm_ptr<i8>";
@@ -48,7 +47,8 @@ impl Runtime {
 
     /// Embeds an encoded kernel. Returns the address of its site, and the least work for which to call the runtime.
     pub fn add_site(&mut self, kernel: &Kernel, flags: SiteFlags, before: Op) -> (Value, Value) {
-        let (code, flags) = (self.code(&kernel.encode(), kernel.callees_to_link()), flags.bits());
+        let code = self.code(&kernel.encode(), kernel.callees_to_link());
+        let flags = flags.bits();
         let site = self.add_variable(
             SITE,
             &format!(
@@ -166,7 +166,8 @@ impl Runtime {
 
     /// Returns operations that define `%code`, which refers to `bytes` and to the records of `callees`.
     pub fn code(&mut self, bytes: &[u8], callees: &[String]) -> String {
-        let (kernel, length) = (self.address_of_constant("kernel", bytes), bytes.len());
+        let kernel = self.address_of_constant("kernel", bytes);
+        let length = bytes.len();
         let list =
             if callees.is_empty() { format!("%callees = fir.zero_bits {POINTER}") } else { self.records(callees) };
         format!(
@@ -209,7 +210,8 @@ impl Runtime {
 
     /// Embeds `bytes`, once for each module, and returns code that defines `%name` as their address.
     pub fn address_of_constant(&mut self, name: &str, bytes: &[u8]) -> String {
-        let (length, next) = (bytes.len(), self.constants.len());
+        let length = bytes.len();
+        let next = self.constants.len();
         let ty = format!("!fir.array<{length}xi8>");
         let number = *self.constants.entry(bytes.to_vec()).or_insert(next);
         if number == next {

@@ -2,51 +2,13 @@
 
 use itertools::Itertools;
 
-use crate::constructs::edit;
+use crate::fir::emit;
 use crate::mend::cshift;
 use crate::mlir::{Op, Value};
-use crate::native::{PARALLEL_IF, PARALLEL_THREADS, deactivate, is_worth_sharing};
+use crate::omp::edit;
+use crate::omp::operands::PARALLEL_THREADS;
+use crate::omp::parallel::{deactivate, is_parallel_workshare, is_worth_sharing};
 use crate::runtime::Runtime;
-
-/// What flang writes at the top of a parallel region to name its variables.
-const SET_UP: &[&str] = &[
-    "arith.",
-    "fir.address_of",
-    "fir.alloca",
-    "fir.box_",
-    "fir.convert",
-    "fir.embox",
-    "fir.load",
-    "fir.rebox",
-    "fir.shape",
-    "fir.shift",
-    "fir.unboxchar",
-    "hlfir.declare",
-    "omp.threadprivate",
-];
-
-/// Whether `op` is a parallel construct that does nothing but share work, so that one thread may stand in for its team.
-pub fn is_parallel_workshare(op: Op) -> bool {
-    let is_set_up = |op: &Op| SET_UP.iter().any(|name| op.name().starts_with(name));
-    op.is("omp.parallel") && op.blocks(0).len() == 1 && {
-        let work = op.body().statements().into_iter().filter(|op| !is_set_up(op)).collect_vec();
-        !work.is_empty() && work.iter().all(|op| op.is("omp.workshare"))
-    }
-}
-
-/// The `if` clause of a parallel construct.
-pub fn condition(parallel: Op) -> Option<Value> {
-    parallel.operand_group(PARALLEL_IF).pop()
-}
-
-/// flang makes a `parallel workshare`'s firstprivate copies at the top of the region, at their declarations' places.
-pub fn hoist_private_copies(construct: Op) {
-    let operations = construct.body().statements();
-    let copies = operations.iter().filter(|op| op.is("fir.alloca") && op.attribute("pinned").is_some());
-    let copies = copies.filter(|op| op.string("uniq_name").is_some_and(|name| name.starts_with("_Q")));
-    let places = copies.chain([&construct]).map(|op| op.place()).collect_vec();
-    operations.iter().take_while(|op| places.contains(&op.place())).for_each(|op| op.move_before(construct));
-}
 
 /// A parallel construct inside a region gets one thread, as it would under the region's own team.
 pub fn serialise_nested(construct: Op) {
@@ -77,7 +39,7 @@ pub fn add_team(operations: &[Op], work: Option<Value>, condition: Option<Value>
         Some(work) => is_worth_sharing(work, first),
         None => first.splice(&[], "%large = arith.constant true").result(),
     };
-    let (shared, plain) = branch(crate::guard::both(large, condition, first), first);
+    let (shared, plain) = branch(emit::and_condition(large, condition, first), first);
     let holder = wrap(operations, "omp.workshare nowait");
     let team = shared.splice(&[], "omp.parallel { omp.terminator }");
     share(team.body().terminator().insert_copy_of(holder));

@@ -1,17 +1,26 @@
 //! What a device directive's clauses say about its data and where it runs.
 
+use fxla_abi::MapFlags;
+
 use super::notes::{Directive, Note};
-use crate::mapping::items::{Flags, Named};
-use crate::mapping::paths::Path;
-use crate::mapping::types;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::origin;
+use super::paths::Path;
+use crate::fir::origin;
+use crate::fir::types::{self, is_intrinsic_scalar, pointee};
+use crate::mlir::{Op, Value};
+
+/// An item of a `map`, `to` or `from` clause.
+pub struct ClauseItem {
+    pub path: Path,
+    pub flags: MapFlags,
+    /// The name in a `mapper` modifier.
+    pub mapper: Option<&'static str>,
+}
 
 #[derive(Default)]
 pub struct Clauses {
-    pub maps: Vec<Named>,
+    pub maps: Vec<ClauseItem>,
     /// The items of clauses that give or ask for device addresses, each with whether it is a `c_ptr` that holds one.
-    pub addresses: Vec<(Named, bool)>,
+    pub addresses: Vec<(ClauseItem, bool)>,
     /// Variables that are private or firstprivate in some part of the directive.
     private: Vec<Value>,
     /// Variables that a part of the directive reduces or leaves a last value in.
@@ -30,8 +39,8 @@ pub struct Clauses {
 #[derive(Clone, Copy)]
 pub enum Sharing {
     /// A clause maps it or a part of it. The other parts that the region uses are mapped with these flags.
-    Named(Flags),
-    Implicit(Flags),
+    Named(MapFlags),
+    Implicit(MapFlags),
     /// A scalar that no clause names.
     ImplicitFirstprivate,
     /// The region makes its own copy, from the host's if any.
@@ -48,7 +57,7 @@ impl Clauses {
             match note.words[..] {
                 ["map" | "to" | "from", ..] => {
                     let (flags, mapper) = motion(directive, note)?;
-                    clauses.maps.extend(take_path(directive, note)?.map(|path| Named { path, flags, mapper }));
+                    clauses.maps.extend(take_path(directive, note)?.map(|path| ClauseItem { path, flags, mapper }));
                 }
                 [clause @ ("use_device_addr" | "use_device_ptr" | "has_device_addr" | "is_device_ptr")] => {
                     let Some(path) = take_path(directive, note)? else { continue };
@@ -56,9 +65,9 @@ impl Clauses {
                         return Err(directive.error(format_args!("`{clause}` cannot name a component")));
                     }
                     let is_wanted = clause.starts_with("use");
-                    let flags = if is_wanted { Flags::WANTS_DEVICE_ADDRESS } else { Flags::HAS_DEVICE_ADDRESS };
+                    let flags = if is_wanted { MapFlags::WANTS_DEVICE_ADDRESS } else { MapFlags::HAS_DEVICE_ADDRESS };
                     let is_pointer = clause.ends_with("ptr") && types::is_c_pointer(&path.variable.ty());
-                    clauses.addresses.push((Named { path, flags, mapper: None }, is_pointer));
+                    clauses.addresses.push((ClauseItem { path, flags, mapper: None }, is_pointer));
                 }
                 ["private"] => clauses.private.extend(take_path(directive, note)?.map(|path| path.variable)),
                 ["result"] => clauses.results.extend(take_path(directive, note)?.map(|path| path.variable)),
@@ -86,7 +95,7 @@ impl Clauses {
 
     pub fn sharing(&self, declaration: Op) -> Sharing {
         let variable = origin::variable(declaration);
-        let both_ways = Flags::TO | Flags::FROM | Flags::IMPLICIT;
+        let both_ways = MapFlags::TO | MapFlags::FROM | MapFlags::IMPLICIT;
         let mut named = self.maps.iter().chain(self.addresses.iter().map(|(named, _)| named));
         if named.any(|named| named.path.variable == variable) {
             return Sharing::Named(both_ways);
@@ -104,10 +113,10 @@ impl Clauses {
             "firstprivate" if category == "scalar" => Sharing::ImplicitFirstprivate,
             "firstprivate" => Sharing::Private,
             "none" => Sharing::Missing,
-            "alloc" => Sharing::Implicit(Flags::IMPLICIT),
-            "to" => Sharing::Implicit(Flags::IMPLICIT | Flags::TO),
-            "from" => Sharing::Implicit(Flags::IMPLICIT | Flags::FROM),
-            "present" => Sharing::Implicit(Flags::IMPLICIT | Flags::PRESENT),
+            "alloc" => Sharing::Implicit(MapFlags::IMPLICIT),
+            "to" => Sharing::Implicit(MapFlags::IMPLICIT | MapFlags::TO),
+            "from" => Sharing::Implicit(MapFlags::IMPLICIT | MapFlags::FROM),
+            "present" => Sharing::Implicit(MapFlags::IMPLICIT | MapFlags::PRESENT),
             _ => Sharing::Implicit(both_ways),
         }
     }
@@ -126,23 +135,24 @@ fn take_path(directive: &Directive, note: &Note) -> Result<Option<Path>, String>
 }
 
 /// The flags and the mapper of a `map`, `to` or `from` clause.
-fn motion(directive: &Directive, note: &Note) -> Result<(Flags, Option<&'static str>), String> {
-    let (is_enter, is_exit) = (directive.has("enter"), directive.has("exit"));
-    let mut flags = Flags::empty();
+fn motion(directive: &Directive, note: &Note) -> Result<(MapFlags, Option<&'static str>), String> {
+    let is_enter = directive.has("enter");
+    let is_exit = directive.has("exit");
+    let mut flags = MapFlags::empty();
     let mut direction = None;
     let mut mapper = None;
     let mut words = note.words.iter().copied();
     while let Some(word) = words.next() {
         match word {
             "map" | "close" | "ompx_hold" => {}
-            "always" => flags |= Flags::ALWAYS,
-            "present" => flags |= Flags::PRESENT,
+            "always" => flags |= MapFlags::ALWAYS,
+            "present" => flags |= MapFlags::PRESENT,
             "mapper" => mapper = words.next().filter(|name| *name != "default"),
-            "to" if !is_exit => direction = Some(Flags::TO),
-            "from" if !is_enter => direction = Some(Flags::FROM),
-            "tofrom" => direction = Some(Flags::TO | Flags::FROM),
-            "alloc" | "storage" | "release" => direction = Some(Flags::empty()),
-            "delete" if !is_enter => flags |= Flags::DELETE,
+            "to" if !is_exit => direction = Some(MapFlags::TO),
+            "from" if !is_enter => direction = Some(MapFlags::FROM),
+            "tofrom" => direction = Some(MapFlags::TO | MapFlags::FROM),
+            "alloc" | "storage" | "release" => direction = Some(MapFlags::empty()),
+            "delete" if !is_enter => flags |= MapFlags::DELETE,
             "to" | "from" | "delete" => {
                 return Err(
                     directive.error(format_args!("`{}` cannot have a map of type `{word}`", directive.words.join(" ")))
@@ -151,9 +161,11 @@ fn motion(directive: &Directive, note: &Note) -> Result<(Flags, Option<&'static 
             _ => return Err(directive.unsupported(note)),
         }
     }
-    let default = if flags.contains(Flags::DELETE) { Flags::empty() } else { Flags::TO | Flags::FROM };
+    let default = if flags.contains(MapFlags::DELETE) { MapFlags::empty() } else { MapFlags::TO | MapFlags::FROM };
     let mut direction = direction.unwrap_or(default);
-    direction
-        .remove(if is_enter { Flags::FROM } else { Flags::empty() } | if is_exit { Flags::TO } else { Flags::empty() });
+    direction.remove(
+        if is_enter { MapFlags::FROM } else { MapFlags::empty() }
+            | if is_exit { MapFlags::TO } else { MapFlags::empty() },
+    );
     Ok((flags | direction, mapper))
 }

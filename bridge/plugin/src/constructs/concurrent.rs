@@ -1,10 +1,11 @@
 //! `-fdo-concurrent-to-openmp=device` makes each outermost `do concurrent` a target construct.
 
+use super::Target;
 use super::clauses::Clauses;
 use super::notes::Directive;
+use crate::captures;
+use crate::fir::origin;
 use crate::mlir::Op;
-use crate::origin;
-use crate::target::{Target, captures};
 
 const MARK: &str = "fxla.concurrent";
 

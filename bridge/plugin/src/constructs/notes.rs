@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use crate::diagnostics::Place;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::{origin, private};
+use crate::fir::types::{is_intrinsic_scalar, pointee, unwrap_type};
+use crate::fir::{emit, origin};
+use crate::mlir::{Op, Place, Value};
 
 /// What the front end builds for a directive that has a body.
 const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];
@@ -50,7 +50,8 @@ impl Directive {
     }
 
     pub fn unsupported(&self, note: &Note) -> String {
-        let (clause, directive) = (note.words.join(" "), self.words.join(" "));
+        let clause = note.words.join(" ");
+        let directive = self.words.join(" ");
         match &*clause {
             "undeclared_common_block" => self.error("a clause names a common block that this scope does not declare"),
             _ => self.error(format_args!("fxla does not support `{clause}` on `{directive}`")),
@@ -61,13 +62,13 @@ impl Directive {
     pub fn take_value(&self, note: &Note, ty: &str) -> Result<Value, String> {
         let address = note.item();
         let given = address.ty();
-        let scalar = pointee(&given).or_else(|| crate::mlir::unwrap_type(&given, "!fir.heap"));
+        let scalar = pointee(&given).or_else(|| unwrap_type(&given, "!fir.heap"));
         let wanted = if ty == "i1" { "!fir.logical" } else { "i" };
         if !scalar.is_some_and(|scalar| is_intrinsic_scalar(scalar) && scalar.starts_with(wanted)) {
             let kind = if ty == "i1" { "logical" } else { "integer" };
             return Err(self.error(format_args!("`{}` needs a scalar {kind} expression", note.words[0])));
         }
-        let value = note.store().map_or_else(|| private::load(address, note.declaration), |store| store.operand(0));
+        let value = note.store().map_or_else(|| emit::load(address, note.declaration), |store| store.operand(0));
         let value = value.converted(ty, note.declaration);
         note.erase();
         Ok(value)

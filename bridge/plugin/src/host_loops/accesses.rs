@@ -4,13 +4,11 @@ use itertools::Itertools;
 
 use super::Nest;
 use super::subscripts::{self, Subscript};
-use crate::mlir::{Op, Value, unwrap_type};
-use crate::origin::{self, Base};
-use crate::region::unmangle;
-
-// Operand groups of `hlfir.designate`.
-const COMPONENT_SHAPE: usize = 1;
-const INDICES: usize = 2;
+use crate::fir::names::unmangle;
+use crate::fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
+use crate::fir::origin::{self, Base};
+use crate::fir::types;
+use crate::mlir::{Op, Value};
 
 #[derive(PartialEq)]
 pub struct Access {
@@ -61,7 +59,7 @@ impl Path {
 pub fn find(nest: &Nest) -> Vec<Access> {
     let is_inquiry = |op: &Op| op.name().starts_with("fir.box_") || op.is("fir.is_present");
     let uses_data = |op: &Op| match op.is("fir.load") {
-        true => !is_descriptor(&op.result().ty()),
+        true => !types::is_descriptor(&op.result().ty()),
         false => !origin::is_view(*op) && !is_inquiry(op) && op.blocks(0).is_empty(),
     };
     let mut found = Vec::new();
@@ -104,8 +102,9 @@ fn elements(nest: &Nest, address: Value) -> Option<(Path, Vec<Option<Subscript>>
         return Some((array, Vec::new()));
     }
     let op = address.definition().filter(|op| nest.holds(*op) && origin::is_view(*op) && !op.is("fir.load"))?;
-    let is_subscripted = op.is("hlfir.designate") && !op.operand_group(INDICES).is_empty();
-    let subscripted = || Some((subscripted_array(nest, op)?, subscripts::of(nest, op, &op.operand_group(INDICES))));
+    let is_subscripted = op.is("hlfir.designate") && !op.operand_group(DESIGNATE_SUBSCRIPTS).is_empty();
+    let subscripted =
+        || Some((subscripted_array(nest, op)?, subscripts::of(nest, op, &op.operand_group(DESIGNATE_SUBSCRIPTS))));
     is_subscripted.then(subscripted).flatten().or_else(|| elements(nest, op.operand(0)))
 }
 
@@ -113,10 +112,15 @@ fn subscripted_array(nest: &Nest, designate: Op) -> Option<Path> {
     let base = designate.operand(0);
     let Some(name) = designate.string("component") else { return path(nest, base).filter(|_| is_array(&base.ty())) };
     // A component of fixed shape, whose lower bounds are one.
-    let shape = designate.operand_group(COMPONENT_SHAPE).pop()?.definition().filter(|op| op.is("fir.shape"))?;
+    let shape =
+        designate.operand_group(DESIGNATE_COMPONENT_SHAPE).pop()?.definition().filter(|op| op.is("fir.shape"))?;
     let extents: Option<Vec<i64>> = shape.operands().into_iter().map(subscripts::constant).collect();
     let result = designate.result().ty();
-    let ty = format!("!fir.ref<!fir.array<{}x{}>>", extents?.iter().join("x"), element(contents(&result)));
+    let ty = format!(
+        "!fir.ref<!fir.array<{}x{}>>",
+        extents?.iter().join("x"),
+        types::array_element(types::referent(&result))
+    );
     component(nest, base, name, ty)
 }
 
@@ -124,27 +128,27 @@ fn component(nest: &Nest, base: Value, name: &'static str, ty: String) -> Option
     let whole = base.ty();
     // A parent component is designated by its type's name, which is no field.
     let is_field = [',', '{'].iter().any(|before| whole.contains(&format!("{before}{name}:")));
-    let is_plain = contents(&whole).starts_with("!fir.type<") && is_field && ty.starts_with("!fir.ref<");
+    let is_plain = types::referent(&whole).starts_with("!fir.type<") && is_field && ty.starts_with("!fir.ref<");
     Some(path(nest, base).filter(|_| is_plain)?.then(Step::Component { name, ty }))
 }
 
 fn path(nest: &Nest, value: Value) -> Option<Path> {
     let ty = value.ty();
-    if ty.ends_with("volatile>") || !is_descriptor(&ty) && !is_bare_address(&ty) {
+    if ty.ends_with("volatile>") || !types::is_descriptor(&ty) && !types::is_bare_address(&ty) {
         return None;
     } else if !nest.defines(value) {
         return Some(Path { root: value, steps: Vec::new() });
     }
     let op = value.definition()?;
     let from = *op.operands().first()?;
-    if op.is("fir.load") && is_descriptor(&ty) {
+    if op.is("fir.load") && types::is_descriptor(&ty) {
         return Some(path(nest, from)?.then(Step::Load));
-    } else if op.is("fir.box_addr") && !contents(&ty).starts_with("!fir.array<") {
+    } else if op.is("fir.box_addr") && !types::referent(&ty).starts_with("!fir.array<") {
         return path(nest, from);
     } else if !op.is("hlfir.designate") {
         return None;
     }
-    let indices = op.operand_group(INDICES);
+    let indices = op.operand_group(DESIGNATE_SUBSCRIPTS);
     if indices.is_empty() {
         return component(nest, from, op.string("component")?, ty);
     }
@@ -155,33 +159,10 @@ fn path(nest: &Nest, value: Value) -> Option<Path> {
     ty.starts_with("!fir.ref<!fir.type<").then(|| array.then(Step::Element { subscripts, ty }))
 }
 
-fn is_descriptor(ty: &str) -> bool {
-    ty.starts_with("!fir.box<") || ty.starts_with("!fir.class<")
-}
-
-pub fn is_bare_address(ty: &str) -> bool {
-    ["!fir.ref<", "!fir.ptr<", "!fir.heap<"].iter().any(|wrapper| ty.starts_with(wrapper))
-}
-
-/// The type that an address or a descriptor leads to.
-pub fn contents(ty: &str) -> &str {
-    let inside = |ty, wrappers: &[&str]| wrappers.iter().find_map(|wrapper| unwrap_type(ty, wrapper)).unwrap_or(ty);
-    inside(inside(ty, &["!fir.box", "!fir.class"]), &["!fir.ref", "!fir.ptr", "!fir.heap"])
-}
-
-/// As text: `?` if an extent is not constant. Empty for a scalar.
-pub fn extents(ty: &str) -> Vec<&str> {
-    let shape = unwrap_type(contents(ty), "!fir.array").unwrap_or_default();
-    shape.split('x').take_while(|extent| *extent == "?" || extent.parse::<u64>().is_ok()).collect()
-}
-
-fn element(ty: &str) -> &str {
-    let shape: usize = extents(ty).iter().map(|extent| extent.len() + 1).sum();
-    unwrap_type(ty, "!fir.array").map_or(ty, |array| &array[shape..])
-}
-
 /// Whether it is an array whose shape the value alone gives.
 fn is_array(ty: &str) -> bool {
-    let has_unknown_size = || extents(ty).contains(&"?") || element(contents(ty)).ends_with(",?>");
-    !extents(ty).is_empty() && (is_descriptor(ty) || is_bare_address(ty) && !has_unknown_size())
+    let has_unknown_size =
+        || types::extent_texts(ty).contains(&"?") || types::array_element(types::referent(ty)).ends_with(",?>");
+    !types::extent_texts(ty).is_empty()
+        && (types::is_descriptor(ty) || types::is_bare_address(ty) && !has_unknown_size())
 }

@@ -10,8 +10,10 @@ use fxla_abi::MapFlags;
 use itertools::Itertools;
 
 use self::accesses::{Access, Step};
-use crate::guard::stack_frame;
+use crate::fir::types;
 use crate::mlir::{Op, Value};
+use crate::omp::parallel::stack_frame;
+use crate::region;
 use crate::runtime::POINTER;
 
 /// Two numbers for each of Fortran's 15 dimensions.
@@ -44,9 +46,9 @@ pub fn watch_all(module: Op) {
     if module.attribute("omp.version").is_none() {
         return;
     }
-    let is_outlined = |op: Op| op.string("sym_name").is_some_and(|name| name.contains(".target."));
     let loops = module.walk().into_iter().filter(|op| is_concurrent(*op));
-    let outermost = loops.filter(|op| !op.ancestors().any(|outer| is_concurrent(outer) || is_outlined(outer)));
+    let outermost =
+        loops.filter(|op| !op.ancestors().any(|outer| is_concurrent(outer) || region::is_target_function(outer)));
     let mut symbols = Symbols { module, texts: HashMap::new() };
     for nest in outermost.map(Nest::new).collect_vec() {
         watch(&nest, &mut symbols);
@@ -87,7 +89,7 @@ fn only_if(condition: Value, before: Op) -> Op {
 fn only_if_it_exists(variable: Value, before: Op) -> Op {
     let text = format!("%exists = fir.is_present %variable : ({}) -> i1", variable.ty());
     let before = only_if(before.splice(&[("variable", variable)], &text).result(), before);
-    if accesses::is_bare_address(&variable.ty()) {
+    if types::is_bare_address(&variable.ty()) {
         return before;
     }
     let text = format!(
@@ -107,9 +109,9 @@ fn announce(access: &Access, list: Value, symbols: &mut Symbols, before: Op) {
         before = only_if_it_exists(array, before);
     }
     let ty = array.ty();
-    let extents = accesses::extents(&ty);
+    let extents = types::extent_texts(&ty);
     let mut text = String::new();
-    if accesses::is_bare_address(&ty) {
+    if types::is_bare_address(&ty) {
         for (dim, extent) in extents.iter().enumerate() {
             text += &format!("%extent{dim} = arith.constant {extent} : index\n");
         }
@@ -159,8 +161,8 @@ fn follow(step: &Step, from: Value, before: Op) -> Value {
     let text = match step {
         Step::Load => format!("%next = fir.load %from : {ty}"),
         Step::Component { name, ty: component } => {
-            let whole = format!("!fir.ref<{}>", accesses::contents(&ty));
-            let cast = if accesses::is_bare_address(&ty) { "fir.convert" } else { "fir.box_addr" };
+            let whole = format!("!fir.ref<{}>", types::referent(&ty));
+            let cast = if types::is_bare_address(&ty) { "fir.convert" } else { "fir.box_addr" };
             format!(
                 "%whole = {cast} %from : ({ty}) -> {whole}
                  %next = fir.coordinate_of %whole, {name} : ({whole}) -> {component}"

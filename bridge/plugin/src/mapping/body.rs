@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::types;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::origin::{self, Base};
+use crate::fir::origin::{self, Base};
+use crate::fir::types::{self, is_intrinsic_scalar, pointee};
+use crate::mlir::{Op, Value};
+use crate::region;
 
 /// These use addresses and descriptors, but not the data behind them.
 pub const INQUIRIES: &[&str] = &["fir.box_dims", "fir.box_elesize", "fir.is_present"];
@@ -57,7 +58,7 @@ pub fn is_harmless(op: Op, mapped: &[Value]) -> bool {
             name.starts_with("arith.")
                 || origin::is_view(op)
                 || [INQUIRIES, BOOKKEEPING].concat().contains(&name)
-                || crate::region::is_workdistribute(op)
+                || region::is_workdistribute(op)
         }
     }
 }

@@ -1,25 +1,15 @@
 //! The code that hands a directive's items to the runtime.
 
-use std::fmt::Display;
-
 use itertools::Itertools;
 
-use super::items::{Flags, Item, Items, Storage};
-use super::paths::Component;
-use super::types;
+use super::code::Code;
+use super::entries::ENTRY_WORDS;
+use super::items::Items;
 use crate::mlir::{Op, Value};
-use crate::origin;
 use crate::runtime::{POINTER, Runtime};
 
-/// The runtime's `RawEntry` and `RawBounds`, in words.
-const ENTRY: usize = 7;
-const BOUNDS: usize = 4;
-
-/// Where offsets are measured from. Arithmetic on a null address is undefined.
-const ORIGIN: i64 = 4096;
-
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum DirectiveKind {
     Data,
     Enter,
     Exit,
@@ -28,7 +18,7 @@ pub enum Kind {
     Target { has_native_code: bool, uses_globals: bool },
 }
 
-impl Kind {
+impl DirectiveKind {
     fn code(self) -> i32 {
         match self {
             Self::Data => 0,
@@ -57,7 +47,7 @@ impl Call {
     /// the body would get on the host. Returns what [`end`] needs, and the values that the body must get.
     pub fn begin(
         &self,
-        kind: Kind,
+        kind: DirectiveKind,
         passed: &[(usize, Value)],
         runtime: &mut Runtime,
         before: Op,
@@ -76,7 +66,7 @@ impl Call {
         ));
         let mut results = vec![code.convert(&construct, POINTER, "i64")];
         for (position, original) in passed {
-            let word = code.word_of(&list, ENTRY * position);
+            let word = code.word_of(&list, ENTRY_WORDS * position);
             let address = code.define(format_args!("fir.load {word} : !fir.ref<i64>"));
             results.push(code.moved(&self.items.0[*position], *original, &address));
         }
@@ -116,7 +106,8 @@ impl Call {
             None => code.constant(DEFAULT),
         };
         let Some(condition) = self.condition else { return device };
-        let (condition, host) = (code.name(condition), code.constant(HOST));
+        let condition = code.name(condition);
+        let host = code.constant(HOST);
         code.define(format_args!("arith.select {condition}, {device}, {host} : i64"))
     }
 }
@@ -144,240 +135,4 @@ pub fn end(construct: Value, last: Op) {
          }}"
     );
     last.next().splice(&[("construct", construct)], &text);
-}
-
-/// How many bounds an item has.
-fn rank(item: &Item) -> usize {
-    let ty = item.ty();
-    let rank = types::contents(&ty).0.len();
-    if types::is_described(&ty) { rank.min(item.bounds.len()) } else { rank }
-}
-
-/// The operands of the declaration that gives a variable its extents (1) or its length (2).
-fn declared(item: &Item, group: usize) -> Vec<Value> {
-    let Storage::Variable(variable) = item.storage else { return Vec::new() };
-    variable.definition().filter(|op| origin::is_declaration(*op)).map_or(Vec::new(), |op| op.operand_group(group))
-}
-
-/// MLIR text in the making. Its methods return the names of the values that they define.
-struct Code {
-    text: String,
-    values: Vec<Value>,
-    count: usize,
-    frame: Op,
-}
-
-/// An array of words on the stack: the runtime's entries, and then their bounds.
-struct List {
-    slot: String,
-    words: usize,
-    entries: usize,
-}
-
-impl Code {
-    fn new(before: Op) -> Self {
-        Self { text: String::new(), values: Vec::new(), count: 0, frame: crate::guard::stack_frame(before) }
-    }
-
-    /// Returns the last operation.
-    fn insert(self, before: Op) -> Op {
-        let names = (0..self.values.len()).map(|position| format!("given{position}")).collect_vec();
-        before.splice(&names.iter().map(String::as_str).zip(self.values).collect_vec(), &self.text)
-    }
-
-    fn list(&mut self, items: &[Item], runtime: &mut Runtime) -> List {
-        let ranks = items.iter().map(rank).collect_vec();
-        let words = (ENTRY * items.len() + BOUNDS * ranks.iter().sum::<usize>()).max(1);
-        let list = List { slot: self.slot(&format!("!fir.array<{words}xi64>")), words, entries: items.len() };
-        let names: String = items.iter().map(|item| format!("{}\0", item.name)).collect();
-        self.line(runtime.address_of_constant("names", format!("{names}\0").as_bytes()));
-        let names = self.convert("%names", POINTER, "i64");
-        let mut next_bounds = ENTRY * items.len();
-        let mut next_name = 0;
-        for (position, (item, rank)) in items.iter().zip(ranks).enumerate() {
-            let first_bounds = self.word_of(&list, next_bounds.min(words - 1));
-            let first_bounds = self.convert(&first_bounds, "!fir.ref<i64>", "i64");
-            let name = self.constant(next_name);
-            let name = self.define(format_args!("arith.addi {names}, {name} : i64"));
-            let entry = self.entry(item, rank).into_iter().chain([first_bounds, name]);
-            for (position, value) in (ENTRY * position..).zip(entry).chain((next_bounds..).zip(self.bounds(item, rank)))
-            {
-                let word = self.word_of(&list, position);
-                self.line(format_args!("fir.store {value} to {word} : !fir.ref<i64>"));
-            }
-            next_bounds += BOUNDS * rank;
-            next_name += item.name.len() as i64 + 1;
-        }
-        list
-    }
-
-    fn word_of(&mut self, List { slot, words, .. }: &List, position: usize) -> String {
-        let position = self.constant(position as i64);
-        self.define(format_args!(
-            "fir.coordinate_of {slot}, {position} : (!fir.ref<!fir.array<{words}xi64>>, i64) -> !fir.ref<i64>"
-        ))
-    }
-
-    /// The address of a list's entries, and their number.
-    fn arguments(&mut self, List { slot, words, entries }: &List) -> (String, String) {
-        (self.convert(slot, &format!("!fir.ref<!fir.array<{words}xi64>>"), POINTER), self.constant(*entries as i64))
-    }
-
-    fn line(&mut self, text: impl Display) {
-        self.text += &format!("{text}\n");
-    }
-
-    fn define(&mut self, expression: impl Display) -> String {
-        self.count += 1;
-        let name = format!("%v{}", self.count);
-        self.line(format_args!("{name} = {expression}"));
-        name
-    }
-
-    fn name(&mut self, value: Value) -> String {
-        self.values.push(value);
-        format!("%given{}", self.values.len() - 1)
-    }
-
-    fn constant(&mut self, value: i64) -> String {
-        self.define(format_args!("arith.constant {value} : i64"))
-    }
-
-    fn convert(&mut self, name: &str, from: &str, to: &str) -> String {
-        self.define(format_args!("fir.convert {name} : ({from}) -> {to}"))
-    }
-
-    fn word(&mut self, value: Value) -> String {
-        let name = self.name(value);
-        self.convert(&name, &value.ty(), "i64")
-    }
-
-    fn is_nonzero(&mut self, word: &str) -> String {
-        let zero = self.constant(0);
-        self.define(format_args!("arith.cmpi ne, {word}, {zero} : i64"))
-    }
-
-    fn slot(&mut self, ty: &str) -> String {
-        self.name(self.frame.body().first().splice(&[], &format!("%slot = fir.alloca {ty}")).result())
-    }
-
-    /// What `make` defines, or `otherwise` if the address is null.
-    fn unless_null(
-        &mut self,
-        address: &str,
-        (otherwise, ty): (&str, &str),
-        make: impl FnOnce(&mut Self) -> String,
-    ) -> String {
-        let is_there = self.is_nonzero(address);
-        let result = self.define(format_args!("fir.if {is_there} -> ({ty}) {{"));
-        let made = make(self);
-        self.line(format_args!("fir.result {made} : {ty}\n}} else {{ fir.result {otherwise} : {ty} }}"));
-        result
-    }
-
-    fn load(&mut self, address: &str, ty: &str) -> String {
-        let address = self.convert(address, "i64", &format!("!fir.ref<{ty}>"));
-        self.define(format_args!("fir.load {address} : !fir.ref<{ty}>"))
-    }
-
-    /// The offset of a `part` of type `ty` in a `whole`.
-    fn offset(&mut self, whole: &str, (part, part_type): (&str, &str), ty: &str) -> String {
-        let origin = self.constant(ORIGIN);
-        let base = self.convert(&origin, "i64", &format!("!fir.ref<{whole}>"));
-        let part = self.define(format_args!(
-            "fir.coordinate_of {base}, {part} : (!fir.ref<{whole}>{part_type}) -> !fir.ref<{ty}>"
-        ));
-        let part = self.convert(&part, &format!("!fir.ref<{ty}>"), "i64");
-        self.define(format_args!("arith.subi {part}, {origin} : i64"))
-    }
-
-    fn address(&mut self, item: &Item) -> String {
-        match &item.storage {
-            Storage::Component(Component { of, field, ty }) => self.offset(of, (field, ""), ty),
-            Storage::Mapper(function) => {
-                let ty = format!("({POINTER}, {POINTER}) -> ()");
-                let address = self.define(format_args!("fir.address_of({function}) : {ty}"));
-                self.convert(&address, &ty, "i64")
-            }
-            Storage::Pointee(pointer) => {
-                let pointer = self.word(*pointer);
-                self.unless_null(&pointer, (&pointer, "i64"), |code| code.load(&pointer, "i64"))
-            }
-            Storage::Variable(variable) => match variable.ty() {
-                ty if types::is_descriptor(&ty) => {
-                    let (descriptor, slot, null) = (self.name(*variable), self.slot(&ty), self.constant(0));
-                    let is_present = self.define(format_args!("fir.is_present {descriptor} : ({ty}) -> i1"));
-                    self.line(format_args!(
-                        "fir.if {is_present} {{ fir.store {descriptor} to {slot} : !fir.ref<{ty}> }}"
-                    ));
-                    let slot = self.convert(&slot, &format!("!fir.ref<{ty}>"), "i64");
-                    self.define(format_args!("arith.select {is_present}, {slot}, {null} : i64"))
-                }
-                _ => self.word(*variable),
-            },
-        }
-    }
-
-    fn element_bytes(&mut self, item: &Item, element: &str) -> String {
-        if !types::has_variable_length(element) {
-            let one = self.constant(1);
-            return self.offset(&format!("!fir.array<2x{element}>"), (&one, ", i64"), element);
-        }
-        let length = match declared(item, 2).pop() {
-            Some(length) => self.word(length),
-            None => self.constant(0),
-        };
-        let kind = self.constant(types::unit(element).into());
-        self.define(format_args!("arith.muli {length}, {kind} : i64"))
-    }
-
-    /// The words of an entry, up to its rank.
-    fn entry(&mut self, item: &Item, rank: usize) -> [String; ENTRY - 2] {
-        let ty = item.ty();
-        let (element, mut flags) = (types::contents(&ty).1, item.flags);
-        let element_bytes = if types::is_described(&ty) { self.constant(0) } else { self.element_bytes(item, element) };
-        flags.set(Flags::DESCRIBED, types::is_described(&ty));
-        let flags_and_unit = self.constant(i64::from(flags.bits()) | i64::from(types::unit(element)) << 32);
-        let parent = self.constant(item.parent.map_or(-1, |parent| parent as i64));
-        [self.address(item), flags_and_unit, element_bytes, parent, self.constant(rank as i64)]
-    }
-
-    fn bounds(&mut self, item: &Item, rank: usize) -> Vec<String> {
-        let (ty, shape) = (item.ty(), declared(item, 1).pop().and_then(Value::definition));
-        let declared = match shape {
-            Some(shape) if shape.is("fir.shape") => shape.operands(),
-            Some(shape) if shape.is("fir.shape_shift") => shape.operands().into_iter().skip(1).step_by(2).collect(),
-            _ => Vec::new(),
-        };
-        let mut words = Vec::new();
-        for (dim, constant) in types::contents(&ty).0.into_iter().take(rank).enumerate() {
-            words.extend(match item.bounds.get(dim) {
-                Some(bounds) => bounds.map(|bound| self.name(bound)),
-                None => [(); 3].map(|()| self.constant(0)),
-            });
-            words.push(match (constant, declared.get(dim).copied()) {
-                (None, Some(extent)) => self.word(extent),
-                _ => self.constant(constant.unwrap_or(0)),
-            });
-        }
-        words
-    }
-
-    /// `original` as it is at the address that the runtime gave for its item.
-    fn moved(&mut self, item: &Item, original: Value, address: &str) -> String {
-        let (ty, name) = (original.ty(), self.name(original));
-        if let Storage::Pointee(_) = item.storage {
-            return self.unless_null(address, (&name, &ty), |code| {
-                let slot = code.slot("i64");
-                code.line(format_args!("fir.store {address} to {slot} : !fir.ref<i64>"));
-                code.convert(&slot, "!fir.ref<i64>", &ty)
-            });
-        }
-        self.unless_null(address, (&name, &ty), |code| {
-            if types::is_descriptor(&ty) {
-                return code.load(address, &ty);
-            }
-            code.convert(address, "i64", &ty)
-        })
-    }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use fxla_abi::MapFlags;
 use melior::ir::operation::OperationLike;
 
-use super::calls::{Call, Kind};
-use super::items::{Flags, Item};
+use super::calls::{Call, DirectiveKind};
+use super::items::Item;
+use crate::fir::names::unmangle;
 use crate::mlir::Op;
-use crate::region::unmangle;
 use crate::runtime::Runtime;
 
 /// The attribute of a global that its module declares `target`.
@@ -114,9 +115,9 @@ pub fn declare(globals: &[Op], runtime: &mut Runtime) {
     for global in globals {
         let [symbol, ty] = ["symref", "type"].map(|name| global.attribute(name).expect("a global has it"));
         let address = end.splice(&[], &format!("%address = fir.address_of({symbol}) : !fir.ref<{ty}>")).result();
-        let mut flags = if global.has_flag("omp.declare_target", "link") { Flags::LINK } else { Flags::TO };
-        flags.set(Flags::IS_FOUND_BY_OFFSET, is_found_by_offset(*global));
+        let mut flags = if global.has_flag("omp.declare_target", "link") { MapFlags::LINK } else { MapFlags::TO };
+        flags.set(MapFlags::IS_FOUND_BY_OFFSET, is_found_by_offset(*global));
         directive.items.0.push(Item::whole(address, unmangle(global.string("sym_name").unwrap_or_default()), flags));
     }
-    directive.begin(Kind::Declare, &[], runtime, end);
+    directive.begin(DirectiveKind::Declare, &[], runtime, end);
 }

@@ -1,21 +1,22 @@
 //! Maps what a target region uses and no clause names. Of a structure, that is each component by itself: a clause, or
 //! an earlier directive, may have dealt with the others.
 
-use super::items::{Context, Flags, Item, Items, Key};
-use super::paths::Component;
-use super::types;
+use fxla_abi::MapFlags;
+
+use super::items::{Context, FieldPath, Item, Items};
+use crate::constructs::paths::Component;
+use crate::fir::{origin, types};
 use crate::mlir::{Op, Value};
-use crate::origin;
 
 /// `outer` declares the variable on the host, and `inner` in the region.
-pub fn add(items: &mut Items, (outer, inner): (Op, Op), flags: Flags, context: Context) {
+pub fn add(items: &mut Items, (outer, inner): (Op, Op), flags: MapFlags, context: Context) {
     let variable = origin::variable(outer);
-    let key = Key { variable, fields: Vec::new() };
+    let key = FieldPath { variable, fields: Vec::new() };
     add_part(items, Item::whole(variable, origin::name(outer), flags), &key, Some(inner.results()), context);
 }
 
 /// `addresses` are those by which the region reaches the part. `None` if it uses a structure that holds the part whole.
-fn add_part(items: &mut Items, item: Item, key: &Key, addresses: Option<Vec<Value>>, context: Context) {
+fn add_part(items: &mut Items, item: Item, key: &FieldPath, addresses: Option<Vec<Value>>, context: Context) {
     if key.named(context).any(|(_, further)| further == 0) {
         return;
     }
@@ -31,7 +32,7 @@ fn add_part(items: &mut Items, item: Item, key: &Key, addresses: Option<Vec<Valu
     }
 
     let flags = item.flags;
-    let parent = items.push(Item { flags: (flags & Flags::IN_EACH_ELEMENT) | Flags::PARTIAL, ..item });
+    let parent = items.push(Item { flags: (flags & MapFlags::IN_EACH_ELEMENT) | MapFlags::PARTIAL, ..item });
     for component in components {
         let is_own = |designator: &&Op| designator.string("component") == Some(&component.field);
         let addresses: Option<Vec<_>> =

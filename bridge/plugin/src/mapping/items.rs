@@ -1,21 +1,15 @@
 //! The items that the runtime gets for a directive: one for each that the user wrote, with the structures that hold it
 //! and the components that come with it.
 
-pub use fxla_abi::MapFlags as Flags;
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
 use super::mappers::Mappers;
-use super::paths::{Bounds, Component, Path, Step};
-use super::types;
+use crate::constructs::clauses::ClauseItem;
+use crate::constructs::paths::{Bounds, Component, Step};
+use crate::fir::operands::DECLARE_SHAPE;
+use crate::fir::types;
 use crate::mlir::{Op, Value};
-
-/// An item of a `map`, `to` or `from` clause.
-pub struct Named {
-    pub path: Path,
-    pub flags: Flags,
-    /// The name in a `mapper` modifier.
-    pub mapper: Option<&'static str>,
-}
 
 #[derive(Clone)]
 pub enum Storage {
@@ -33,14 +27,14 @@ pub enum Storage {
 pub struct Item {
     pub storage: Storage,
     pub name: String,
-    pub flags: Flags,
+    pub flags: MapFlags,
     pub parent: Option<usize>,
     /// Empty for the whole variable.
     pub bounds: Vec<Bounds>,
 }
 
 impl Item {
-    pub fn whole(variable: Value, name: &str, flags: Flags) -> Self {
+    pub fn whole(variable: Value, name: &str, flags: MapFlags) -> Self {
         Self { storage: Storage::Variable(variable), name: name.into(), flags, parent: None, bounds: Vec::new() }
     }
 
@@ -60,7 +54,9 @@ impl Item {
     }
 
     fn is_assumed_size(&self) -> bool {
-        let shape = self.variable().and_then(|variable| variable.definition()?.operand_group(1).pop()?.definition());
+        let shape = self
+            .variable()
+            .and_then(|variable| variable.definition()?.operand_group(DECLARE_SHAPE).pop()?.definition());
         shape
             .and_then(|shape| shape.operands().pop()?.definition())
             .is_some_and(|last| last.is("fir.assumed_size_extent"))
@@ -70,7 +66,7 @@ impl Item {
 /// What a list of items is built from.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub named: &'a [Named],
+    pub named: &'a [ClauseItem],
     pub mappers: &'a Mappers,
     /// The directive, or the mapper, that has the items.
     pub place: Op,
@@ -78,18 +74,18 @@ pub struct Context<'a> {
 
 /// A variable and the names of components that lead on from it.
 #[derive(Clone)]
-pub struct Key {
+pub struct FieldPath {
     pub variable: Value,
     pub fields: Vec<String>,
 }
 
-impl Key {
+impl FieldPath {
     pub fn then(&self, component: &Component) -> Self {
         Self { variable: self.variable, fields: self.fields.iter().chain([&component.field]).cloned().collect() }
     }
 
     /// The items that name this, or a part of it, each with how many components further in it lies.
-    pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a Named, usize)> {
+    pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a ClauseItem, usize)> {
         context.named.iter().filter(|named| named.path.variable == self.variable).filter_map(|named| {
             let fields = named.path.fields();
             let further = fields.len().checked_sub(self.fields.len())?;
@@ -111,7 +107,7 @@ impl Items {
     /// The position of the item that gives a variable's address on the device.
     pub fn position(&self, variable: Value) -> Option<usize> {
         let gives_address =
-            |item: &Item| item.flags.intersects(Flags::WANTS_DEVICE_ADDRESS | Flags::HAS_DEVICE_ADDRESS);
+            |item: &Item| item.flags.intersects(MapFlags::WANTS_DEVICE_ADDRESS | MapFlags::HAS_DEVICE_ADDRESS);
         let own = self.0.iter().positions(|item| item.variable() == Some(variable));
         own.min_by_key(|position| !gives_address(&self.0[*position]))
     }
@@ -122,20 +118,20 @@ impl Items {
         let mut is_part = Vec::new();
         for item in &mut self.0 {
             is_part.push(item.parent.map_or(item.variable() == variable, |parent| is_part[parent]));
-            if is_part[is_part.len() - 1] && item.flags.contains(Flags::TO) {
-                item.flags |= Flags::UNCHANGED;
+            if is_part[is_part.len() - 1] && item.flags.contains(MapFlags::TO) {
+                item.flags |= MapFlags::UNCHANGED;
             }
         }
     }
 
     /// An item for a component of each element of the item at `parent`.
-    pub fn component(&self, parent: usize, component: &Component, flags: Flags) -> Item {
+    pub fn component(&self, parent: usize, component: &Component, flags: MapFlags) -> Item {
         // A private component's name starts with its type's.
         let field = component.field.rsplit('.').next().unwrap_or_default();
         Item {
             storage: Storage::Component(component.clone()),
             name: format!("{}%{field}", self.0[parent].name),
-            flags: flags | Flags::IN_EACH_ELEMENT,
+            flags: flags | MapFlags::IN_EACH_ELEMENT,
             parent: Some(parent),
             bounds: Vec::new(),
         }
@@ -145,16 +141,16 @@ impl Items {
         context.named.iter().try_for_each(|named| self.add_named(named, context))
     }
 
-    fn add_named(&mut self, Named { path, flags, mapper }: &Named, context: Context) -> Result<(), String> {
-        let mut key = Key { variable: path.variable, fields: Vec::new() };
+    fn add_named(&mut self, ClauseItem { path, flags, mapper }: &ClauseItem, context: Context) -> Result<(), String> {
+        let mut key = FieldPath { variable: path.variable, fields: Vec::new() };
         let mut position = None;
         for (depth, Step { component, bounds }) in path.steps.iter().enumerate() {
             let mut item = match component.as_ref().zip(position) {
                 Some((component, parent)) => {
                     key = key.then(component);
-                    self.component(parent, component, Flags::PARTIAL)
+                    self.component(parent, component, MapFlags::PARTIAL)
                 }
-                None => Item::whole(path.variable, path.name, Flags::PARTIAL),
+                None => Item::whole(path.variable, path.name, MapFlags::PARTIAL),
             };
             // All the parts of one array must lie in one copy of it.
             let is_last = depth + 1 == path.steps.len();
@@ -162,7 +158,7 @@ impl Items {
                 self.push(item.clone());
             }
             if is_last {
-                item.flags = (item.flags - Flags::PARTIAL) | *flags;
+                item.flags = (item.flags - MapFlags::PARTIAL) | *flags;
             }
             position = Some(self.push(Item { bounds: bounds.clone(), ..item }));
         }
@@ -182,7 +178,7 @@ impl Items {
     }
 
     /// Adds what comes with a structure: what its type's mapper says, or else its allocatable components.
-    pub fn add_contents(&mut self, position: usize, key: &Key, context: Context) {
+    pub fn add_contents(&mut self, position: usize, key: &FieldPath, context: Context) {
         match context.mappers.find(&self.0[position].ty(), None, context.place) {
             Some(function) => self.add_mapper(position, function),
             None => self.add_components(position, key, context),
@@ -190,13 +186,14 @@ impl Items {
     }
 
     fn add_mapper(&mut self, parent: usize, function: &str) {
-        self.0[parent].flags |= Flags::PARTIAL;
-        let (storage, name) = (Storage::Mapper(function.into()), self.0[parent].name.clone());
-        self.push(Item { storage, name, flags: Flags::MAPPER, parent: Some(parent), bounds: Vec::new() });
+        self.0[parent].flags |= MapFlags::PARTIAL;
+        let storage = Storage::Mapper(function.into());
+        let name = self.0[parent].name.clone();
+        self.push(Item { storage, name, flags: MapFlags::MAPPER, parent: Some(parent), bounds: Vec::new() });
     }
 
-    fn add_components(&mut self, parent: usize, key: &Key, context: Context) {
-        let flags = self.0[parent].flags - Flags::PRESENT;
+    fn add_components(&mut self, parent: usize, key: &FieldPath, context: Context) {
+        let flags = self.0[parent].flags - MapFlags::PRESENT;
         let enclosing = std::iter::successors(Some(&self.0[parent]), |item| Some(&self.0[item.parent?]));
         let enclosing = enclosing.map(|item| types::type_name(&item.ty()).to_owned()).collect_vec();
         // A type that holds itself is followed one level down.
@@ -207,7 +204,7 @@ impl Items {
             let key = key.then(&component);
             // A clause that names the component of every element says how it is mapped.
             let is_everywhere =
-                |named: &Named| named.path.steps.iter().rev().skip(1).all(|step| step.bounds.is_empty());
+                |named: &ClauseItem| named.path.steps.iter().rev().skip(1).all(|step| step.bounds.is_empty());
             let has_own_clause = key.named(context).any(|(named, further)| further == 0 && is_everywhere(named));
             if !has_own_clause && has_contents(&component.ty, context) {
                 let position = self.push(self.component(parent, &component, flags));

@@ -1,17 +1,17 @@
 //! Turns each `declare mapper` into a function that lists what it maps of one element. The runtime calls that.
 
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
-use super::items::{Context, Flags, Items, Named};
-use super::paths::{Component, Path, Step};
-use super::{calls, types};
+use super::calls;
+use super::items::{Context, Items};
+use crate::constructs::clauses::ClauseItem;
+use crate::constructs::paths::{Component, Path, Step};
+use crate::fir::names::unmangle;
+use crate::fir::types;
 use crate::mlir::{Op, Value};
-use crate::region::unmangle;
+use crate::omp::operands::{MAP_BOUNDS, MAP_MEMBERS};
 use crate::runtime::{POINTER, Runtime};
-
-// The operand groups of `omp.map.info`.
-const MEMBERS: usize = 2;
-const BOUNDS: usize = 3;
 
 /// flang names a mapper that has no name by its type and this.
 const DEFAULT: &str = "_omp_default_mapper";
@@ -88,7 +88,7 @@ impl Mappers {
     }
 
     /// The items that one of a mapper's map entries stands for. flang lists members both beside and inside their parent.
-    fn read(&self, map: Op, mapper: &Mapper) -> Vec<Named> {
+    fn read(&self, map: Op, mapper: &Mapper) -> Vec<ClauseItem> {
         if map.result().users().any(|user| user.is("omp.map.info")) {
             return Vec::new();
         }
@@ -96,16 +96,20 @@ impl Mappers {
         let positions = positions.split('[').filter_map(|part| Some(part.split_once(']')?.0));
         let position = |text: &str| text.split_whitespace().next()?.parse().ok();
         let positions = positions.map(|list| list.split(',').filter_map(position).collect::<Vec<usize>>());
-        let members = map.operand_group(MEMBERS).into_iter().filter_map(Value::definition).zip(positions);
+        let members = map.operand_group(MAP_MEMBERS).into_iter().filter_map(Value::definition).zip(positions);
         let is_named = map.attribute("partial_map").is_none_or(|is_partial| is_partial != "true");
         let all = is_named.then(|| (map, Vec::new())).into_iter().chain(members).collect_vec();
 
         let leads_on =
             |path: &[usize]| all.iter().any(|(_, other)| other.len() > path.len() && other.starts_with(path));
         let named = |(map, positions): &(Op, Vec<usize>)| {
-            let names =
-                [("to", Flags::TO), ("from", Flags::FROM), ("always", Flags::ALWAYS), ("present", Flags::PRESENT)];
-            let flags: Flags =
+            let names = [
+                ("to", MapFlags::TO),
+                ("from", MapFlags::FROM),
+                ("always", MapFlags::ALWAYS),
+                ("present", MapFlags::PRESENT),
+            ];
+            let flags: MapFlags =
                 names.into_iter().filter(|(name, _)| map.has_flag("map_type", name)).map(|(_, flag)| flag).collect();
             // flang adds entries for the structures on the way to a member.
             if flags.is_empty() && leads_on(positions) {
@@ -118,7 +122,7 @@ impl Mappers {
                 ty.clone_from(&component.ty);
                 steps.push(Step { component: Some(component), bounds: Vec::new() });
             }
-            let bounds = map.operand_group(BOUNDS).into_iter().filter_map(Value::definition).map(|bounds| {
+            let bounds = map.operand_group(MAP_BOUNDS).into_iter().filter_map(Value::definition).map(|bounds| {
                 let [first, last] = [0, 1].map(|group| bounds.operand_group(group)[0].converted("i64", *map));
                 [first, last, map.splice(&[], "%one = arith.constant 1 : i64").result()]
             });
@@ -128,7 +132,7 @@ impl Mappers {
                 .iter()
                 .find(|other| map.string("mapper_id") == Some(other.symbol) && other.symbol != mapper.symbol);
             let path = Path { variable: mapper.variable, name: unmangle(&mapper.ty).to_owned().leak(), steps };
-            Some(Named { path, flags, mapper: other.map(|other| other.symbol) })
+            Some(ClauseItem { path, flags, mapper: other.map(|other| other.symbol) })
         };
         all.iter().filter_map(named).collect()
     }

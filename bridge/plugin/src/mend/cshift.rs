@@ -3,7 +3,8 @@
 
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value, is_intrinsic_scalar, unwrap_type};
+use crate::fir::types::{is_intrinsic_scalar, unwrap_type};
+use crate::mlir::{Op, Value};
 
 pub fn expand_all(module: Op) {
     for cshift in module.find_all("hlfir.cshift") {
@@ -35,7 +36,8 @@ fn expand(cshift: Op, array: &Entity, dim: usize) -> Value {
     let shift = Entity::new("shift", cshift.operand(1));
     let rank = array.extents.len();
     let indices = (0..rank).map(|dim| format!("%i{dim}")).collect_vec();
-    let (mut others, mut shifted) = (indices.clone(), indices.clone());
+    let mut others = indices.clone();
+    let mut shifted = indices.clone();
     others.remove(dim);
     shifted[dim] = "%source".into();
 

@@ -4,6 +4,7 @@
 
 use itertools::Itertools;
 
+use crate::fir::operands::{DECLARE_DUMMY_SCOPE, DECLARE_LENGTHS, DECLARE_SHAPE};
 use crate::mlir::Op;
 
 /// Declares each such variable's storage a target too, with an operation at which the scheduler stops.
@@ -12,7 +13,7 @@ pub fn mark_all(module: Op) {
     let functions = module.body().operations().into_iter().filter(schedules);
     for declaration in functions.flat_map(|function| function.find_all("hlfir.declare")).filter(is_hidden_target) {
         let storage = declaration.operand(0);
-        let [shape, lengths] = [1, 2].map(|group| declaration.operand_group(group));
+        let [shape, lengths] = [DECLARE_SHAPE, DECLARE_LENGTHS].map(|group| declaration.operand_group(group));
         let sizes = [1, shape.len(), lengths.len(), 0, 0].iter().join(", ");
         let operands = [vec![storage], shape, lengths].concat();
         let attributes = [
@@ -27,8 +28,9 @@ pub fn mark_all(module: Op) {
 
 /// A procedure's own argument, and what is reached through a descriptor, keep the attribute.
 fn is_hidden_target(declaration: &Op) -> bool {
-    let (storage, is) = (declaration.operand(0), |flag| declaration.has_flag("fortran_attrs", flag));
-    let is_dummy = !declaration.operand_group(3).is_empty();
+    let storage = declaration.operand(0);
+    let is = |flag| declaration.has_flag("fortran_attrs", flag);
+    let is_dummy = !declaration.operand_group(DECLARE_DUMMY_SCOPE).is_empty();
     is("target")
         && !is("allocatable")
         && !is_dummy

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::calls::Functions;
+use crate::fir::origin;
+use crate::functions::Functions;
 use crate::mlir::{Op, Value};
-use crate::{origin, private};
+use crate::omp::private;
 
 /// Deeper calls are taken to read and assign their arguments.
 const DEEPEST_CALL: u32 = 8;

@@ -2,11 +2,12 @@
 
 use fxla_abi::ThreadFlags;
 
-use super::{PARALLEL_IF, PARALLEL_THREADS, deactivate};
-use crate::constructs::edit;
-use crate::constructs::teams::Threaded;
-use crate::guard::both;
+use crate::fir::emit;
 use crate::mlir::{Op, Value};
+use crate::omp::edit;
+use crate::omp::operands::{PARALLEL_IF, PARALLEL_THREADS};
+use crate::omp::parallel::deactivate;
+use crate::teams::Threaded;
 
 /// `is_large` says whether the work pays for threads, if that is known.
 pub fn set(team: &Threaded, is_large: Option<Value>, has_impure_call: bool) {
@@ -23,7 +24,7 @@ pub fn set(team: &Threaded, is_large: Option<Value>, has_impure_call: bool) {
         return deactivate(parallel);
     }
     let conditions = [parallel.operand_group(PARALLEL_IF).pop(), team.condition, is_large].into_iter().flatten();
-    let condition = conditions.reduce(|one, other| both(one, Some(other), parallel));
+    let condition = conditions.reduce(|one, other| emit::and_condition(one, Some(other), parallel));
     parallel.set_operand_group(PARALLEL_IF, condition.as_slice());
 
     let mut flags = ThreadFlags::empty();

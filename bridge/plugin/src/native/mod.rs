@@ -10,21 +10,15 @@ mod work_arrays;
 
 use std::collections::HashMap;
 
-use crate::calls::Functions;
-use crate::constructs::edit;
-use crate::constructs::teams::Threaded;
 use crate::diagnostics::Diagnostics;
+use crate::functions::Functions;
 use crate::mlir::{Op, Value};
-use crate::private::Privatisers;
+use crate::omp::edit;
+use crate::omp::parallel::is_worth_sharing;
+use crate::omp::private::Privatisers;
 use crate::runtime::Runtime;
 use crate::target::Outlined;
-
-// Positions of the operand groups of `omp.parallel`.
-pub const PARALLEL_IF: usize = 2;
-pub const PARALLEL_THREADS: usize = 3;
-
-/// With fewer points than this, starting a team costs more than it saves.
-const SMALLEST_SHARED_WORK: i64 = 2000;
+use crate::teams::Threaded;
 
 const DECLARATIONS: &str = "
     func.func private @fxla_thread_count(i32, i32, i32) -> i32 attributes {fir.runtime}
@@ -57,7 +51,7 @@ impl Finisher<'_> {
         }
         runtime.add_symbols(DECLARATIONS);
         for target in targets {
-            self.start_afresh(target);
+            self.detach_from_host_team(target);
         }
         for team in teams {
             let work = work.get(&team.parallel.id()).copied();
@@ -67,14 +61,14 @@ impl Finisher<'_> {
 
     fn finish_team(&mut self, mut team: Threaded, work: Option<Value>) {
         let parallel = team.parallel;
-        let asks_its_place = self.functions.may_count_threads(parallel);
+        let may_count_threads = self.functions.may_count_threads(parallel);
         let has_impure_call = self.functions.has_impure_call(parallel);
-        self.settle_nested(&team);
+        self.finish_nested(&team);
 
         let loops = edit::shared_loops(parallel);
         for worksharing in &loops {
             let (last_values, carried) = scalars::privatise_all(*worksharing, parallel, self.functions);
-            results::gather(*worksharing, parallel, &last_values, asks_its_place, self.privatisers);
+            results::gather(*worksharing, parallel, &last_values, may_count_threads, self.privatisers);
             if let Some(name) = carried.or_else(|| work_arrays::find(*worksharing, parallel)) {
                 team.is_serial |= !team.needs_exact_count;
                 if work.is_none() && team.is_serial {
@@ -99,7 +93,7 @@ impl Finisher<'_> {
 
     /// A target region starts on a thread of its own. If the host's thread is in a team, the region's constructs and
     /// callees must not bind to that team.
-    fn start_afresh(&self, Outlined { function, call, thread_limit, .. }: &Outlined) {
+    fn detach_from_host_team(&self, Outlined { function, call, thread_limit, .. }: &Outlined) {
         let may_bind = |op: Op| {
             let is_construct = op.name().starts_with("omp.")
                 && !["omp.parallel", "omp.simd", "omp.loop_nest", "omp.yield"].contains(&op.name());
@@ -121,16 +115,4 @@ impl Finisher<'_> {
         branch.body().first().body().terminator().insert_copy_of(*call);
         call.move_before(branch.blocks(1)[0].terminator());
     }
-}
-
-/// Whether work of this many points pays for a team.
-pub fn is_worth_sharing(work: Value, before: Op) -> Value {
-    let text =
-        format!("%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64");
-    before.splice(&[("work", work)], &text).result()
-}
-
-/// Gives a `parallel` construct one thread.
-pub fn deactivate(parallel: Op) {
-    parallel.set_operand_group(PARALLEL_IF, &[parallel.splice(&[], "%false = arith.constant false").result()]);
 }

@@ -2,16 +2,18 @@
 
 use itertools::Itertools;
 
-use super::{Finisher, PARALLEL_THREADS, counts, deactivate};
-use crate::constructs::edit;
-use crate::constructs::teams::{Threaded, can_tell_threads};
+use super::{Finisher, counts};
 use crate::mlir::Op;
+use crate::omp::edit;
+use crate::omp::operands::PARALLEL_THREADS;
+use crate::omp::parallel::deactivate;
+use crate::teams::{Threaded, can_tell_threads};
 
 /// With one thread, these need no team around them.
 const INDEPENDENT: &[&str] = &["omp.simd", "omp.loop_nest", "omp.yield", "omp.terminator", "omp.critical", "omp.flush"];
 
 impl Finisher<'_> {
-    pub(super) fn settle_nested(&mut self, outer: &Threaded) {
+    pub(super) fn finish_nested(&mut self, outer: &Threaded) {
         for parallel in outer.parallel.find_all("omp.parallel").into_iter().skip(1).rev().collect_vec() {
             let wanted = parallel.operand_group(PARALLEL_THREADS).pop();
             let is_in_team =

@@ -2,19 +2,18 @@
 //! so that a run gives the same bits every time, and the serial program's last values.
 
 use super::scalars::LastValue;
-use crate::constructs::edit;
+use crate::fir::emit;
 use crate::mlir::{Op, Value};
-use crate::private::{self, Privatisers};
-
-/// The position of the operand group of `omp.wsloop`.
-const CHUNK: usize = 6;
+use crate::omp::edit;
+use crate::omp::operands::WSLOOP_CHUNK;
+use crate::omp::private::{self, Privatisers};
 
 /// Carries out a loop's reductions and stores its last values, and gives it a schedule that suits that and the host.
 pub fn gather(
     worksharing: Op,
     parallel: Op,
     last_values: &[LastValue],
-    asks_its_place: bool,
+    may_count_threads: bool,
     privatisers: &Privatisers,
 ) {
     let partials = if can_take_turns(worksharing, parallel) {
@@ -24,9 +23,9 @@ pub fn gather(
     };
     let is_dynamic = ["dynamic", "guided", "runtime"].iter().any(|kind| worksharing.has_flag("schedule_kind", kind));
     // Chunks that suit a GPU's lanes would make the host's threads share cache lines.
-    let needs_blocks = if is_dynamic { !partials.is_empty() } else { !asks_its_place };
+    let needs_blocks = if is_dynamic { !partials.is_empty() } else { !may_count_threads };
     if needs_blocks && worksharing.attribute("ordered").is_none() {
-        worksharing.set_operand_group(CHUNK, &[]);
+        worksharing.set_operand_group(WSLOOP_CHUNK, &[]);
         ["schedule_kind", "schedule_mod", "schedule_simd"].iter().for_each(|name| worksharing.remove_attribute(name));
     }
 
@@ -35,7 +34,7 @@ pub fn gather(
         let counter = new_counter(parallel);
         let end_of_turn = take_turn(counter, after);
         partials.iter().for_each(|partial| partial.add_to_variable(end_of_turn));
-        last_values.iter().for_each(|last| last.store(private::load(counter, end_of_turn), end_of_turn));
+        last_values.iter().for_each(|last| last.store(emit::load(counter, end_of_turn), end_of_turn));
         if worksharing.attribute("nowait").is_none() && !after.is("omp.terminator") {
             after.splice(&[], "omp.barrier");
         }

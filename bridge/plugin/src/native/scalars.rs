@@ -4,12 +4,14 @@
 use itertools::Itertools;
 
 use super::accesses;
-use crate::calls::Functions;
-use crate::constructs::edit;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::origin::{self, Base};
-use crate::private;
-use crate::target::{captures, hosted};
+use crate::captures;
+use crate::fir::emit;
+use crate::fir::origin::{self, Base};
+use crate::fir::types::{is_intrinsic_scalar, pointee};
+use crate::functions::Functions;
+use crate::mlir::{Op, Value};
+use crate::omp::edit;
+use crate::target::host_tuple;
 
 /// The variables that a loop names and all its threads share.
 pub fn shared_variables(nest: Op, parallel: Op) -> Vec<Op> {
@@ -36,8 +38,8 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
             && reading_loops(declaration).all(|own| own == Some(nest))
         {
             // A copy with the same value serves an input and an output alike, and nothing else reads what it gets.
-            let value = private::load(origin::variable(declaration), worksharing);
-            private::store(value, give_copy(declaration, worksharing), worksharing);
+            let value = emit::load(origin::variable(declaration), worksharing);
+            emit::store(value, give_copy(declaration, worksharing), worksharing);
         }
     }
     (last_values, carried)
@@ -60,11 +62,11 @@ fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Function
             !base.owner().is("fir.alloca") && declaration.string("uniq_name").is_some_and(|name| !name.contains('F'))
         }
     };
-    origin.exposed && !origin::has_attribute(declaration, "pointer")
+    origin.may_alias && !origin::has_attribute(declaration, "pointer")
         || origin::has_attribute(declaration, "optional")
         || shared.iter().any(|other| *other != declaration && origin::trace(other.result()).base == origin.base)
         || is_global && !calls.is_empty()
-        || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(hosted::is_tuple))
+        || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(host_tuple::is_tuple))
 }
 
 /// A thread's copy of a scalar that is read after the loop.
@@ -92,7 +94,7 @@ impl LastValue {
                     fir.if %is_later { fir.result }";
         let end =
             before.splice(&[("turn", turn), ("latest", self.latest), ("stamp", self.stamp)], text).body().terminator();
-        private::store(private::load(self.copy, end), self.variable, end);
+        emit::store(emit::load(self.copy, end), self.variable, end);
     }
 }
 
@@ -101,8 +103,8 @@ fn give_copy(declaration: Op, worksharing: Op) -> Value {
     let variable = origin::variable(declaration);
     let ty = variable.ty();
     let slot = worksharing.splice(&[], &format!("%slot = fir.alloca {}", pointee(&ty).unwrap_or_default())).result();
-    let copy = crate::mapping::convert(slot, &ty, worksharing);
-    let own = origin::redeclare(declaration, copy, worksharing, |value| value);
+    let copy = emit::convert(slot, &ty, worksharing);
+    let own = emit::redeclare(declaration, copy, worksharing, |value| value);
     let nest = edit::loop_nest(worksharing);
     declaration.results().into_iter().zip(own.results()).for_each(|(shared, own)| shared.replace_inside(nest, own));
     copy
@@ -116,9 +118,9 @@ fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functio
     is_read_later.then(|| {
         let [stamp, latest] =
             [worksharing, parallel].map(|before| before.splice(&[], "%stamp = fir.alloca i64").result());
-        private::store(worksharing.splice(&[], "%never = arith.constant -1 : i64").result(), stamp, worksharing);
+        emit::store(worksharing.splice(&[], "%never = arith.constant -1 : i64").result(), stamp, worksharing);
         let iteration = iteration_number(nest);
-        assignments.into_iter().for_each(|assignment| private::store(iteration, stamp, assignment));
+        assignments.into_iter().for_each(|assignment| emit::store(iteration, stamp, assignment));
         LastValue { variable: origin::variable(declaration), copy, stamp, latest }
     })
 }
@@ -126,7 +128,8 @@ fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functio
 /// Counts a nest's iterations from zero, in the serial program's order.
 fn iteration_number(nest: Op) -> Value {
     let start = nest.body().first();
-    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    let bounds = nest.operands();
+    let indices = nest.body().arguments();
     let zero = start.splice(&[], "%zero = arith.constant 0 : i64").result();
     indices.iter().enumerate().fold(zero, |outer, (level, index)| {
         let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level].converted("i64", start));

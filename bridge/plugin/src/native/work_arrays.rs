@@ -3,9 +3,10 @@
 
 use super::accesses::{SYNCHRONISING, is_filled_by_runtime};
 use super::scalars;
-use crate::constructs::edit;
+use crate::fir::operands::DESIGNATE_SUBSCRIPTS;
+use crate::fir::origin;
 use crate::mlir::{Op, Value};
-use crate::origin;
+use crate::omp::edit;
 
 /// Deeper subscripts are taken to differ between iterations.
 const DEEPEST_EXPRESSION: u32 = 16;
@@ -34,7 +35,9 @@ pub fn find(worksharing: Op, parallel: Op) -> Option<&'static str> {
 
 fn has_subscripts(address: Value) -> bool {
     let wholes = std::iter::successors(address.definition(), |op| op.operands().first()?.definition());
-    wholes.filter(|op| op.is("hlfir.designate")).any(|designator| !designator.operand_group(2).is_empty())
+    wholes
+        .filter(|op| op.is("hlfir.designate"))
+        .any(|designator| !designator.operand_group(DESIGNATE_SUBSCRIPTS).is_empty())
 }
 
 /// Whether a value is certainly the same in every iteration, or runs through the same values.

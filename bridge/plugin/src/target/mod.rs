@@ -1,35 +1,32 @@
 //! Turns each `target` construct into a call of an internal function that takes the region's variables as arguments.
 
-pub mod captures;
-pub mod hosted;
+pub mod host_tuple;
+pub mod lost_results;
 mod overlap;
+pub mod regions;
 
 use std::collections::{HashMap, HashSet};
 
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
-use self::captures::Capture;
-use crate::calls::Functions;
+use crate::captures::{self, Capture};
+use crate::constructs::Target;
 use crate::constructs::clauses::{self, Clauses, Sharing};
-use crate::constructs::edit;
 use crate::constructs::notes::Directive;
-use crate::mapping::calls::{self, Call, Kind};
-use crate::mapping::items::{Context, Flags, Item};
+use crate::fir::operands::DECLARE_ADDRESS;
+use crate::fir::origin::{self, Base};
+use crate::fir::{emit, names};
+use crate::functions::Functions;
+use crate::mapping::calls::{self, Call, DirectiveKind};
+use crate::mapping::items::{Context, Item};
 use crate::mapping::mappers::Mappers;
 use crate::mapping::{self, body, globals};
 use crate::mlir::{Op, Value};
-use crate::origin::{self, Base};
-use crate::private::{self, Privatisers};
+use crate::omp::edit;
+use crate::omp::private::Privatisers;
 use crate::region;
 use crate::runtime::Runtime;
-
-/// What comes between a procedure's name and a number, in the names of its target regions' functions.
-pub const INFIX: &str = ".target.";
-
-pub struct Target {
-    pub directive: Directive,
-    pub clauses: Clauses,
-}
 
 /// A target construct that has become a call, and has yet to map its data.
 pub struct Outlined {
@@ -50,8 +47,9 @@ impl Outlined {
     /// The arguments that lead to mapped data.
     pub fn mapped_arguments(&self) -> Vec<Value> {
         let arguments = self.function.body().arguments();
-        let is_copied =
-            |item: &Item| item.flags.contains(Flags::FIRSTPRIVATE) && !item.flags.contains(Flags::SHARED_IF_DECLARED);
+        let is_copied = |item: &Item| {
+            item.flags.contains(MapFlags::FIRSTPRIVATE) && !item.flags.contains(MapFlags::SHARED_IF_DECLARED)
+        };
         let mapped = self.mapped.iter().filter(|(_, item)| !is_copied(&self.mapping.items.0[*item]));
         mapped.map(|(argument, _)| arguments[*argument]).collect()
     }
@@ -68,7 +66,7 @@ impl Outlined {
 
         let mut actuals = self.call.operands();
         let passed = self.mapped.iter().map(|(argument, item)| (*item, actuals[*argument])).collect_vec();
-        let kind = Kind::Target { has_native_code, uses_globals: self.uses_globals };
+        let kind = DirectiveKind::Target { has_native_code, uses_globals: self.uses_globals };
         let (construct, values) = self.mapping.begin(kind, &passed, runtime, self.call);
         self.mapped.iter().zip(values).for_each(|((argument, _), value)| actuals[*argument] = value);
         self.call.set_operands(&actuals);
@@ -100,13 +98,13 @@ impl<'a> Outliner<'a> {
     pub fn outline(&mut self, Target { directive, clauses }: Target) -> Result<Outlined, String> {
         let target = directive.construct;
         self.privatisers.apply(target, target.body().first(), &edit::exits(target));
-        hosted::rebuild_tuple(target, self.functions);
+        host_tuple::rebuild_tuple(target, self.functions);
         let [condition, thread_limit] = [clauses.condition, clauses.thread_limit]
             .map(|value| value.map(|value| value.converted(&value.ty(), target.body().first())));
         let inside = target.walk();
         let calls_user_code = inside.iter().any(|op| self.functions.is_user_call(*op));
         let names_global =
-            inside.iter().any(|op| op.is("fir.address_of") && !op.string("symbol").is_some_and(captures::is_constant));
+            inside.iter().any(|op| op.is("fir.address_of") && !op.string("symbol").is_some_and(names::is_constant));
 
         let captures = captures::isolate(target);
         let may_overlap = overlap::mark(&inside, &captures);
@@ -123,7 +121,7 @@ impl<'a> Outliner<'a> {
 
         self.count += 1;
         let procedure = region::procedure_name(target).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        let symbol = format!("@\"{procedure}{INFIX}{}\"", self.count);
+        let symbol = format!("@\"{procedure}{}{}\"", region::TARGET_INFIX, self.count);
         let parameter = |(actual, overlaps): (&Value, bool)| {
             actual.ty() + if overlaps || calls_user_code { " {fir.target}" } else { "" }
         };
@@ -153,12 +151,14 @@ impl<'a> Outliner<'a> {
         calls_user_code: bool,
     ) -> Result<Option<usize>, String> {
         let Some((outer, inner)) = capture.declarations else { return Ok(None) };
-        let (variable, name) = (capture.actual, origin::name(outer));
+        let variable = capture.actual;
+        let name = origin::name(outer);
         let is_declared = match origin::trace(variable).base {
             Base::Global(symbol) => self.is_declared.get(&symbol).copied(),
             Base::Value(_) => Some(false),
         };
-        let copy_inside = || inner.set_operand_group(0, &[private::copy_scalar(inner, capture.argument, inner)]);
+        let copy_inside =
+            || inner.set_operand_group(DECLARE_ADDRESS, &[emit::copy_scalar(inner, capture.argument, inner)]);
         let flags = match clauses.sharing(outer) {
             Sharing::Named(flags) | Sharing::Implicit(flags) => flags,
             Sharing::Private => {
@@ -174,7 +174,7 @@ impl<'a> Outliner<'a> {
             Sharing::Missing if is_declared == Some(false) => {
                 return Err(directive.error(format_args!("`defaultmap(none)` requires a clause to name '{name}'")));
             }
-            Sharing::Missing => Flags::TO | Flags::FROM | Flags::IMPLICIT,
+            Sharing::Missing => MapFlags::TO | MapFlags::FROM | MapFlags::IMPLICIT,
             Sharing::ImplicitFirstprivate if is_declared == Some(false) => {
                 copy_inside();
                 return Ok(None);
@@ -182,14 +182,14 @@ impl<'a> Outliner<'a> {
             // A `declare target` scalar is the device's own. Whether another file's scalar is one is left
             // to the runtime, which has heard from that file.
             Sharing::ImplicitFirstprivate => {
-                let mut flags = Flags::FIRSTPRIVATE;
+                let mut flags = MapFlags::FIRSTPRIVATE;
                 if body::is_only_read(capture.argument) && !calls_user_code {
                     copy_inside();
                 } else if is_declared == Some(true) {
-                    flags = Flags::TO | Flags::FROM | Flags::IMPLICIT;
+                    flags = MapFlags::TO | MapFlags::FROM | MapFlags::IMPLICIT;
                 } else {
-                    flags |= Flags::SHARED_IF_DECLARED;
-                    *actual = private::copy_scalar(outer, variable, directive.construct);
+                    flags |= MapFlags::SHARED_IF_DECLARED;
+                    *actual = emit::copy_scalar(outer, variable, directive.construct);
                     mapping.always_calls = true;
                 }
                 return Ok(Some(mapping.items.push(Item::whole(variable, name, flags))));

@@ -3,9 +3,10 @@
 
 use itertools::Itertools;
 
-use super::captures::Capture;
+use crate::captures::Capture;
+use crate::fir::origin::{self, Base};
+use crate::fir::types::is_intrinsic_scalar;
 use crate::mlir::Op;
-use crate::origin::{self, Base};
 
 /// Whether each argument may overlap something. Declares those, and the globals that they overlap, `target`.
 pub fn mark(inside: &[Op], captures: &[Capture]) -> Vec<bool> {
@@ -13,14 +14,14 @@ pub fn mark(inside: &[Op], captures: &[Capture]) -> Vec<bool> {
     for declaration in inside.iter().copied().filter(|op| origin::is_declaration(*op)) {
         let base @ Base::Global(_) = origin::trace(declaration.operand(0)).base else { continue };
         for origin in origins.iter_mut().filter(|origin| origin.base == base) {
-            origin.exposed = true;
+            origin.may_alias = true;
             mark_as_target(declaration);
         }
     }
     let is_shared = |base: &Base| origins.iter().filter(|origin| origin.base == *base).count() > 1;
     let may_overlap = |(capture, origin): (&Capture, &origin::Origin)| {
-        let is_address = !crate::mlir::is_intrinsic_scalar(&capture.actual.ty());
-        let may_overlap = is_address && (origin.exposed || is_shared(&origin.base));
+        let is_address = !is_intrinsic_scalar(&capture.actual.ty());
+        let may_overlap = is_address && (origin.may_alias || is_shared(&origin.base));
         // The lifter goes by declarations.
         if let Some((_, inner)) = capture.declarations
             && may_overlap

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use crate::constructs::Target;
 use crate::constructs::clauses::Sharing;
 use crate::diagnostics::Diagnostics;
+use crate::fir::origin::{self, Base};
 use crate::mlir::{Op, Value};
-use crate::origin::{self, Base};
-use crate::target::{Target, captures};
-use crate::{mapping, private, region};
+use crate::omp::private;
+use crate::{captures, mapping, region};
 
 pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
     if targets.is_empty() {
@@ -30,14 +31,14 @@ pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
             }
             let accesses = program.accesses(declaration);
             let inside = accesses.iter().filter(|access| access.op.is_inside(construct)).collect_vec();
-            let Some(result) = inside.iter().rfind(|access| access.kind != Kind::Read) else { continue };
-            let is_result = result.kind == Kind::Reduction || result.op.ancestors().any(region::is_region);
-            let feeds_later_statement = inside.last().is_some_and(|access| access.kind == Kind::Read);
+            let Some(result) = inside.iter().rfind(|access| access.kind != AccessKind::Read) else { continue };
+            let is_result = result.kind == AccessKind::Reduction || result.op.ancestors().any(region::is_region);
+            let feeds_later_statement = inside.last().is_some_and(|access| access.kind == AccessKind::Read);
             if !is_result || feeds_later_statement && !program.is_wanted_after(declaration, &accesses, construct) {
                 continue;
             }
             let name = origin::name(declaration);
-            let direction = if inside[0].kind == Kind::Write { "from" } else { "tofrom" };
+            let direction = if inside[0].kind == AccessKind::Write { "from" } else { "tofrom" };
             let message = format!(
                 "the value assigned to '{name}' is lost when the target region ends, because the scalar is \
                  firstprivate; add map({direction}: {name}) to the directive"
@@ -48,7 +49,7 @@ pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum AccessKind {
     Read,
     Write,
     Reduction,
@@ -57,7 +58,7 @@ enum Kind {
 struct Access {
     op: Op,
     position: usize,
-    kind: Kind,
+    kind: AccessKind,
 }
 
 struct Program<'a> {
@@ -71,10 +72,12 @@ impl Program<'_> {
         let access = |(op, address): (Op, Value)| {
             let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
             let kind = match op.name() {
-                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => Kind::Reduction,
+                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => {
+                    AccessKind::Reduction
+                }
                 "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::private_variables(op)) => return None,
-                _ if origin::assigns(op, address) => Kind::Write,
-                _ => Kind::Read,
+                _ if origin::assigns(op, address) => AccessKind::Write,
+                _ => AccessKind::Read,
             };
             Some(Access { op, position: self.positions[&op.id()], kind })
         };
@@ -83,7 +86,7 @@ impl Program<'_> {
     }
 
     /// The target construct around `op` that has a copy of its own of the variable.
-    fn copier(&self, op: Op, declaration: Op) -> Option<usize> {
+    fn copying_target(&self, op: Op, declaration: Op) -> Option<usize> {
         let copies = |target: &&Target| {
             matches!(target.clauses.sharing(declaration), Sharing::ImplicitFirstprivate | Sharing::Private)
         };
@@ -93,17 +96,19 @@ impl Program<'_> {
     /// Whether the program may read the variable after `target`, before it assigns it again.
     fn is_wanted_after(&self, declaration: Op, accesses: &[Access], target: Op) -> bool {
         // A region that has its own copy uses the host's only if it starts by reading.
-        let by_region = accesses.iter().chunk_by(|access| self.copier(access.op, declaration));
-        let of_host = by_region.into_iter().flat_map(|(copier, mut accesses)| match copier {
+        let by_region = accesses.iter().chunk_by(|access| self.copying_target(access.op, declaration));
+        let of_host = by_region.into_iter().flat_map(|(copying_target, mut accesses)| match copying_target {
             None => accesses.collect_vec(),
-            Some(copier) => {
-                accesses.next().filter(|first| first.kind != Kind::Write && copier != target.id()).into_iter().collect()
-            }
+            Some(copying_target) => accesses
+                .next()
+                .filter(|first| first.kind != AccessKind::Write && copying_target != target.id())
+                .into_iter()
+                .collect(),
         });
         let position = |op: Op| self.positions[&op.id()];
         let (earlier, later): (Vec<_>, Vec<_>) = of_host.partition(|access| access.position < position(target));
         if let Some(next) = later.first() {
-            return next.kind != Kind::Write;
+            return next.kind != AccessKind::Write;
         }
         let outlives_call = match origin::trace(declaration.result()).base {
             // Saved locals and the main program's variables are named after their procedure.
@@ -113,6 +118,6 @@ impl Program<'_> {
         let outermost_loop = target.ancestors().filter(|op| op.is("fir.do_loop")).last();
         let repeats_from = outermost_loop.map_or(usize::MAX, position);
         let next_trip = earlier.iter().find(|access| access.position > repeats_from);
-        outlives_call || next_trip.is_some_and(|next| next.kind != Kind::Write)
+        outlives_call || next_trip.is_some_and(|next| next.kind != AccessKind::Write)
     }
 }

@@ -4,14 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::types;
-use crate::constructs::notes::Note;
+use super::notes::Note;
+use crate::fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
+use crate::fir::{origin, types};
 use crate::mlir::{Op, Value};
-use crate::origin;
-
-// The operand groups of `hlfir.designate`.
-const COMPONENT_SHAPE: usize = 1;
-const SUBSCRIPTS: usize = 2;
 
 /// The first position, the last and the step in one dimension. Positions count from zero.
 pub type Bounds = [Value; 3];
@@ -78,7 +74,7 @@ impl Path {
                 steps
                     .push(Step { component: Some(component.ok_or("names an unknown component")?), bounds: Vec::new() });
             }
-            if !designator.operand_group(SUBSCRIPTS).is_empty() {
+            if !designator.operand_group(DESIGNATE_SUBSCRIPTS).is_empty() {
                 steps.last_mut().expect("the variable has a step").bounds = bounds(designator, note.declaration);
             }
         }
@@ -97,7 +93,7 @@ impl Path {
 
 fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
     let array = designator.operand(0);
-    let shift = designator.operand_group(COMPONENT_SHAPE).pop().and_then(Value::definition);
+    let shift = designator.operand_group(DESIGNATE_COMPONENT_SHAPE).pop().and_then(Value::definition);
     let one = || before.splice(&[], "%one = arith.constant 1 : i64").result();
     let lower_bound = |dim: usize| match shift {
         Some(shift) if shift.is("fir.shape_shift") => shift.operand(2 * dim).converted("i64", before),
@@ -112,7 +108,8 @@ fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
         _ => one(),
     };
 
-    let mut subscripts = designator.operand_group(SUBSCRIPTS).into_iter().map(|value| value.converted("i64", before));
+    let mut subscripts =
+        designator.operand_group(DESIGNATE_SUBSCRIPTS).into_iter().map(|value| value.converted("i64", before));
     let triplets = designator.attribute("is_triplet").unwrap_or_default();
     let triplets = triplets.split([':', ',']).skip(1).map(|flag| flag.contains("true")).chain(std::iter::repeat(false));
     let dimension = |(dim, is_triplet): (usize, bool)| {
@@ -149,7 +146,8 @@ fn guard_against_absence(declaration: Op, values: Vec<Value>) {
     let variable = origin::variable(declaration);
     let reads_memory = |op: &Op| ["fir.load", "fir.box_dims", "fir.box_addr", "hlfir.designate"].contains(&op.name());
     for op in dependent.into_iter().filter(reads_memory) {
-        let (results, types) = (op.results(), op.results().into_iter().map(Value::ty).collect_vec());
+        let results = op.results();
+        let types = op.results().into_iter().map(Value::ty).collect_vec();
         let undefined = types.iter().enumerate().map(|(at, ty)| format!("%r{at} = fir.undefined {ty}\n")).join("");
         let arm = format!(
             "{undefined} fir.result {} : {}",

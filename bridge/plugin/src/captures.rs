@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use crate::fir::origin::{self, Base};
+use crate::fir::{emit, names};
 use crate::mlir::{Op, Value};
-use crate::origin::{self, Base};
 
 /// Operations that cost nothing to repeat, or whose results cannot be passed.
 const REPEATED: &[&str] = &[
@@ -39,16 +40,8 @@ fn outside_uses(construct: Op) -> Vec<(Op, Value)> {
     uses.filter(|(_, value)| !ids.contains(&value.owner().id())).collect()
 }
 
-/// Whether a mangled name is that of a literal, a named constant or a table of flang's.
-pub fn is_constant(symbol: &str) -> bool {
-    let name = crate::region::unmangle(symbol);
-    symbol.starts_with("_QQ")
-        || symbol.contains("E.")
-        || symbol.strip_suffix(name).is_some_and(|scope| scope.ends_with("EC"))
-}
-
 fn is_variable(op: Op) -> bool {
-    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if is_constant(&symbol[1..]));
+    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if names::is_constant(&symbol[1..]));
     origin::is_declaration(op) && !origin::has_attribute(op, "parameter") && !is_table
 }
 
@@ -88,8 +81,9 @@ impl Importer {
             match value.definition() {
                 Some(op) if is_variable(op) => {
                     let position = self.add_argument(origin::variable(op));
-                    let (argument, start) = (self.captures[position].argument, self.start);
-                    let inner = origin::redeclare(op, argument, start, |value| self.import(value));
+                    let argument = self.captures[position].argument;
+                    let start = self.start;
+                    let inner = emit::redeclare(op, argument, start, |value| self.import(value));
                     self.captures[position].declarations = Some((op, inner));
                     self.record(op, inner);
                 }

@@ -1,5 +1,6 @@
 //! Traces an address back to the variable that it lies in.
 
+use super::names::unmangle;
 use crate::mlir::{Op, Value};
 
 /// Operations whose result lies in the same variable as their first operand.
@@ -31,7 +32,7 @@ pub enum Base {
 pub struct Origin {
     pub base: Base,
     /// Whether names with other bases may reach the same memory.
-    pub exposed: bool,
+    pub may_alias: bool,
 }
 
 pub fn is_view(op: Op) -> bool {
@@ -44,7 +45,7 @@ pub fn is_declaration(op: Op) -> bool {
 
 /// The source's name for a declared variable.
 pub fn name(declaration: Op) -> &'static str {
-    crate::region::unmangle(declaration.string("uniq_name").unwrap_or_default())
+    unmangle(declaration.string("uniq_name").unwrap_or_default())
 }
 
 pub fn has_attribute(declaration: Op, attribute: &str) -> bool {
@@ -56,41 +57,28 @@ pub fn variable(declaration: Op) -> Value {
     *declaration.results().last().expect("a declaration has results")
 }
 
-/// Declares the same variable at another address. `import` gives the values of its shape and length.
-pub fn redeclare(declaration: Op, address: Value, before: Op, mut import: impl FnMut(Value) -> Value) -> Op {
-    let [shape, lengths] = [1, 2].map(|group| declaration.operand_group(group).into_iter().map(&mut import).collect());
-    let copy = before.insert_copy_of(declaration);
-    // The last two groups tie it to its procedure's other dummy arguments, and to a common block.
-    for (group, operands) in [vec![address], shape, lengths, Vec::new(), Vec::new()].iter().enumerate() {
-        copy.set_operand_group(group, operands);
-    }
-    copy.remove_attribute("dummy_arg_no");
-    copy.set_attribute("storage_offset", "0 : ui64");
-    copy
-}
-
 pub fn trace(mut address: Value) -> Origin {
-    let mut exposed = false;
+    let mut may_alias = false;
     while let Some(op) = address.definition() {
         if is_declaration(op) {
             let shared = ["target", "volatile", "asynchronous"].iter().any(|flag| op.has_flag("fortran_attrs", flag));
             // Equivalenced variables have pointer types.
-            exposed |= shared || op.operand(0).ty().starts_with("!fir.ptr");
+            may_alias |= shared || op.operand(0).ty().starts_with("!fir.ptr");
             // All of a host's variables arrive in one tuple, yet are distinct.
             if op.has_flag("fortran_attrs", "host_assoc") {
                 address = op.result();
                 break;
             }
         } else if op.is("fir.address_of") {
-            return Origin { base: Base::Global(op.attribute("symbol").unwrap_or_default()), exposed };
+            return Origin { base: Base::Global(op.attribute("symbol").unwrap_or_default()), may_alias };
         } else if !is_view(op) {
-            exposed |= !op.is("fir.alloca") && !op.is("fir.allocmem");
+            may_alias |= !op.is("fir.alloca") && !op.is("fir.allocmem");
             break;
         }
-        exposed |= op.is("fir.load") && address.ty().contains("<!fir.ptr<");
+        may_alias |= op.is("fir.load") && address.ty().contains("<!fir.ptr<");
         address = op.operand(0);
     }
-    Origin { base: Base::Value(address), exposed }
+    Origin { base: Base::Value(address), may_alias }
 }
 
 /// Every operation that uses a variable or a view of it, other than to make such a view, with the address that it uses.

@@ -1,18 +1,20 @@
 //! After a `loop` or `simd` construct its variable has the value that a plain `do` loop leaves. `parallel do`, which
 //! stands in for them, leaves the variable as it was.
 
-use super::edit;
+use crate::fir::origin;
 use crate::mlir::{Op, Value};
-use crate::{origin, private};
+use crate::omp::{edit, private};
 
 /// Assigns each variable of a worksharing loop that may be read later.
 pub fn leave_last_values(worksharing: Op) {
     let nest = edit::loop_nest(worksharing);
-    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    let bounds = nest.operands();
+    let indices = nest.body().arguments();
     for (level, index) in indices.iter().enumerate() {
         let Some(variable) = original(worksharing, *index).filter(|variable| is_read(*variable)) else { continue };
         let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level]);
-        let (ty, address) = (index.ty(), variable.ty());
+        let ty = index.ty();
+        let address = variable.ty();
         let text = format!(
             "%zero = arith.constant 0 : {ty}
              %span = arith.subi %last, %first : {ty}

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value, pointee};
-use crate::{mapping, origin};
+use super::operands::private_group;
+use crate::fir::emit;
+use crate::fir::types::pointee;
+use crate::mlir::{Op, Value};
 
 // The regions of `omp.private`.
 const INIT: usize = 0;
@@ -17,11 +19,6 @@ const ALLOCATE: usize = 0;
 const IDENTITY: usize = 1;
 const COMBINE: usize = 2;
 const CLEAN_UP: usize = 4;
-
-/// The position of the operand group of a construct's private variables. Its reduced ones follow.
-fn private_group(construct: Op) -> usize {
-    if construct.is("omp.simd") { 5 } else { 4 }
-}
 
 /// Each variable that a construct privatises, with the argument that stands for its copy.
 pub fn private_variables(construct: Op) -> Vec<(Value, Value)> {
@@ -61,8 +58,8 @@ impl Partial {
             inline(self.recipe, COMBINE, &[self.variable, self.copy], before);
             inline(self.recipe, CLEAN_UP, &[self.copy], before);
         } else {
-            let values = [self.variable, self.copy].map(|address| load(address, before));
-            store(
+            let values = [self.variable, self.copy].map(|address| emit::load(address, before));
+            emit::store(
                 inline(self.recipe, COMBINE, &values, before).expect("a combiner has a result"),
                 self.variable,
                 before,
@@ -89,7 +86,7 @@ impl Privatisers {
             let recipe = self.0[name];
             let ty = original.ty();
             let storage = pointee(&ty).map_or(original, |pointee| {
-                mapping::convert(start.splice(&[], &format!("%copy = fir.alloca {pointee}")).result(), &ty, start)
+                emit::convert(start.splice(&[], &format!("%copy = fir.alloca {pointee}")).result(), &ty, start)
             });
             let copy = inline(recipe, INIT, &[original, storage], start).unwrap_or(storage);
             let copy = inline(recipe, COPY, &[original, copy], start).unwrap_or(copy);
@@ -115,14 +112,15 @@ impl Privatisers {
             } else {
                 let ty = recipe.attribute("type").expect("a reduction has a type");
                 let slot = start.splice(&[], &format!("%slot = fir.alloca {ty}")).result();
-                store(
-                    inline(recipe, IDENTITY, &[load(variable, start)], start).expect("a reduction has an identity"),
+                emit::store(
+                    inline(recipe, IDENTITY, &[emit::load(variable, start)], start)
+                        .expect("a reduction has an identity"),
                     slot,
                     start,
                 );
                 slot
             };
-            construct.body().replace_argument(argument, mapping::convert(copy, &argument.ty(), start));
+            construct.body().replace_argument(argument, emit::convert(copy, &argument.ty(), start));
             Partial { recipe, variable, copy, is_by_reference }
         };
         let partials = reductions.zip(by_reference.chain(std::iter::repeat(false))).map(split).collect();
@@ -137,7 +135,7 @@ fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<
     let block = copy.blocks(region).into_iter().at_most_one().ok().expect("recipes have no branches");
     let yielded = block.and_then(|block| {
         for (parameter, value) in block.arguments().into_iter().zip(arguments) {
-            parameter.replace_with(mapping::convert(*value, &parameter.ty(), before));
+            parameter.replace_with(emit::convert(*value, &parameter.ty(), before));
         }
         for op in block.statements() {
             op.walk().into_iter().for_each(|op| op.take_location(before));
@@ -147,34 +145,4 @@ fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<
     });
     copy.erase();
     yielded
-}
-
-pub fn load(address: Value, before: Op) -> Value {
-    before.splice(&[("address", address)], &format!("%value = fir.load %address : {}", address.ty())).result()
-}
-
-pub fn store(value: Value, address: Value, before: Op) {
-    before
-        .splice(&[("value", value), ("address", address)], &format!("fir.store %value to %address : {}", address.ty()));
-}
-
-/// The address of a new copy of a declared scalar. An absent scalar stays absent.
-pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
-    let ty = address.ty();
-    let scalar = pointee(&ty).expect("a scalar is passed by address");
-    let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
-    let copy = mapping::convert(slot, &ty, before);
-    if !origin::has_attribute(declaration, "optional") {
-        store(load(address, before), copy, before);
-        return copy;
-    }
-    let text = format!(
-        "%present = fir.is_present %address : ({ty}) -> i1
-         fir.if %present {{
-           %value = fir.load %address : {ty}
-           fir.store %value to %copy : {ty}
-         }}
-         %optional = arith.select %present, %copy, %address : {ty}"
-    );
-    before.splice(&[("address", address), ("copy", copy)], &text).result()
 }

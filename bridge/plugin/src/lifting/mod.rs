@@ -1,14 +1,19 @@
 //! Hands each kind of region to the lifter, and says what became of it.
 
+pub mod automatic;
+mod tidy;
+
 use fxla_ir::Dump;
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
-use crate::constructs::teams::Threaded;
-use crate::diagnostics::{Diagnostics, Place, contain};
-use crate::mlir::Op;
+use crate::diagnostics::Diagnostics;
+use crate::mlir::{Op, Place};
+use crate::options::Options;
+use crate::panics::contain;
 use crate::region::{self, Kind, Region};
-use crate::{Options, automatic, remarks};
+use crate::remarks;
+use crate::teams::Threaded;
 
 type Pieces = Vec<Piece<'static>>;
 
@@ -24,7 +29,8 @@ impl Lifting<'_> {
         let construct = region.construct;
         let stays_native = |reason: &str| {
             let Place { file, line, .. } = construct.place();
-            let (operations, reason) = (vec![construct.0], Some(reason.to_owned()));
+            let operations = vec![construct.0];
+            let reason = Some(reason.to_owned());
             vec![Piece::Native(Native { operations, file, line, reason, array_statement: false })]
         };
         let pieces = match region.kind {
@@ -38,12 +44,12 @@ impl Lifting<'_> {
             Kind::Loop => self.lift(region, &[construct]),
             _ => self.array_region(region),
         };
-        self.tell(&pieces);
+        self.print_pieces(&pieces);
         pieces
     }
 
     fn array_region(&mut self, region: &Region) -> Pieces {
-        region::tidy(region);
+        tidy::array_region(region);
         let blocks = region.construct.blocks(0).into_iter().map(|block| block.statements());
         let mut pieces =
             blocks.filter(|block| !block.is_empty()).flat_map(|block| self.lift(region, &block)).collect_vec();
@@ -60,7 +66,8 @@ impl Lifting<'_> {
     }
 
     pub fn automatic(&mut self, function: Op) -> Vec<(Region, Pieces)> {
-        let (lifter, procedure) = (self.lifter, region::function_name(function));
+        let lifter = self.lifter;
+        let procedure = region::function_name(function);
         let region = |first: Op| Region {
             kind: Kind::Automatic,
             construct: first,
@@ -75,7 +82,7 @@ impl Lifting<'_> {
                 // Scalar statements between array statements are not worth a remark.
                 pieces.retain(|piece| !matches!(piece, Piece::Native(Native { reason: None, .. })));
                 let first = pieces.first().map(|piece| Op(piece.operations()[0]));
-                self.tell(&pieces);
+                self.print_pieces(&pieces);
                 found.extend(first.map(|first| (region(first), pieces)));
             }
         }
@@ -113,14 +120,14 @@ impl Lifting<'_> {
             if let Piece::Native(native) = piece
                 && !region.kind.is_array_region()
             {
-                let is_told = std::mem::take(&mut native.array_statement);
-                native.reason.take_if(|_| !is_told);
+                let is_array_statement = std::mem::take(&mut native.array_statement);
+                native.reason.take_if(|_| !is_array_statement);
             }
         }
         pieces
     }
 
-    fn tell(&self, pieces: &[Piece<'static>]) {
+    fn print_pieces(&self, pieces: &[Piece<'static>]) {
         for piece in pieces {
             if let Piece::Lifted(segment) = piece {
                 Dump::start("lift", &segment.kernel);

@@ -2,17 +2,21 @@
 //! and `parallel` part, and one level of them is enough: a league is either one team with all the threads, or as many
 //! teams as threads. The lifter and the native copy both start from the result.
 
+mod indices;
+
 use itertools::Itertools;
 
-use super::{clauses, edit, indices};
-use crate::calls::Functions;
+use crate::constructs::clauses;
+use crate::fir::origin::{self, Base};
+use crate::functions::Functions;
 use crate::mapping::body;
 use crate::mlir::{Op, Value};
-use crate::native::PARALLEL_THREADS;
-use crate::origin::{self, Base};
-use crate::private::{self, Privatisers};
-use crate::region;
-use crate::target::{Outlined, captures};
+use crate::omp::edit;
+use crate::omp::operands::PARALLEL_THREADS;
+use crate::omp::parallel::is_parallel_workshare;
+use crate::omp::private::{self, Privatisers};
+use crate::target::Outlined;
+use crate::{captures, region};
 
 /// A directive, or what follows `target` in one, and the host construct that stands in for it.
 pub struct Part {
@@ -50,14 +54,19 @@ pub struct Threaded {
     pub is_serial: bool,
 }
 
-struct Settler<'a> {
+struct ThreadAssigner<'a> {
     parts: &'a [Part],
     functions: &'a Functions,
     teams: Vec<Threaded>,
 }
 
-pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, privatisers: &Privatisers) -> Vec<Threaded> {
-    let mut settler = Settler { parts, functions, teams: Vec::new() };
+pub fn assign_threads(
+    parts: &[Part],
+    targets: &[Outlined],
+    functions: &Functions,
+    privatisers: &Privatisers,
+) -> Vec<Threaded> {
+    let mut assigner = ThreadAssigner { parts, functions, teams: Vec::new() };
     let loop_of = |part: &Part| part.construct.find_all("omp.wsloop").first().copied();
     let sets_its_variable = |part: &&Part| part.has("loop") || part.has("simd") && part.has("distribute");
     let indexed = parts.iter().filter(sets_its_variable).filter_map(loop_of).collect_vec();
@@ -71,15 +80,15 @@ pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, priva
         parts.iter().filter(|part| part.has("serial")).filter_map(|part| Some((part.construct, loop_of(part)?)));
     let serial = serial.collect_vec();
 
-    let mut without_threads = leagues.into_iter().flat_map(|league| settler.league(league)).collect_vec();
+    let mut without_threads = leagues.into_iter().flat_map(|league| assigner.league(league)).collect_vec();
     // The threads of the caller's league share such a loop.
     without_threads.extend(orphans);
     without_threads.extend(serial.iter().map(|(parallel, _)| parallel));
     for target in targets {
-        for parallel in settler.outermost(target.function, &without_threads) {
-            settler.add(parallel, None);
+        for parallel in assigner.outermost(target.function, &without_threads) {
+            assigner.add(parallel, None);
         }
-        for team in settler.teams.iter_mut().filter(|team| team.parallel.is_inside(target.function)) {
+        for team in assigner.teams.iter_mut().filter(|team| team.parallel.is_inside(target.function)) {
             team.thread_limit = team.thread_limit.or(target.thread_limit);
             team.condition = target.thread_condition.filter(|_| !team.is_league);
         }
@@ -88,10 +97,10 @@ pub fn settle(parts: &[Part], targets: &[Outlined], functions: &Functions, priva
     indexed.into_iter().for_each(indices::leave_last_values);
     serial.iter().for_each(|(_, worksharing)| edit::serialise_loop(*worksharing, privatisers));
     without_threads.into_iter().for_each(|parallel| edit::inline(parallel, privatisers));
-    settler.teams
+    assigner.teams
 }
 
-impl Settler<'_> {
+impl ThreadAssigner<'_> {
     fn part(&self, parallel: Op) -> Option<&Part> {
         self.parts.iter().find(|part| part.construct == parallel)
     }
@@ -104,19 +113,18 @@ impl Settler<'_> {
         let loops = inner.iter().map(|part| part.construct).collect_vec();
         let is_combined = league.has("distribute");
         let has_region = parallel.walk().into_iter().any(region::is_workdistribute);
-        let asks_its_place = self.functions.may_count_threads(parallel);
+        let may_count_threads = self.functions.may_count_threads(parallel);
         // With more teams than one, they all run what is outside the loops.
-        let has_only_loops = is_combined || self.does_nothing_but(parallel, &loops);
-        let needs_exact_count = league.num_teams.is_some() && (asks_its_place || !has_only_loops) && !has_region;
+        let has_only_loops = is_combined || works_only_in(parallel, &loops, self.functions);
+        let needs_exact_count = league.num_teams.is_some() && (may_count_threads || !has_only_loops) && !has_region;
         let needs_many_teams = league.needs_many_teams() || inner.iter().any(|part| part.needs_many_teams());
 
         if needs_exact_count || has_only_loops && needs_many_teams {
-            let (wanted, thread_limit) = (league.num_teams, league.thread_limit);
             let team = Threaded {
                 parallel,
                 is_league: true,
-                wanted,
-                thread_limit,
+                wanted: league.num_teams,
+                thread_limit: league.thread_limit,
                 needs_exact_count,
                 condition: None,
                 is_serial: false,
@@ -131,7 +139,7 @@ impl Settler<'_> {
             let needs_many_teams = self.part(inner).is_some_and(Part::needs_many_teams);
             let team = self.add(inner, league.thread_limit);
             // The one team has one number, and one copy of its own variables.
-            team.is_serial = needs_many_teams && (asks_its_place || changes_variable_of(parallel, inner));
+            team.is_serial = needs_many_teams && (may_count_threads || changes_variable_of(parallel, inner));
             team.is_league = needs_many_teams;
         }
         vec![parallel]
@@ -158,12 +166,8 @@ impl Settler<'_> {
         let is_new = |op: &Op| self.teams.iter().all(|team| team.parallel != *op);
         let is_outermost = |op: &Op| !op.ancestors().take_while(|outer| *outer != root).any(|outer| is_active(&outer));
         // A `parallel workshare` has a way of its own to get threads.
-        let is_candidate = |op: &Op| is_active(op) && !crate::workshare::is_parallel_workshare(*op);
+        let is_candidate = |op: &Op| is_active(op) && !is_parallel_workshare(*op);
         root.walk().into_iter().skip(1).filter(is_candidate).filter(is_outermost).filter(is_new).collect()
-    }
-
-    fn does_nothing_but(&self, parallel: Op, loops: &[Op]) -> bool {
-        does_nothing_but(parallel, loops, self.functions)
     }
 }
 
@@ -183,11 +187,11 @@ fn changes_variable_of(league: Op, inner: Op) -> bool {
 
 /// Whether the result of a `parallel` construct may depend on how many threads it has.
 pub fn can_tell_threads(parallel: Op, functions: &Functions) -> bool {
-    functions.may_count_threads(parallel) || !does_nothing_but(parallel, &edit::shared_loops(parallel), functions)
+    functions.may_count_threads(parallel) || !works_only_in(parallel, &edit::shared_loops(parallel), functions)
 }
 
 /// Whether all that a thread does outside `loops` is to set up its own variables.
-fn does_nothing_but(parallel: Op, loops: &[Op], functions: &Functions) -> bool {
+fn works_only_in(parallel: Op, loops: &[Op], functions: &Functions) -> bool {
     let reduced = private::reduced_variables(parallel);
     let is_own = |address: Value| match origin::trace(address).base {
         Base::Value(base) => {

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
+use super::private::{self, Privatisers};
 use crate::mlir::Op;
-use crate::private::{self, Privatisers};
 
 /// Replaces a construct by its body, which must have no arguments.
 pub fn dissolve(construct: Op) {

@@ -1,6 +1,19 @@
 //! What a map needs to know about a FIR type, read from its text.
 
-use crate::mlir::{pointee, unwrap_type};
+/// `T` from the text `wrapper<T>`.
+pub fn unwrap_type<'t>(ty: &'t str, wrapper: &str) -> Option<&'t str> {
+    let inner = ty.strip_prefix(wrapper)?.strip_prefix('<')?.strip_suffix('>')?;
+    Some(inner.strip_suffix(", volatile").unwrap_or(inner))
+}
+
+/// Whether a type is one number or logical.
+pub fn is_intrinsic_scalar(ty: &str) -> bool {
+    !ty.starts_with('!') || ty.starts_with("!fir.logical")
+}
+
+pub fn pointee(ty: &str) -> Option<&str> {
+    unwrap_type(ty, "!fir.ref").or_else(|| unwrap_type(ty, "!fir.ptr"))
+}
 
 pub fn is_descriptor(ty: &str) -> bool {
     ty.starts_with("!fir.box<") || ty.starts_with("!fir.class<")
@@ -32,20 +45,6 @@ pub fn contents(mut ty: &str) -> (Vec<Option<i64>>, &str) {
     (extents, rest.strip_prefix("*:").unwrap_or(rest))
 }
 
-/// The size of an element's scalars: negative for reals that kernels know, and zero for a derived type.
-pub fn unit(element: &str) -> i32 {
-    let kinded = ["!fir.logical", "!fir.char"].iter().find_map(|name| unwrap_type(element, name));
-    match unwrap_type(element, "complex").unwrap_or(element) {
-        "f32" => -4,
-        "f64" => -8,
-        "i8" | "ui8" => 1,
-        "i16" | "ui16" | "f16" | "bf16" => 2,
-        "i32" | "ui32" => 4,
-        "i64" | "ui64" | "i128" | "ui128" | "f80" | "f128" => 8,
-        _ => kinded.and_then(|kind| kind.split(',').next()?.parse().ok()).unwrap_or(0),
-    }
-}
-
 pub fn has_variable_length(element: &str) -> bool {
     element.starts_with("!fir.char<") && element.ends_with(",?>")
 }
@@ -68,7 +67,8 @@ pub fn type_name(ty: &str) -> &str {
 /// The name and type of each component of a derived type.
 pub fn components(element: &str) -> Vec<(&str, &str)> {
     let fields = unwrap_type(element, "!fir.type").and_then(|text| Some(text.split_once('{')?.1.rsplit_once('}')?.0));
-    let (mut depth, mut previous) = (0, ' ');
+    let mut depth = 0;
+    let mut previous = ' ';
     let is_separator = |letter: char| {
         match letter {
             '<' | '(' => depth += 1,
@@ -79,4 +79,25 @@ pub fn components(element: &str) -> Vec<(&str, &str)> {
         letter == ',' && depth == 0
     };
     fields.unwrap_or_default().split(is_separator).filter_map(|field| field.split_once(':')).collect()
+}
+
+pub fn is_bare_address(ty: &str) -> bool {
+    ["!fir.ref<", "!fir.ptr<", "!fir.heap<"].iter().any(|wrapper| ty.starts_with(wrapper))
+}
+
+/// The type that an address or a descriptor leads to.
+pub fn referent(ty: &str) -> &str {
+    let inside = |ty, wrappers: &[&str]| wrappers.iter().find_map(|wrapper| unwrap_type(ty, wrapper)).unwrap_or(ty);
+    inside(inside(ty, &["!fir.box", "!fir.class"]), &["!fir.ref", "!fir.ptr", "!fir.heap"])
+}
+
+/// As text: `?` if an extent is not constant. Empty for a scalar.
+pub fn extent_texts(ty: &str) -> Vec<&str> {
+    let shape = unwrap_type(referent(ty), "!fir.array").unwrap_or_default();
+    shape.split('x').take_while(|extent| *extent == "?" || extent.parse::<u64>().is_ok()).collect()
+}
+
+pub fn array_element(ty: &str) -> &str {
+    let shape: usize = extent_texts(ty).iter().map(|extent| extent.len() + 1).sum();
+    unwrap_type(ty, "!fir.array").map_or(ty, |array| &array[shape..])
 }

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::captures;
-use crate::calls::Functions;
-use crate::mapping::types;
-use crate::mlir::{Op, Value, pointee};
-use crate::{origin, private};
+use crate::captures;
+use crate::fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use crate::fir::types::{self, pointee};
+use crate::fir::{emit, origin};
+use crate::functions::Functions;
+use crate::mlir::{Op, Value};
 
 pub fn is_tuple(value: Value) -> bool {
     value.ty().starts_with("!fir.ref<tuple<")
@@ -23,7 +24,7 @@ pub fn rebuild_tuple(construct: Op, functions: &Functions) {
     let ty = tuple.ty();
     let own = start.splice(&[], &format!("%own = fir.alloca {}", pointee(&ty).expect("it is an address"))).result();
     tuple.replace_inside(construct, own);
-    private::store(private::load(tuple, start), own, start);
+    emit::store(emit::load(tuple, start), own, start);
     for (name, member) in used_members(construct, functions) {
         let Some(declaration) = declarations.iter().find(|op| op.string("uniq_name") == Some(name)) else { continue };
         let slot_type = member.result().ty();
@@ -34,7 +35,7 @@ pub fn rebuild_tuple(construct: Op, functions: &Functions) {
         );
         let wanted = slot_type.split_once('<').and_then(|(_, rest)| rest.strip_suffix('>')).unwrap_or_default();
         if let Some(reference) = reference(*declaration, wanted, start) {
-            private::store(reference, start.splice(&[("own", own)], &text).result(), start);
+            emit::store(reference, start.splice(&[("own", own)], &text).result(), start);
         }
     }
 }
@@ -74,7 +75,10 @@ fn reference(declaration: Op, wanted: &str, before: Op) -> Option<Value> {
     } else if address.is_some() || !types::is_descriptor(wanted) {
         return address;
     }
-    let shape = declaration.operand_group(1).pop().filter(|_| declaration.operand_group(2).is_empty())?;
+    let shape = declaration
+        .operand_group(DECLARE_SHAPE)
+        .pop()
+        .filter(|_| declaration.operand_group(DECLARE_LENGTHS).is_empty())?;
     let text = format!("%box = fir.embox %variable(%shape) : ({}, {}) -> {wanted}", variable.ty(), shape.ty());
     let is_address = !types::is_descriptor(&variable.ty());
     is_address.then(|| before.splice(&[("variable", variable), ("shape", shape)], &text).result())

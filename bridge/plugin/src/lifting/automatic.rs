@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use fxla_ir::Action;
 use fxla_lift::{Lifted, Lifter, Piece};
 
+use crate::fir::operands::DECLARE_DUMMY_SCOPE;
+use crate::fir::origin;
 use crate::mlir::{Block, Op};
-use crate::origin;
 
 /// A guard would cost a vector or a small matrix more than its statement does, by keeping it out of registers.
 const TINY_POINTS: i64 = 16;
@@ -56,7 +57,7 @@ pub fn lift_runs(
 /// array's last extent as one to mean any.
 fn must_stay(op: Op) -> bool {
     let is_special = |declaration: Op| {
-        let is_dummy = || !declaration.operand_group(3).is_empty();
+        let is_dummy = || !declaration.operand_group(DECLARE_DUMMY_SCOPE).is_empty();
         let ty = declaration.operand(0).ty();
         let last_extent =
             || ty.split_once("!fir.array<")?.1.split('x').take_while(|n| *n == "?" || n.parse::<u64>().is_ok()).last();
@@ -76,7 +77,8 @@ pub fn may_repeat(op: Op) -> bool {
 
 pub fn is_tiny(segment: &Lifted) -> bool {
     let kernel = &segment.kernel;
-    let (graph, likely) = (&kernel.graph, kernel.likely_extents(|array, dim| segment.declared_extent(array, dim)));
+    let graph = &kernel.graph;
+    let likely = kernel.likely_extents(|array, dim| segment.declared_extent(array, dim));
     kernel.statements.iter().all(|statement| {
         let Action::Store(store) = &statement.action else { return true };
         let extents =

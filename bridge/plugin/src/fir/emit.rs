@@ -1,0 +1,75 @@
+//! Small pieces of FIR that many rewrites need. Each function inserts its code ahead of the operation `before`.
+
+use super::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use super::types::pointee;
+use super::{emit, origin};
+use crate::mlir::{Op, Value};
+
+pub fn load(address: Value, before: Op) -> Value {
+    before.splice(&[("address", address)], &format!("%value = fir.load %address : {}", address.ty())).result()
+}
+
+pub fn store(value: Value, address: Value, before: Op) {
+    before
+        .splice(&[("value", value), ("address", address)], &format!("fir.store %value to %address : {}", address.ty()));
+}
+
+pub fn copy(from: Value, to: Value, before: Op) {
+    let ty = from.ty();
+    before.splice(
+        &[("from", from), ("to", to)],
+        &format!("%value = fir.load %from : {ty}\n fir.store %value to %to : {ty}"),
+    );
+}
+
+/// Whether `test` holds, and so does `condition` if there is one.
+pub fn and_condition(test: Value, condition: Option<Value>, before: Op) -> Value {
+    let both = |clause| before.splice(&[("test", test), ("clause", clause)], "%both = arith.andi %test, %clause : i1");
+    condition.map_or(test, |clause| both(clause).result())
+}
+
+pub fn convert(address: Value, wanted: &str, before: Op) -> Value {
+    let given = address.ty();
+    let cast = match given.ends_with(", volatile>") == wanted.ends_with(", volatile>") {
+        _ if given == wanted => return address,
+        _ if given.starts_with("!fir.box<") && pointee(wanted).is_some() => "fir.box_addr",
+        true => "fir.convert",
+        false => "fir.volatile_cast",
+    };
+    before.splice(&[("address", address)], &format!("%cast = {cast} %address : ({given}) -> {wanted}")).result()
+}
+
+/// The address of a new copy of a declared scalar. An absent scalar stays absent.
+pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
+    let ty = address.ty();
+    let scalar = pointee(&ty).expect("a scalar is passed by address");
+    let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
+    let copy = emit::convert(slot, &ty, before);
+    if !origin::has_attribute(declaration, "optional") {
+        store(load(address, before), copy, before);
+        return copy;
+    }
+    let text = format!(
+        "%present = fir.is_present %address : ({ty}) -> i1
+         fir.if %present {{
+           %value = fir.load %address : {ty}
+           fir.store %value to %copy : {ty}
+         }}
+         %optional = arith.select %present, %copy, %address : {ty}"
+    );
+    before.splice(&[("address", address), ("copy", copy)], &text).result()
+}
+
+/// Declares the same variable at another address. `import` gives the values of its shape and length.
+pub fn redeclare(declaration: Op, address: Value, before: Op, mut import: impl FnMut(Value) -> Value) -> Op {
+    let [shape, lengths] = [DECLARE_SHAPE, DECLARE_LENGTHS]
+        .map(|group| declaration.operand_group(group).into_iter().map(&mut import).collect());
+    let copy = before.insert_copy_of(declaration);
+    // The last two groups tie it to its procedure's other dummy arguments, and to a common block.
+    for (group, operands) in [vec![address], shape, lengths, Vec::new(), Vec::new()].iter().enumerate() {
+        copy.set_operand_group(group, operands);
+    }
+    copy.remove_attribute("dummy_arg_no");
+    copy.set_attribute("storage_offset", "0 : ui64");
+    copy
+}

@@ -1,0 +1,81 @@
+//! A value's type, definition and users.
+
+use std::iter::successors;
+
+use itertools::Itertools;
+use melior::ir::ValueLike;
+use melior::ir::operation::OperationResult;
+use mlir_sys as sys;
+
+use super::{Op, Value};
+
+impl Value {
+    pub(super) fn raw(self) -> sys::MlirValue {
+        self.0.to_raw()
+    }
+
+    pub fn id(self) -> usize {
+        self.raw().ptr as usize
+    }
+
+    /// The type in MLIR's syntax: FIR's types have no C API.
+    pub fn ty(self) -> String {
+        self.0.r#type().to_string()
+    }
+
+    /// None for a block's argument.
+    pub fn definition(self) -> Option<Op> {
+        let result = OperationResult::try_from(self.0).ok()?;
+        // SAFETY: the handle rule.
+        Some(unsafe { Op::from_pointer(result.owner().to_raw().ptr) })
+    }
+
+    /// The operation that defines it, or whose block has it as an argument.
+    pub fn owner(self) -> Op {
+        // SAFETY: the handle rule, and a value that no operation defines is a block's argument.
+        self.definition().unwrap_or_else(|| unsafe {
+            Op::from_pointer(sys::mlirBlockGetParentOperation(sys::mlirBlockArgumentGetOwner(self.raw())).ptr)
+        })
+    }
+
+    /// The value of an integer constant, through conversions.
+    pub fn integer(self) -> Option<i64> {
+        let op = self.definition()?;
+        match op.name() {
+            "fir.convert" => op.operand(0).integer(),
+            "arith.constant" => op.attribute("value")?.split(' ').next()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// Converts a number, a logical or an address, ahead of `before`.
+    pub fn converted(self, ty: &str, before: Op) -> Value {
+        before.splice(&[("value", self)], &format!("%new = fir.convert %value : ({}) -> {ty}", self.ty())).result()
+    }
+
+    pub fn users(self) -> impl Iterator<Item = Op> {
+        let present = |operand: sys::MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
+        // SAFETY: the handle rule; callers do not edit while they iterate.
+        unsafe {
+            successors(present(sys::mlirValueGetFirstUse(self.raw())), move |operand| {
+                present(sys::mlirOpOperandGetNextUse(*operand))
+            })
+            .map(|operand| Op::from_pointer(sys::mlirOpOperandGetOwner(operand).ptr))
+        }
+    }
+
+    pub fn is_used(self) -> bool {
+        self.users().next().is_some()
+    }
+
+    /// Replaces its uses by the operations inside `construct`.
+    pub fn replace_inside(self, construct: Op, other: Value) {
+        let users = self.users().filter(|user| user.is_inside(construct) && Some(*user) != other.definition());
+        users.collect_vec().into_iter().for_each(|user| user.replace_operand(self, other));
+    }
+
+    pub fn replace_with(self, other: Value) {
+        // SAFETY: the handle rule.
+        unsafe { sys::mlirValueReplaceAllUsesOfWith(self.raw(), other.raw()) }
+    }
+}

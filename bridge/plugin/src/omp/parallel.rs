@@ -1,0 +1,58 @@
+//! Whether a `parallel` construct starts threads, and what it holds.
+
+use itertools::Itertools;
+
+use super::operands::PARALLEL_IF;
+use crate::mlir::{Op, Value};
+
+/// With fewer points than this, starting a team costs more than it saves.
+const SMALLEST_SHARED_WORK: i64 = 2000;
+
+/// What flang writes at the top of a parallel region to name its variables.
+const SET_UP: &[&str] = &[
+    "arith.",
+    "fir.address_of",
+    "fir.alloca",
+    "fir.box_",
+    "fir.convert",
+    "fir.embox",
+    "fir.load",
+    "fir.rebox",
+    "fir.shape",
+    "fir.shift",
+    "fir.unboxchar",
+    "hlfir.declare",
+    "omp.threadprivate",
+];
+
+/// Whether `op` is a parallel construct that does nothing but share work, so that one thread may stand in for its team.
+pub fn is_parallel_workshare(op: Op) -> bool {
+    let is_set_up = |op: &Op| SET_UP.iter().any(|name| op.name().starts_with(name));
+    op.is("omp.parallel") && op.blocks(0).len() == 1 && {
+        let work = op.body().statements().into_iter().filter(|op| !is_set_up(op)).collect_vec();
+        !work.is_empty() && work.iter().all(|op| op.is("omp.workshare"))
+    }
+}
+
+/// The `if` clause of a parallel construct.
+pub fn if_clause(parallel: Op) -> Option<Value> {
+    parallel.operand_group(PARALLEL_IF).pop()
+}
+
+/// Whether work of this many points pays for a team.
+pub fn is_worth_sharing(work: Value, before: Op) -> Value {
+    let text =
+        format!("%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64");
+    before.splice(&[("work", work)], &text).result()
+}
+
+/// Gives a `parallel` construct one thread.
+pub fn deactivate(parallel: Op) {
+    parallel.set_operand_group(PARALLEL_IF, &[parallel.splice(&[], "%false = arith.constant false").result()]);
+}
+
+/// The construct that becomes the function in which `op` runs.
+pub fn stack_frame(op: Op) -> Op {
+    let is_frame = |op: &Op| ["func.func", "omp.parallel", "omp.task"].contains(&op.name());
+    op.ancestors().find(is_frame).expect("a region is in a function")
+}
