@@ -1,4 +1,4 @@
-//! Finds what a construct's body uses from outside, and turns it into arguments.
+//! Finds the values that a construct's body uses from outside, and turns them into arguments of the body.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,8 @@ use crate::fir::origin::{self, Base};
 use crate::fir::{emit, names};
 use crate::mlir::{Op, Value};
 
-/// Operations that cost nothing to repeat, or whose results cannot be passed.
+/// Operations that are copied into the body instead of being passed: they cost nothing, or their results cannot be
+/// arguments.
 const REPEATED: &[&str] = &[
     "arith.constant",
     "fir.absent",
@@ -26,7 +27,9 @@ const REPEATED: &[&str] = &[
 
 /// A value that crosses into a construct.
 pub struct Capture {
+    /// The value outside.
     pub actual: Value,
+    /// The body's argument that stands for `actual`.
     pub argument: Value,
     /// For a variable, its declarations outside and inside.
     pub declarations: Option<(Op, Op)>,
@@ -51,13 +54,13 @@ pub fn variables(construct: Op) -> Vec<Op> {
     definitions.filter(|op| is_variable(*op)).unique_by(|op| op.id()).collect()
 }
 
-/// The other values that it uses from outside.
+/// The values, other than variables, that a construct's body uses from outside.
 pub fn values(construct: Op) -> Vec<Value> {
     let values = outside_uses(construct).into_iter().map(|(_, value)| value);
     values.filter(|value| !value.definition().is_some_and(is_variable)).unique_by(|value| value.id()).collect()
 }
 
-/// Makes a construct's body use only its own arguments, which it must not have yet.
+/// Gives a construct's body an argument for everything that it uses from outside. The body must have no arguments yet.
 pub fn isolate(construct: Op) -> Vec<Capture> {
     let start = construct.body().first();
     let mut importer = Importer { construct, start, imported: HashMap::new(), captures: Vec::new() };
@@ -71,6 +74,7 @@ struct Importer {
     construct: Op,
     /// Imported operations go ahead of this one.
     start: Op,
+    /// The value inside the construct for each value outside, by `Value::id`.
     imported: HashMap<usize, Value>,
     captures: Vec<Capture>,
 }

@@ -1,4 +1,4 @@
-//! Warnings and remarks in flang's format, and the containment of panics.
+//! Prints errors, warnings and remarks in flang's format, as flang's options ask.
 
 use fxla_abi::report::Statement;
 
@@ -8,11 +8,12 @@ use crate::panics::contain;
 
 pub struct Diagnostics {
     options: Options,
+    /// A warning has been printed under `-Werror`.
     failed: bool,
 }
 
 impl Diagnostics {
-    /// Runs one entry point's job, and tells whether the compile may go on.
+    /// Runs one entry point's job and prints its error or panic. Returns whether the compile may go on.
     pub fn collect(options: Options, job: impl FnOnce(&mut Self) -> Result<(), String>) -> bool {
         let mut diagnostics = Self { options, failed: false };
         let outcome = contain(|| job(&mut diagnostics)).flatten();

@@ -1,4 +1,4 @@
-//! What is known of the procedures that a construct calls.
+//! What can be told from one file about the procedures that its code calls.
 
 use std::collections::HashMap;
 
@@ -14,9 +14,10 @@ const THREAD_INQUIRIES: &[&str] = &[
     "omp_in_parallel",
 ];
 
-/// A module's functions, as flang lowered them.
+/// A module's functions, as flang lowered them, before fxla adds any.
 pub struct Functions {
     by_symbol: HashMap<&'static str, Op>,
+    /// The module refers to one of `THREAD_INQUIRIES`.
     asks_for_threads: bool,
 }
 
@@ -32,8 +33,8 @@ impl Functions {
         self.by_symbol.get(call.string("callee").filter(|_| call.is("fir.call"))?).copied()
     }
 
-    /// Whether `op` calls a procedure of the program's. Those of flang's runtime, libm and fxla reach none of the
-    /// program's variables by name.
+    /// Whether `op` calls one of the program's own procedures. Routines of flang's runtime, libm and fxla do not count,
+    /// since they reach none of the program's variables by name.
     pub fn is_user_call(&self, op: Op) -> bool {
         let is_library = |symbol: &str| {
             symbol.starts_with("llvm.")
@@ -42,7 +43,8 @@ impl Functions {
         op.is("fir.dispatch") || op.is("fir.call") && !op.string("callee").is_some_and(is_library)
     }
 
-    /// Only an impure procedure may hold OpenMP's constructs or call its routines.
+    /// Whether `op` calls an impure procedure of the program. Only those may hold OpenMP's constructs or call OpenMP's
+    /// routines.
     pub fn is_impure_call(&self, op: Op) -> bool {
         self.is_user_call(op) && !op.has_flag("procedure_attrs", "pure")
     }

@@ -1,4 +1,4 @@
-//! The test that picks between a segment's kernel and its native statements.
+//! The *guard*: the run-time test that picks between a lifted segment's kernel and its native statements.
 
 use fxla_abi::SiteFlags;
 use fxla_ir::{Action, ArrayId, Kernel};
@@ -14,7 +14,7 @@ use crate::panics::contain;
 use crate::region::Kind;
 use crate::runtime::Runtime;
 
-/// Where a region runs.
+/// The kind of region that a segment is in, and the constructs around the region.
 #[derive(Clone, Copy)]
 pub struct Surroundings {
     pub kind: Kind,
@@ -23,7 +23,8 @@ pub struct Surroundings {
     pub condition: Option<Value>,
 }
 
-/// Puts a segment's statements behind its guard, and returns the estimate of their work. After a failure they are as they were.
+/// Puts a segment's statements behind a guard, and returns the run-time estimate of their work. After an error, the
+/// statements are as they were.
 pub fn guard(segment: &Lifted<'static>, surroundings: Surroundings, runtime: &mut Runtime) -> Result<Value, String> {
     let first = Op(segment.operations[0]);
     let start = first.splice(&[], "%start = arith.constant false");
@@ -42,7 +43,8 @@ pub fn guard(segment: &Lifted<'static>, surroundings: Surroundings, runtime: &mu
     }
 }
 
-/// Inserts the code that runs the kernel when that pays, and returns whether it ran, and its work.
+/// Inserts the code that runs the kernel if the work is large enough. Returns whether the kernel ran, and the estimate
+/// of work.
 fn try_kernel(
     segment: &Lifted<'static>,
     surroundings: Surroundings,
@@ -72,7 +74,8 @@ fn try_kernel(
 }
 
 fn flags(kernel: &Kernel, surroundings: Surroundings) -> SiteFlags {
-    // A thread goes through its own iterations' loops in cache, where the lanes of a kernel would wait for each other.
+    // Natively, a thread runs each iteration's inner loop in cache. In a kernel, the iterations would wait for each
+    // other at every trip.
     let is_sequential = || {
         let values = kernel.graph.reachable(kernel.statements.iter().flat_map(|statement| statement.action.values()));
         values.into_iter().any(|value| matches!(kernel.graph.op(value), fxla_ir::Op::Loop(_)))
@@ -85,7 +88,8 @@ fn flags(kernel: &Kernel, surroundings: Surroundings) -> SiteFlags {
     flags
 }
 
-/// Tells the runtime about code that stays native. Mandatory placement forbids that only in an array region.
+/// Inserts the call that tells the runtime why code stays native. Mandatory placement makes that an error only in an
+/// array region.
 pub fn announce_native(
     place: (&str, u32),
     reason: &str,
@@ -97,8 +101,9 @@ pub fn announce_native(
     test.set_operands(&[emit::and_condition(test.operand(0), surroundings.condition, test)]);
 }
 
-/// A variable whose address the runtime is given has to live in memory, even where the runtime is never called. So
-/// scalars that nothing else can overlap travel through slots. Returns the slot and address of each that is written.
+/// Gives the runtime copies of the scalars that nothing else can overlap. A variable whose own address went to the
+/// runtime could not stay in a register, even on the native path. Returns the copy and the variable's address for each
+/// scalar that the kernel writes.
 fn pass_scalars_by_copy(
     kernel: &Kernel,
     variables: &[Value],
@@ -114,10 +119,10 @@ fn pass_scalars_by_copy(
         let address = cast.operand(0);
         let ty = base.ty();
         let Some(scalar) = unwrap_type(&ty, "!fir.ref").filter(|ty| is_intrinsic_scalar(ty)) else { continue };
-        // A mapped scalar is known by its address, and an optional one may have none.
+        // The runtime finds a mapped scalar by its own address, and an absent optional scalar has no value to copy.
         let is_plain = base.definition().is_some() || !surroundings.in_target;
         let has_flag = |flag| base.users().chain(base.definition()).any(|op| op.has_flag("fortran_attrs", flag));
-        // A contained procedure that the kernel inlines reaches its host's variables by another way.
+        // An internal procedure that the kernel inlines reaches its host's variables at their own addresses.
         let is_hosted = has_flag("internal_assoc") || has_flag("host_assoc");
         let is_alone = !origin.may_alias && origins.iter().filter(|other| other.base == origin.base).count() == 1;
         if !is_plain || has_flag("optional") || is_hosted || !is_alone || address.ty() != ty {

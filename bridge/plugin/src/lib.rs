@@ -1,5 +1,18 @@
 //! The pass that runs inside flang: it finds regions, has them lifted, and rewrites the host code around them.
-//! These are the entry points that `front_end/` calls. Each returns false if the compile must fail.
+//! This file has the entry points that `front_end/` calls. Those that return `bool` return false if the compile must
+//! fail. Start reading at `pass.rs`.
+//!
+//! The modules are in layers, lowest first. A module imports only from those that are listed before it.
+//!
+//! | Layer | Modules | Knows of |
+//! |---|---|---|
+//! | IR | `mlir`, `fir` | Operations, types, names and variables; no OpenMP, diagnostics or runtime |
+//! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `mend`, `alignment`, `runtime` | One job each; no regions |
+//! | Host OpenMP | `omp`, `region` | The host's constructs, and which of them are regions |
+//! | Device directives | `constructs`, `mapping`, `target`, `teams`, `lowering` | Reading directives, and lowering them to host code |
+//! | Lifting | `remarks`, `lifting`, `procedures` | Turning regions and pure procedures into kernels |
+//! | Host code | `guard`, `workshare`, `rewrite`, `native`, `module_calls`, `host_loops` | What runs around and instead of kernels |
+//! | Drivers | `pass`, `translate` | The order of work |
 
 mod alignment;
 mod captures;
@@ -42,6 +55,7 @@ use crate::lifting::automatic;
 use crate::mlir::{Op, Place};
 use crate::options::Options;
 
+/// The directives that [`fxla_scan_source`] found.
 #[repr(C)]
 pub struct Scan {
     /// The first `workdistribute` directive, or null.
@@ -61,6 +75,8 @@ pub unsafe extern "C" fn fxla_scan_source(cooked: *const u8, length: usize) -> S
     Scan { first_region, has_device_directive: prescan::has_device_directive(cooked) }
 }
 
+/// Warns that a file has `workdistribute` regions, the first at this place, and is compiled without OpenMP.
+///
 /// # Safety
 /// `file` is a C string.
 #[unsafe(no_mangle)]
@@ -109,7 +125,8 @@ pub unsafe extern "C" fn fxla_rewrite_module(options: Options, module: *mut c_vo
     Diagnostics::collect(options, |diagnostics| pass::run(module, options, diagnostics, None))
 }
 
-/// Writes a module's regions and kernels to `path`, as JSON: those that a compile makes, or those for translation.
+/// Writes a module's regions and kernels to `path`, as JSON. With `as_compiled` they are the ones that a compile
+/// makes, and otherwise the ones for `fxla translate`.
 ///
 /// # Safety
 /// `module` is an `mlir::Operation` that nothing else uses during the call, and `path` is a C string.

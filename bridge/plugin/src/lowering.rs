@@ -17,19 +17,22 @@ use crate::target::{Outlined, Outliner, lost_results};
 use crate::teams::{self, Part, Threaded};
 use crate::{mapping, region};
 
+/// Why a module is being lowered.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Compile,
-    /// A region's variables stay those of its procedure, with their declared extents.
+    /// For `fxla translate`. No `target` construct becomes a function, so a region's variables keep their declared
+    /// extents.
     Translate,
 }
 
+/// The constructs that still need work after lifting.
 pub struct Lowered {
     pub targets: Vec<Outlined>,
     pub teams: Vec<Threaded>,
 }
 
-/// Whether the module has anything for [`lower`].
+/// Whether the module has anything for [`lower`] to do.
 pub fn is_needed(module: Op) -> bool {
     module.walk().into_iter().any(|op| notes::is_note(op) || op.is("omp.declare_mapper") || concurrent::is_stand_in(op))
 }

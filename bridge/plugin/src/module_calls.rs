@@ -1,4 +1,5 @@
-//! Lets a failure in the module `fxla` name the line that called it.
+//! Tells the runtime the source line of each call into the Fortran module `fxla`, so that an error there can name the
+//! caller.
 
 use crate::mlir::Op;
 use crate::runtime::{POINTER, Runtime};

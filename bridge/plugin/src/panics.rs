@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 
-/// Turns a panic into a message, and prints nothing.
+/// Runs `job`, and turns a panic into a message for the user without printing anything.
 pub fn contain<T>(job: impl FnOnce() -> T) -> Result<T, String> {
     thread_local!(static LAST_PANIC: RefCell<String> = const { RefCell::new(String::new()) });
     // The plugin has its own copy of Rust's standard library, so the hook affects no one else.

@@ -1,4 +1,4 @@
-//! The order of work on a module.
+//! The order of work on a module that is being compiled.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,7 +19,7 @@ use crate::region::{self, Kind};
 use crate::runtime::Runtime;
 use crate::{alignment, host_loops, mapping, mend, module_calls, procedures, remarks, rewrite, target};
 
-/// Also describes the regions, if there is a `report`.
+/// Rewrites a module for code generation, and describes its regions in `report` if one is given.
 pub fn run(
     module: Op,
     options: Options,
@@ -53,7 +53,7 @@ fn uses_flangs_offloading(module: Op) -> bool {
         || module.has_flag("omp.is_target_device", "true")
 }
 
-/// flang's own lowering of a device directive has lost some of what the directive said.
+/// Fails if flang itself lowered a device directive, which loses some of what the directive said.
 fn refuse_flangs_constructs(module: Op) -> Result<(), String> {
     let is_for_devices =
         |op: &Op| ["omp.target", "omp.teams", "omp.distribute"].iter().any(|name| op.name().starts_with(name));
@@ -61,7 +61,8 @@ fn refuse_flangs_constructs(module: Op) -> Result<(), String> {
     Err(format!("{}:{}: fxla compiles device directives only from well-formed Fortran source", place.file, place.line))
 }
 
-/// Returns whether the module has regions that directives mark.
+/// Lowers device directives, lifts regions, guards their kernels and finishes the native code. Returns whether the
+/// module has regions that directives mark.
 fn lower_and_lift(
     module: Op,
     options: Options,

@@ -1,5 +1,5 @@
-//! Finds the directives that decide a file's version of OpenMP, which must be known before it is parsed. The source is
-//! prescanned: flang has expanded includes and macros, joined continued lines and lowered the case.
+//! Finds the directives that decide a file's version of OpenMP, which flang must know before it parses the file. The
+//! text is *cooked*: flang has expanded includes and macros, joined continued lines and lowered the case.
 
 /// Each directive's line, and its text after the sentinel without blanks, which mean nothing in fixed form.
 fn directives(cooked: &[u8]) -> impl Iterator<Item = (&[u8], String)> {

@@ -1,5 +1,5 @@
-//! Embeds each pure procedure's kernel in its own object file, where callers from other files find it at run time.
-//! A `.mod` file does not change when a body does, so a caller cannot keep a copy.
+//! Embeds the kernel of each pure procedure in the procedure's own object file, where callers in other files find the
+//! kernel at run time. A caller cannot keep a copy, since a `.mod` file does not change when a procedure's body does.
 
 use std::collections::HashMap;
 
@@ -22,8 +22,8 @@ pub fn find(module: Op) -> Vec<Op> {
     module.body().operations().into_iter().filter(is_exported).collect()
 }
 
-/// Adds the runtime's `Record` for each procedure. None refers to the runtime.
-/// flang's time grows with the number of operations, so a record has as few as it can.
+/// Adds the runtime's `Record` for each procedure: its kernel, or the reason why it has none. No record refers to a
+/// symbol of the runtime. A record takes as few operations as it can, since flang's time grows with their number.
 pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runtime: &mut Runtime) {
     let mut suppliers = HashMap::new();
     let mut records = String::new();
@@ -43,7 +43,7 @@ pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runt
     }
 }
 
-/// A record's global. `variables` are operations that define `%variables`.
+/// The text of a record's global. `variables` is code that defines `%variables`.
 fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &[u8], runtime: &mut Runtime) -> String {
     let escaped =
         |bytes: &[u8]| bytes.iter().format_with("", |byte, write| write(&format_args!("\\{byte:02X}"))).to_string();
@@ -73,9 +73,9 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
     format!("fir.global {symbol} constant : {ty} {{ {text} fir.has_value %with_tail : {ty} }}\n")
 }
 
-/// Adds the function that hands the runtime the module variables that a procedure reads, if there are any.
-/// Procedures that read the same ones share it: `suppliers` has the name for each function's text.
-/// Returns operations that define `%variables` as its address.
+/// Adds a *supplier*, the function that hands the runtime the module variables that a procedure reads, and returns code
+/// that defines `%variables` as its address. `None` if the procedure reads none. Procedures that read the same
+/// variables share a supplier: `suppliers` maps each one's text to its name.
 fn add_supplier(
     lifted: &Lifted<'static>,
     suppliers: &mut HashMap<String, String>,

@@ -1,4 +1,5 @@
-//! Finds the regions that directives mark.
+//! Regions, the pieces of a program that are offered to the lifter, and how to find the array regions that directives
+//! mark.
 
 use crate::fir::names::unmangle;
 use crate::mlir::{Op, Place};
@@ -16,13 +17,15 @@ pub enum Kind {
     Workshare,
     /// An OpenMP loop in a `target` region, with the constructs around it.
     Loop,
-    /// The statements of a `target` region that are in neither. Its construct is the first of them.
+    /// The statements of a `target` region that are outside its loop constructs and array regions. The `construct` is
+    /// the first of those statements.
     Serial,
-    /// A run of statements that `--fxla-auto` found. Its construct is its first operation.
+    /// A run of statements that `--fxla-auto` found. The `construct` is the run's first operation.
     Automatic,
 }
 
 impl Kind {
+    /// The name in reports.
     pub fn name(self) -> &'static str {
         match self {
             Self::Workdistribute => "workdistribute",
@@ -43,13 +46,15 @@ pub struct Region {
     pub kind: Kind,
     pub construct: Op,
     pub place: Place,
+    /// The source's name for the enclosing procedure.
     pub procedure: String,
-    /// The function of the target region that holds it.
+    /// The function made from the enclosing `target` construct.
     pub target: Option<Op>,
-    /// The parallel construct of a `parallel workshare`.
+    /// The `parallel` construct of a `parallel workshare`.
     pub team: Option<Op>,
 }
 
+/// A module's `workdistribute` and `workshare` regions, in the order of the text.
 pub fn find(module: Op) -> Vec<Region> {
     let region = |construct: Op| Region {
         kind: if construct.is("omp.workshare") { Kind::Workshare } else { Kind::Workdistribute },
@@ -71,11 +76,13 @@ pub fn mark_as_workdistribute(stand_in: Op) {
     stand_in.set_attribute(WORKDISTRIBUTE, "unit");
 }
 
-/// flang's own operation comes from the MLIR that `fxla translate` reads, and from files for flang's offloading.
+/// Whether `op` is a marked stand-in or flang's own operation. The latter appears only in MLIR files that `fxla
+/// translate` reads, and in files compiled for flang's offloading.
 pub fn is_workdistribute(op: Op) -> bool {
     op.is("omp.taskgroup") && op.attribute(WORKDISTRIBUTE).is_some() || op.is("omp.workdistribute")
 }
 
+/// Whether `op` is the construct of an array region.
 pub fn is_region(op: Op) -> bool {
     is_workdistribute(op) || op.is("omp.workshare")
 }
@@ -85,6 +92,7 @@ pub fn procedure_name(op: Op) -> String {
     op.ancestors().find(|op| op.is("func.func")).map(function_name).unwrap_or_default()
 }
 
+/// The source's name for a function. The function of a `target` construct goes by the name of its procedure.
 pub fn function_name(function: Op) -> String {
     let symbol = function.string("fir.internal_name").or(function.string("sym_name")).unwrap_or_default();
     match symbol {

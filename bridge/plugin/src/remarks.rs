@@ -1,4 +1,4 @@
-//! Says what became of each statement, in the user's terms.
+//! Says what became of each statement, in the user's terms, for `-Rpass` remarks and for reports.
 
 use fxla_abi::report::{self, Part, Statement, Verdict};
 use fxla_ir::{Action, ArrayId, Op as KernelOp};
@@ -10,7 +10,7 @@ use crate::fir::origin;
 use crate::mlir::{Op, Place, Value};
 use crate::region::Region;
 
-/// The statements of a region's pieces, in order. Those that share a line and a kernel count as one.
+/// The statements of a region's pieces, in order. Statements that share a line and a kernel count as one.
 pub fn describe(pieces: &[Piece<'static>]) -> Vec<Statement> {
     let mut kernels = 0;
     let describe = |piece: &Piece<'static>| match piece {
@@ -96,7 +96,8 @@ fn target(op: Op) -> Option<Value> {
     }
 }
 
-/// The variable that an address lies in. flang declares a callee's dummy over it, to find the result's shape.
+/// The name of the outermost declared variable that an address lies in. An inner declaration may be a callee's dummy
+/// argument, which flang declares to find the shape of a result.
 fn variable(address: Value) -> Option<String> {
     let whole = |address: &Value| address.definition().filter(|op| origin::is_view(*op)).map(|op| op.operand(0));
     std::iter::successors(Some(address), whole).filter_map(declared_name).last()
@@ -107,6 +108,7 @@ fn declared_name(value: Value) -> Option<String> {
     (symbol.starts_with("_Q") && !symbol.starts_with("_QQ")).then(|| unmangle(symbol).to_owned())
 }
 
+/// A region's entry in a report.
 pub fn describe_region(region: &Region, pieces: &[Piece<'static>]) -> report::Region {
     let part = |piece: &Piece| match piece {
         Piece::Lifted(segment) => Some(Part::Lifted { kernel: segment.kernel.encode(), lines: segment.lines.clone() }),

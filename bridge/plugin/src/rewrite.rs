@@ -13,7 +13,7 @@ use crate::region::{self, Kind, Region};
 use crate::runtime::Runtime;
 use crate::workshare;
 
-/// Returns the estimate of the last piece's work, if that piece is lifted.
+/// Rewrites a region, piece by piece. Returns the estimate of the last piece's work, if that piece is lifted.
 pub fn host_code(
     region: &Region,
     pieces: &[Piece<'static>],

@@ -14,17 +14,20 @@ pub const POINTER: &str = "!fir.llvm_ptr<i8>";
 /// The runtime's `Code`: `kernel`, `kernel_bytes`, `callees` and `callee_count`.
 pub const CODE: &str = "tuple<!fir.llvm_ptr<i8>, i64, !fir.llvm_ptr<i8>, i64>";
 
-/// Its `RawSite`: `native_below`, `state`, `code` and `flags`.
+/// The runtime's `RawSite`: `native_below`, `state`, `code` and `flags`.
 const SITE: &str = "tuple<i64, !fir.llvm_ptr<i8>, tuple<!fir.llvm_ptr<i8>, i64, !fir.llvm_ptr<i8>, i64>, i64>";
 
-/// `RawDirective`: `is_idle`, `kind`, `line` and `file`.
+/// The runtime's `RawDirective`: `is_idle`, `kind`, `line` and `file`.
 const DIRECTIVE: &str = "tuple<i32, i32, i64, !fir.llvm_ptr<i8>>";
 
-/// What has been added to one module.
+/// Adds the runtime's declarations, and the globals that the runtime reads, to one module.
 pub struct Runtime {
     module: Op,
+    /// The number in the symbol of each embedded string of bytes.
     constants: HashMap<Vec<u8>, usize>,
+    /// How many writable globals have been added.
     variables: usize,
+    /// The symbols of the procedure records that have a weak declaration already.
     records: HashSet<String>,
 }
 
@@ -45,7 +48,8 @@ impl Runtime {
         runtime
     }
 
-    /// Embeds an encoded kernel. Returns the address of its site, and the least work for which to call the runtime.
+    /// Embeds a kernel and its *site*, the global in which the runtime keeps what it knows of the kernel. Returns the
+    /// site's address, and the least work for which calling the runtime pays.
     pub fn add_site(&mut self, kernel: &Kernel, flags: SiteFlags, before: Op) -> (Value, Value) {
         let code = self.code(&kernel.encode(), kernel.callees_to_link());
         let flags = flags.bits();
@@ -103,7 +107,7 @@ impl Runtime {
         before.splice(&[("site", site), ("list", list)], &text).result()
     }
 
-    /// The address of an array of these addresses.
+    /// Stores addresses in an array on the stack, allocated ahead of `slots_before`, and returns the array's address.
     pub fn list(variables: &[Value], before: Op, slots_before: Op) -> Value {
         let list_type = format!("!fir.array<{}x{POINTER}>", variables.len().max(1));
         let list = slots_before.splice(&[], &format!("%list = fir.alloca {list_type}")).result();
@@ -125,7 +129,8 @@ impl Runtime {
         before.splice(&named.chain([("list", list)]).collect::<Vec<_>>(), &text).result()
     }
 
-    /// Says that code runs natively, until the runtime has heard enough. Returns the test around the call.
+    /// Inserts a call that tells the runtime why code runs natively, behind a flag that the runtime sets to stop the
+    /// calls. Returns the `fir.if` that tests the flag. With `may_stop`, mandatory placement makes the call an error.
     pub fn not_lifted(&mut self, (file, line): (&str, u32), reason: &str, may_stop: bool, before: Op) -> Op {
         let routine = if may_stop { "fxla_not_lifted" } else { "fxla_runs_natively" };
         let file = self.address_of_constant("file", format!("{file}\0").as_bytes());
@@ -155,7 +160,7 @@ impl Runtime {
         before.splice(&[], text).result()
     }
 
-    /// Sets the size of the teams that the current task starts, for kernels too.
+    /// Sets the number of threads for the teams that the current task starts. Kernels obey the same limit.
     pub fn limit_threads(count: Value, before: Op) {
         let text = format!(
             "%threads = fir.convert %count : ({}) -> i32\n fir.call @ompc_set_num_threads(%threads) : (i32) -> ()",
@@ -238,7 +243,7 @@ impl Runtime {
         symbol
     }
 
-    /// Returns the last of them.
+    /// Adds functions and globals, given as text, to the module. Returns the last one.
     pub fn add_symbols(&self, text: &str) -> Op {
         self.module.body().first().splice_symbols(text, self.module)
     }

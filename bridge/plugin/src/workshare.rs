@@ -1,4 +1,5 @@
-//! Makes the statements of a `workshare` region run once, and shares native work among threads where that is safe.
+//! Rewrites `workshare` regions so that one thread reaches each guard, and shares the native statements among threads
+//! where flang does that correctly.
 
 use itertools::Itertools;
 
@@ -10,26 +11,28 @@ use crate::omp::operands::PARALLEL_THREADS;
 use crate::omp::parallel::{deactivate, is_parallel_workshare, is_worth_sharing};
 use crate::runtime::Runtime;
 
-/// A parallel construct inside a region gets one thread, as it would under the region's own team.
+/// Gives one thread to each `parallel` construct inside a region, as it would have under the region's own team.
 pub fn serialise_nested(construct: Op) {
     construct.find_all("omp.parallel").into_iter().filter(|op| !is_parallel_workshare(*op)).for_each(deactivate);
 }
 
-/// Leaves the body of a `parallel workshare` to the thread that meets it, so that kernels can use all threads.
+/// Leaves the body of a `parallel workshare` to the one thread that meets it, so that kernels can use all threads.
 pub fn remove_team(parallel: Op) {
     let threads = parallel.operand_group(PARALLEL_THREADS).pop();
     if threads.is_none() && parallel.body().arguments().is_empty() {
         edit::dissolve_with_stack(parallel);
         return;
     }
-    // An inactive region still privatises and reduces, and the limit on threads ends with it.
+    // Keep the construct, with one thread: it still privatises and reduces, and the limit on threads ends where it
+    // ends.
     deactivate(parallel);
     if let Some(threads) = threads {
         Runtime::limit_threads(threads, parallel.body().first());
     }
 }
 
-/// Gives native statements a copy for a new team, which runs if `work` is unknown or large, and `condition` holds.
+/// Adds a copy of native statements that a new team shares. The copy runs if `work` is unknown or large, and
+/// `condition` holds. Otherwise one thread runs the originals.
 pub fn add_team(operations: &[Op], work: Option<Value>, condition: Option<Value>) {
     if !has_shareable_statement(operations) {
         return;
@@ -47,8 +50,8 @@ pub fn add_team(operations: &[Op], work: Option<Value>, condition: Option<Value>
     edit::dissolve(holder);
 }
 
-/// Makes one thread of the current team run a region.
-/// A kernel would have only that thread, so a team of several runs a native copy together instead.
+/// Rewrites a `workshare` region that an existing team meets, as a `single` construct. A kernel would have only that
+/// one thread, so a team of several threads shares a native copy instead, where the statements allow.
 pub fn bind_to_team(construct: Op) {
     let is_simple = construct.blocks(0).len() == 1 && construct.find_all("omp.workshare").len() == 1;
     if is_simple && has_shareable_statement(&construct.body().statements()) {
@@ -77,7 +80,8 @@ fn wrap(operations: &[Op], construct: &str) -> Op {
     construct
 }
 
-/// Splits a `workshare` construct, so that flang's lowering of it meets only statements that it gets right.
+/// Splits a `workshare` construct into `workshare` constructs for the statements that flang shares correctly, and
+/// `single` constructs for the rest.
 fn share(construct: Op) {
     let statements = statements(&construct.body().statements()).expect("the statements are independent");
     let runs = statements.chunk_by(|a, b| is_shareable(a) == is_shareable(b)).collect_vec();
@@ -89,7 +93,7 @@ fn share(construct: Op) {
     edit::dissolve(construct);
 }
 
-/// `None` if values pass from one statement to another.
+/// Groups operations into Fortran statements. `None` if values pass from one statement to another.
 fn statements(operations: &[Op]) -> Option<Vec<Vec<Op>>> {
     let statements = fxla_lift::statements(&operations.iter().map(|op| op.0).collect_vec())?;
     Some(statements.into_iter().map(|statement| statement.into_iter().map(Op).collect()).collect())
@@ -99,8 +103,9 @@ fn has_shareable_statement(operations: &[Op]) -> bool {
     statements(operations).is_some_and(|statements| statements.iter().any(|statement| is_shareable(statement)))
 }
 
-/// flang shares every array loop that it meets, even one inside another, and lets each thread look for an intrinsic's
-/// result on its own stack. So it is trusted only with flat loops over numbers that need no scratch variable.
+/// Whether flang's lowering of `workshare` is right for a statement. flang shares every array loop, even a nested one,
+/// and lets each thread look for an intrinsic's result on its own stack. Only flat loops over numbers, with no scratch
+/// variable, are safe.
 fn is_shareable(statement: &[Op]) -> bool {
     let is_array = |value: Value| value.ty().contains("!fir.array<");
     let is_loop = |op: &Op| op.is("hlfir.elemental") || op.is("hlfir.assign") && is_array(op.operand(1));

@@ -16,10 +16,12 @@ pub struct ClauseItem {
     pub mapper: Option<&'static str>,
 }
 
+/// The clauses of one directive.
 #[derive(Default)]
 pub struct Clauses {
     pub maps: Vec<ClauseItem>,
-    /// The items of clauses that give or ask for device addresses, each with whether it is a `c_ptr` that holds one.
+    /// The items of clauses that give or ask for device addresses. The flag says that the item is a `c_ptr` whose value
+    /// is the address.
     pub addresses: Vec<(ClauseItem, bool)>,
     /// Variables that are private or firstprivate in some part of the directive.
     private: Vec<Value>,
@@ -28,6 +30,7 @@ pub struct Clauses {
     /// Each `defaultmap` clause's behaviour and category.
     defaults: Vec<(&'static str, &'static str)>,
     pub device: Option<Value>,
+    /// The `if` clause.
     pub condition: Option<Value>,
     /// Whether the condition is also that of the directive's `parallel` part.
     pub condition_limits_threads: bool,
@@ -38,19 +41,20 @@ pub struct Clauses {
 /// How a variable gets into a target region.
 #[derive(Clone, Copy)]
 pub enum Sharing {
-    /// A clause maps it or a part of it. The other parts that the region uses are mapped with these flags.
+    /// A clause maps the variable or a part of it. Any other parts that the region uses are mapped with these flags.
     Named(MapFlags),
+    /// No `map` clause names the variable, and it is mapped with these flags.
     Implicit(MapFlags),
-    /// A scalar that no clause names.
+    /// A scalar that no clause names. The region gets a copy of its value.
     ImplicitFirstprivate,
-    /// The region makes its own copy, from the host's if any.
+    /// The variable is private or firstprivate, so the region makes its own copy.
     Private,
-    /// `defaultmap(none)` wants it in a clause.
+    /// No clause names the variable, though `defaultmap(none)` asks for one.
     Missing,
 }
 
 impl Clauses {
-    /// Erases the directive's notes.
+    /// Reads a directive's notes, and erases them.
     pub fn read(directive: &Directive) -> Result<Self, String> {
         let mut clauses = Self::default();
         for note in &directive.clauses {
@@ -88,7 +92,7 @@ impl Clauses {
         Ok(clauses)
     }
 
-    /// Leaves a result in a variable, as if a `reduction` clause named it.
+    /// Makes the region's last value of a variable reach the host, as if a `reduction` clause named the variable.
     pub fn add_result(&mut self, variable: Value) {
         self.results.push(variable);
     }
@@ -129,7 +133,7 @@ pub fn category(declaration: Op) -> &'static str {
     attribute.unwrap_or_else(|| if is_scalar() { "scalar" } else { "aggregate" })
 }
 
-/// `None` for a named constant, which is the same on every device.
+/// Reads a note's item and erases the note. `None` for a named constant, which is the same on every device.
 fn take_path(directive: &Directive, note: &Note) -> Result<Option<Path>, String> {
     Path::take(note).map_err(|cause| directive.error(format_args!("an item of `{}` {cause}", note.words[0])))
 }

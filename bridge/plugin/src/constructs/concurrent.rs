@@ -1,4 +1,4 @@
-//! `-fdo-concurrent-to-openmp=device` makes each outermost `do concurrent` a target construct.
+//! Makes each outermost `do concurrent` a `target` construct, for `-fdo-concurrent-to-openmp=device`.
 
 use super::Target;
 use super::clauses::Clauses;
@@ -7,9 +7,11 @@ use crate::captures;
 use crate::fir::origin;
 use crate::mlir::Op;
 
+/// The attribute of a `parallel` construct that stands in for one of these `target` constructs.
 const MARK: &str = "fxla.concurrent";
 
-/// Puts each loop in a stand-in, before flang makes it a `parallel do`. A pure procedure runs where its caller does.
+/// Puts each loop in a stand-in, before flang makes the loop a `parallel do`. Loops in pure procedures are left alone,
+/// since a pure procedure runs wherever its caller does.
 pub fn enclose_all(module: Op) {
     let stays = |outer: Op| {
         outer.name().starts_with("omp.") && !outer.is("omp.taskgroup")
@@ -27,6 +29,7 @@ pub fn is_stand_in(op: Op) -> bool {
     op.is("omp.parallel") && op.attribute(MARK).is_some()
 }
 
+/// The `target` construct that each stand-in from [`enclose_all`] means.
 pub fn targets(module: Op) -> Vec<Target> {
     let target = |construct: Op| {
         let mut clauses = Clauses::default();

@@ -1,5 +1,5 @@
-//! Reads the notes that stand for device directives: see `front_end/directives.h`. A note is the declaration of a name
-//! such as `fxla.map.always.to` over one item or expression of a clause.
+//! Reads the notes that the front end leaves for device directives. A note is the declaration of a name such as
+//! `fxla.map.always.to` over one item or expression of a clause. A last note, `fxla.directive.*`, names the directive.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -8,10 +8,10 @@ use crate::fir::types::{is_intrinsic_scalar, pointee, unwrap_type};
 use crate::fir::{emit, origin};
 use crate::mlir::{Op, Place, Value};
 
-/// What the front end builds for a directive that has a body.
+/// The host constructs that the front end uses to hold a device directive's body.
 const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];
 
-/// With views and arithmetic, these are all that it takes to find a variable or a section.
+/// Besides views and arithmetic, the operations that flang uses to compute the address of a variable or a section.
 const ADDRESSING: &[&str] = &[
     "fir.alloca",
     "fir.box_dims",
@@ -25,18 +25,21 @@ const ADDRESSING: &[&str] = &[
     "fir.shift",
 ];
 
+/// One item or expression of a clause.
 pub struct Note {
     /// The clause's name, and then its modifiers.
     pub words: Vec<&'static str>,
     pub declaration: Op,
 }
 
+/// A device directive. A combined directive that starts with `target` is two of these: `target`, and the rest.
 pub struct Directive {
-    /// The parts of its name. A `loop` construct also has those of the construct that it acts as.
+    /// The words of the directive's name. A `loop` construct also has the words of the construct that it acts as.
     pub words: Vec<&'static str>,
     pub clauses: Vec<Note>,
     pub place: Place,
-    /// The construct that holds its body. A directive that stands alone has an operation that marks its place.
+    /// The stand-in that holds the body. For a directive without a body, a placeholder operation at the directive's
+    /// position.
     pub construct: Op,
 }
 
@@ -58,7 +61,7 @@ impl Directive {
         }
     }
 
-    /// Takes the expression of a note, which must be one number or logical, and converts it to `ty`.
+    /// Erases a note and returns its expression, which must be one integer or logical, converted to `ty`.
     pub fn take_value(&self, note: &Note, ty: &str) -> Result<Value, String> {
         let address = note.item();
         let given = address.ty();
@@ -80,19 +83,21 @@ impl Note {
         self.declaration.operand(0)
     }
 
-    /// What puts the value of a scalar expression in a temporary, unless the item is a variable.
+    /// The store that puts a scalar expression's value in a temporary. `None` if the item is a variable.
     pub fn store(&self) -> Option<Op> {
         self.item().users().find(|user| user.is("fir.store") && self.item().owner().is("fir.alloca"))
     }
 
-    /// The last operation that the item's variable is reached through. A whole variable may be in `%loc`.
+    /// The last operation in the chain that leads from a variable to the item. The front end may have wrapped a whole
+    /// variable in `%loc`.
     pub fn designator(&self) -> Op {
         let last = self.store().map_or(self.item(), |store| store.operand(0)).owner();
         // An optional variable's address is taken only if it is present.
         if last.is("fir.if") { last.body().terminator().operand(0).owner() } else { last }
     }
 
-    /// Also erases the code that only the note needed, which may read an absent or unallocated variable.
+    /// Erases the note, and the code that only the note needed, since that code may read an absent or unallocated
+    /// variable.
     pub fn erase(&self) {
         let is_harmless = |op: Op| {
             op.name().starts_with("arith.")
@@ -143,9 +148,9 @@ pub fn read(module: Op) -> Vec<Directive> {
             clauses.push(note);
             continue;
         };
-        // The note's own name is not in the source, so only its expression has a place.
+        // The note's name is not in the source, so the directive's place comes from the note's expression.
         let placed = note.store().expect("a directive's note is over a literal");
-        // The parts of a combined directive start at different letters of it.
+        // The parts of a combined directive start at different columns. Give them all the first part's place.
         let is_same_line =
             |earlier: &&Directive| Place { column: earlier.place.column, ..placed.place() } == earlier.place;
         directives.last().filter(is_same_line).into_iter().for_each(|earlier| placed.take_location(earlier.construct));

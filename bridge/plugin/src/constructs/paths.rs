@@ -12,16 +12,17 @@ use crate::mlir::{Op, Value};
 /// The first position, the last and the step in one dimension. Positions count from zero.
 pub type Bounds = [Value; 3];
 
+/// A component of a derived type.
 #[derive(Clone)]
 pub struct Component {
-    /// The derived type that has it.
+    /// The derived type, as text.
     pub of: String,
     pub field: String,
     pub ty: String,
 }
 
 impl Component {
-    /// Those of the data that a value of type `ty` leads to.
+    /// The components of the data that a value of type `ty` leads to. `context` is any operation of the module.
     pub fn all(ty: &str, context: Op) -> Vec<Self> {
         let of = context.spell_out(types::contents(ty).1);
         let component = |(field, ty): (&str, &str)| Self { of: of.clone(), field: field.into(), ty: ty.into() };
@@ -29,6 +30,7 @@ impl Component {
     }
 }
 
+/// The variable or one component on a path, with its subscripts.
 #[derive(Clone, Default)]
 pub struct Step {
     /// `None` for the variable itself.
@@ -41,7 +43,7 @@ pub struct Step {
 pub struct Path {
     pub variable: Value,
     pub name: &'static str,
-    /// The first is the variable's.
+    /// The first step is the variable itself.
     pub steps: Vec<Step>,
 }
 
@@ -85,12 +87,13 @@ impl Path {
         Ok(Some(Self { variable: origin::variable(declaration), name: origin::name(declaration), steps }))
     }
 
-    /// The components' names, whatever their subscripts.
+    /// The names of the components on the path.
     pub fn fields(&self) -> Vec<&str> {
         self.steps.iter().filter_map(|step| Some(step.component.as_ref()?.field.as_str())).collect()
     }
 }
 
+/// Inserts the code that turns an `hlfir.designate`'s subscripts into positions.
 fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
     let array = designator.operand(0);
     let shift = designator.operand_group(DESIGNATE_COMPONENT_SHAPE).pop().and_then(Value::definition);
@@ -123,7 +126,8 @@ fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
     triplets.enumerate().map_while(dimension).collect()
 }
 
-/// An absent variable may be mapped, and has no descriptor to give its bounds.
+/// Makes the code that computes `values` read an optional variable only if the variable is present. A clause may name
+/// an absent variable, which has no descriptor to give its bounds.
 fn guard_against_absence(declaration: Op, values: Vec<Value>) {
     fn depends(op: Op, declaration: Op, known: &mut HashMap<usize, bool>, found: &mut Vec<Op>) -> bool {
         if origin::is_declaration(op) {

@@ -1,8 +1,8 @@
 //! Small pieces of FIR that many rewrites need. Each function inserts its code ahead of the operation `before`.
 
 use super::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use super::origin;
 use super::types::pointee;
-use super::{emit, origin};
 use crate::mlir::{Op, Value};
 
 pub fn load(address: Value, before: Op) -> Value {
@@ -14,6 +14,7 @@ pub fn store(value: Value, address: Value, before: Op) {
         .splice(&[("value", value), ("address", address)], &format!("fir.store %value to %address : {}", address.ty()));
 }
 
+/// Copies the value at one address to another.
 pub fn copy(from: Value, to: Value, before: Op) {
     let ty = from.ty();
     before.splice(
@@ -28,6 +29,7 @@ pub fn and_condition(test: Value, condition: Option<Value>, before: Op) -> Value
     condition.map_or(test, |clause| both(clause).result())
 }
 
+/// Casts an address or a descriptor to the type `wanted`, unless it has that type already.
 pub fn convert(address: Value, wanted: &str, before: Op) -> Value {
     let given = address.ty();
     let cast = match given.ends_with(", volatile>") == wanted.ends_with(", volatile>") {
@@ -44,7 +46,7 @@ pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
     let ty = address.ty();
     let scalar = pointee(&ty).expect("a scalar is passed by address");
     let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
-    let copy = emit::convert(slot, &ty, before);
+    let copy = convert(slot, &ty, before);
     if !origin::has_attribute(declaration, "optional") {
         store(load(address, before), copy, before);
         return copy;
@@ -60,12 +62,13 @@ pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
     before.splice(&[("address", address), ("copy", copy)], &text).result()
 }
 
-/// Declares the same variable at another address. `import` gives the values of its shape and length.
+/// Declares the same variable at another address. `import` maps each operand of the shape and length to a value that is
+/// visible at `before`.
 pub fn redeclare(declaration: Op, address: Value, before: Op, mut import: impl FnMut(Value) -> Value) -> Op {
     let [shape, lengths] = [DECLARE_SHAPE, DECLARE_LENGTHS]
         .map(|group| declaration.operand_group(group).into_iter().map(&mut import).collect());
     let copy = before.insert_copy_of(declaration);
-    // The last two groups tie it to its procedure's other dummy arguments, and to a common block.
+    // The last two groups, left empty, would tie the copy to the procedure's dummy arguments and to a common block.
     for (group, operands) in [vec![address], shape, lengths, Vec::new(), Vec::new()].iter().enumerate() {
         copy.set_operand_group(group, operands);
     }

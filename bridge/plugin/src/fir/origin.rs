@@ -1,9 +1,9 @@
-//! Traces an address back to the variable that it lies in.
+//! Traces an address back to the variable that it lies in, and a variable forward to its uses.
 
 use super::names::unmangle;
 use crate::mlir::{Op, Value};
 
-/// Operations whose result lies in the same variable as their first operand.
+/// A *view* is an operation whose result lies in the same variable as its first operand.
 const VIEWS: &[&str] = &[
     "hlfir.declare",
     "hlfir.designate",
@@ -22,16 +22,19 @@ const VIEWS: &[&str] = &[
     "fir.volatile_cast",
 ];
 
+/// The storage of a whole variable.
 #[derive(Clone, PartialEq)]
 pub enum Base {
+    /// A global's symbol, with its `@`.
     Global(String),
     /// A local's storage, or an argument.
     Value(Value),
 }
 
+/// What [`trace`] finds out about an address.
 pub struct Origin {
     pub base: Base,
-    /// Whether names with other bases may reach the same memory.
+    /// Whether an address with another base may reach the same memory, as with pointers, targets and equivalence.
     pub may_alias: bool,
 }
 
@@ -48,15 +51,17 @@ pub fn name(declaration: Op) -> &'static str {
     unmangle(declaration.string("uniq_name").unwrap_or_default())
 }
 
+/// Whether a variable is declared with a Fortran attribute, such as `optional`.
 pub fn has_attribute(declaration: Op, attribute: &str) -> bool {
     declaration.has_flag("fortran_attrs", attribute)
 }
 
-/// A variable's own address or descriptor, which stands for it in map items.
+/// The address or descriptor that identifies a declared variable: its declaration's last result.
 pub fn variable(declaration: Op) -> Value {
     *declaration.results().last().expect("a declaration has results")
 }
 
+/// Follows views back from an address to its variable.
 pub fn trace(mut address: Value) -> Origin {
     let mut may_alias = false;
     while let Some(op) = address.definition() {
@@ -64,7 +69,8 @@ pub fn trace(mut address: Value) -> Origin {
             let shared = ["target", "volatile", "asynchronous"].iter().any(|flag| op.has_flag("fortran_attrs", flag));
             // Equivalenced variables have pointer types.
             may_alias |= shared || op.operand(0).ty().starts_with("!fir.ptr");
-            // All of a host's variables arrive in one tuple, yet are distinct.
+            // An internal procedure gets all of its host's variables through one tuple, which must not become their
+            // common base.
             if op.has_flag("fortran_attrs", "host_assoc") {
                 address = op.result();
                 break;
@@ -81,7 +87,8 @@ pub fn trace(mut address: Value) -> Origin {
     Origin { base: Base::Value(address), may_alias }
 }
 
-/// Every operation that uses a variable or a view of it, other than to make such a view, with the address that it uses.
+/// Every use of the variable at `addresses`, with the address that is used. Views are followed and not listed, except
+/// that a load counts as a use.
 pub fn accesses(addresses: Vec<Value>) -> Vec<(Op, Value)> {
     let mut found = Vec::new();
     let mut pending = addresses;

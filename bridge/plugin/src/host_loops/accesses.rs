@@ -1,4 +1,4 @@
-//! Finds the array elements that a loop reads and writes, in terms that can be evaluated ahead of it.
+//! Finds the array elements that a loop reads and writes, in terms that can be evaluated ahead of the loop.
 
 use itertools::Itertools;
 
@@ -10,10 +10,11 @@ use crate::fir::origin::{self, Base};
 use crate::fir::types;
 use crate::mlir::{Op, Value};
 
+/// A read or write of some elements of one array.
 #[derive(PartialEq)]
 pub struct Access {
     pub array: Path,
-    /// `None`, or missing, for a dimension of which any element may be used.
+    /// One for each dimension. `None`, or a missing entry, means that any subscript may be used.
     pub subscripts: Vec<Option<Subscript>>,
     pub reads: bool,
     pub writes: bool,
@@ -26,7 +27,7 @@ pub struct Path {
     pub steps: Vec<Step>,
 }
 
-/// `ty` is the type of the address that the step gives.
+/// One step of a [`Path`]. `ty` is the type of the address that the step gives.
 #[derive(PartialEq)]
 pub enum Step {
     /// From the address of an allocatable's or a pointer's descriptor to the descriptor.
@@ -55,7 +56,7 @@ impl Path {
     }
 }
 
-/// In the order of the text, each once.
+/// A loop's distinct accesses to arrays that may be mapped, in the order of the text.
 pub fn find(nest: &Nest) -> Vec<Access> {
     let is_inquiry = |op: &Op| op.name().starts_with("fir.box_") || op.is("fir.is_present");
     let uses_data = |op: &Op| match op.is("fir.load") {
@@ -79,7 +80,8 @@ pub fn find(nest: &Nest) -> Vec<Access> {
     found
 }
 
-/// A local whose address goes nowhere is in no directive, and must stay free to live in registers.
+/// False for a named constant, and for a local array whose address never escapes. No directive can name that array, and
+/// reporting its address would keep it out of registers.
 fn may_be_mapped(root: Value) -> bool {
     let stays_put = |op: Op| op.is("fir.load") || op.is("fir.box_dims") || op.name().starts_with("hlfir.");
     let is_local = |base: Value| base.definition().is_some_and(|op| op.is("fir.alloca") || op.is("fir.allocmem"));
@@ -159,7 +161,7 @@ fn path(nest: &Nest, value: Value) -> Option<Path> {
     ty.starts_with("!fir.ref<!fir.type<").then(|| array.then(Step::Element { subscripts, ty }))
 }
 
-/// Whether it is an array whose shape the value alone gives.
+/// Whether a value of this type is an array whose shape and element size can be found from the value alone.
 fn is_array(ty: &str) -> bool {
     let has_unknown_size =
         || types::extent_texts(ty).contains(&"?") || types::array_element(types::referent(ty)).ends_with(",?>");

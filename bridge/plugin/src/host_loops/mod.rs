@@ -1,5 +1,5 @@
-//! Tells the runtime what a `do concurrent` on the host reads and writes, while anything is mapped. Otherwise the loop
-//! would silently work on the wrong copy of an array that data directives keep on a device.
+//! Tells the runtime which array elements a `do concurrent` on the host reads and writes, while anything is mapped.
+//! Otherwise the loop would silently work on the wrong copy of an array that data directives keep on a device.
 
 mod accesses;
 mod subscripts;
@@ -16,13 +16,13 @@ use crate::omp::parallel::stack_frame;
 use crate::region;
 use crate::runtime::POINTER;
 
-/// Two numbers for each of Fortran's 15 dimensions.
+/// The type of the list of least and greatest subscripts, for each of Fortran's 15 dimensions.
 const SUBSCRIPTS: &str = "!fir.array<30xi64>";
 
 /// A loop that runs on the host.
 struct Nest {
     op: Op,
-    /// The arguments of the blocks inside it.
+    /// The arguments of all blocks inside the loop.
     arguments: Vec<Value>,
 }
 
@@ -41,7 +41,8 @@ impl Nest {
     }
 }
 
-/// Run once regions are lifted, since a procedure with these calls in it could not be inlined into a kernel.
+/// Adds the calls ahead of every outermost loop. This must follow lifting, since a procedure with these calls could not
+/// be inlined into a kernel.
 pub fn watch_all(module: Op) {
     if module.attribute("omp.version").is_none() {
         return;
@@ -55,7 +56,8 @@ pub fn watch_all(module: Op) {
     }
 }
 
-/// `-fdo-concurrent-to-openmp=host` makes a parallel loop that counts in `index`, as no OpenMP loop does.
+/// Whether `op` is a `do concurrent`, perhaps made parallel by `-fdo-concurrent-to-openmp=host`. That option's loops
+/// count in `index`, which no loop from an OpenMP directive does.
 fn is_concurrent(op: Op) -> bool {
     let inner = |op: Op, name| op.body().operations().into_iter().find(|op| op.is(name));
     let nest = || inner(inner(op, "omp.wsloop")?, "omp.loop_nest");
@@ -80,12 +82,13 @@ fn watch(nest: &Nest, symbols: &mut Symbols) {
     }
 }
 
-/// Returns the operation before which to put what the condition guards.
+/// Inserts an `if`, and returns the end of its body.
 fn only_if(condition: Value, before: Op) -> Op {
     before.splice(&[("condition", condition)], "fir.if %condition { fir.result }").body().terminator()
 }
 
-/// The loop may itself test whether a variable is present, allocated or associated.
+/// As `only_if`, on whether a variable is present and allocated or associated. The loop may make the same test before
+/// it uses the variable.
 fn only_if_it_exists(variable: Value, before: Op) -> Op {
     let text = format!("%exists = fir.is_present %variable : ({}) -> i1", variable.ty());
     let before = only_if(before.splice(&[("variable", variable)], &text).result(), before);
@@ -101,6 +104,7 @@ fn only_if_it_exists(variable: Value, before: Op) -> Op {
     only_if(before.splice(&[("variable", variable)], &text).result(), before)
 }
 
+/// Inserts the call that reports one access.
 fn announce(access: &Access, list: Value, symbols: &mut Symbols, before: Op) {
     let mut array = access.array.root;
     let mut before = only_if_it_exists(array, before);
@@ -187,7 +191,7 @@ fn signature() -> String {
     format!("(!fir.box<none>, !fir.ref<{SUBSCRIPTS}>, i32, {POINTER}, {POINTER}, i32) -> ()")
 }
 
-/// What has been added to the module.
+/// The declarations and strings that have been added to the module.
 struct Symbols {
     module: Op,
     texts: HashMap<String, usize>,
@@ -198,7 +202,8 @@ impl Symbols {
         self.module.body().first().splice_symbols(text, self.module);
     }
 
-    /// Every watched loop adds a text, so there are none until the first.
+    /// Declares the runtime's symbols, once. Every watched loop adds a string, so `texts` is empty only before the
+    /// first loop.
     fn declare(&self) {
         if self.texts.is_empty() {
             self.add(&format!(

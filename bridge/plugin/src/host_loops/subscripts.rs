@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Nest;
 use crate::mlir::{Op, Value};
 
+/// A subscript's expression, in terms that can be evaluated ahead of the loop.
 #[derive(PartialEq)]
 pub enum Subscript {
     Constant(i64),
@@ -27,7 +28,7 @@ impl Subscript {
     }
 }
 
-/// One for each dimension of an `hlfir.designate`, with `None` for what cannot be bounded.
+/// The subscript in each dimension of an `hlfir.designate`, or `None` for one that cannot be bounded.
 pub fn of(nest: &Nest, designate: Op, indices: &[Value]) -> Vec<Option<Subscript>> {
     let triplets = designate.attribute("is_triplet").unwrap_or_default();
     let triplets = triplets.split([':', ',', ' ', '>']).filter_map(|word| word.parse::<bool>().ok());
@@ -101,7 +102,8 @@ pub fn has_trips(nest: &Nest, before: Op) -> Vec<Value> {
     outermost.into_iter().filter_map(|(_, ends)| range(nest, ends)).map(test).collect()
 }
 
-/// Inserts the code for the least and the greatest value, as `i64`.
+/// Inserts the code for a subscript's least and greatest value, as `i64`. An unknown subscript has the whole range of
+/// `i64`.
 pub fn emit_ends(subscript: Option<&Subscript>, before: Op) -> [Value; 2] {
     let number = |number: i64| before.splice(&[], &format!("%number = arith.constant {number} : i64")).result();
     let word = |value: Value| {

@@ -9,7 +9,8 @@ use crate::fir::operands::DECLARE_DUMMY_SCOPE;
 use crate::fir::origin;
 use crate::mlir::{Block, Op};
 
-/// A guard would cost a vector or a small matrix more than its statement does, by keeping it out of registers.
+/// A guard keeps a statement's arrays out of registers. With this few elements, that costs more than the statement
+/// does.
 const TINY_POINTS: i64 = 16;
 
 /// Operations that hold the user's own statements.
@@ -19,8 +20,8 @@ pub fn is_on() -> bool {
     std::env::var_os("FXLA_AUTO").is_some_and(|value| value == "1")
 }
 
-/// The procedures to look in. Kernels raise no IEEE flags, so there are none in a file that tests those, and none in
-/// one with coarrays.
+/// The procedures to search. There are none in a file that uses coarrays, or that tests IEEE flags, which kernels do
+/// not raise.
 pub fn functions(module: Op) -> Vec<Op> {
     let members = module.body().operations();
     let tests_flags = members.iter().any(|op| op.string("sym_name").is_some_and(|name| name.ends_with("etestexcept")));
@@ -30,7 +31,8 @@ pub fn functions(module: Op) -> Vec<Op> {
     members.into_iter().filter(|op| op.is("func.func") && !op.blocks(0).is_empty()).collect()
 }
 
-/// Calls `lift` on each run in a block and in the constructs inside it, and returns the pieces of each.
+/// Calls `lift` on each run of array statements in a block and in its nested loops and branches. Returns the pieces of
+/// each run.
 pub fn lift_runs(
     block: Block,
     lifter: &Lifter<'static>,
@@ -53,8 +55,8 @@ pub fn lift_runs(
     found
 }
 
-/// Directives have their own rules, and other code may be using what is asynchronous. Old programs declare a dummy
-/// array's last extent as one to mean any.
+/// Whether an operation must be left out of every run. Directives have their own rules, other code may be using an
+/// `asynchronous` variable, and old programs declare a dummy array's last extent as 1 to mean any size.
 fn must_stay(op: Op) -> bool {
     let is_special = |declaration: Op| {
         let is_dummy = || !declaration.operand_group(DECLARE_DUMMY_SCOPE).is_empty();
@@ -68,13 +70,15 @@ fn must_stay(op: Op) -> bool {
     op.name().starts_with("omp.") || op.name().starts_with("acc.") || declarations().any(is_special)
 }
 
-/// Only the main program's own statements, outside its loops, are sure to run once. Their guards cost nothing.
+/// Whether `op` may run more than once. Only the main program's own statements, outside its loops, are sure not to, and
+/// a guard that runs once costs nothing.
 pub fn may_repeat(op: Op) -> bool {
     let outermost = [op].into_iter().chain(op.ancestors().take_while(|outer| outer.is("fir.if"))).last().unwrap_or(op);
     let main = outermost.ancestors().next().filter(|function| function.string("sym_name") == Some("_QQmain"));
     main.is_none_or(|main| !outermost.precedes(main.body().terminator()))
 }
 
+/// Whether every statement of a segment has constant extents, and covers at most `TINY_POINTS` points or 4 by 4 by 4.
 pub fn is_tiny(segment: &Lifted) -> bool {
     let kernel = &segment.kernel;
     let graph = &kernel.graph;

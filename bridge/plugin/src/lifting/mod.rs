@@ -1,4 +1,5 @@
-//! Hands each kind of region to the lifter, and says what became of it.
+//! Hands each kind of region to the lifter, and prints remarks on the outcome. The lifter cuts a region into *pieces*:
+//! *segments*, which have a kernel, and statements that stay native.
 
 pub mod automatic;
 mod tidy;
@@ -57,7 +58,7 @@ impl Lifting<'_> {
             if let Piece::Native(native) = piece
                 && native.operations.iter().any(|op| Op(*op).name().starts_with("omp."))
             {
-                // These are meant to run natively, so mandatory placement lets them.
+                // Nested constructs are meant to run natively, so mandatory placement must not reject them.
                 native.reason = Some("a nested OpenMP construct runs natively".into());
                 native.array_statement = false;
             }
@@ -65,6 +66,7 @@ impl Lifting<'_> {
         pieces
     }
 
+    /// Lifts the runs of array statements that `--fxla-auto` finds in a function.
     pub fn automatic(&mut self, function: Op) -> Vec<(Region, Pieces)> {
         let lifter = self.lifter;
         let procedure = region::function_name(function);
@@ -89,7 +91,7 @@ impl Lifting<'_> {
         found
     }
 
-    /// A bug in the lifter leaves the statements native.
+    /// Lifts consecutive operations of a region. A panic in the lifter leaves them native, with a warning.
     fn lift(&mut self, region: &Region, operations: &[Op]) -> Pieces {
         let operations = operations.iter().map(|op| op.0).collect_vec();
         let native = |operations, line, reason| Native {
@@ -127,6 +129,7 @@ impl Lifting<'_> {
         pieces
     }
 
+    /// Dumps the kernels and prints the remarks, if the user asked for either.
     fn print_pieces(&self, pieces: &[Piece<'static>]) {
         for piece in pieces {
             if let Piece::Lifted(segment) = piece {

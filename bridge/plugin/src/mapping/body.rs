@@ -1,4 +1,4 @@
-//! What an outlined target region does with its data, as far as the runtime needs to know.
+//! What the function of a `target` construct does with its data. The runtime uses the answers to avoid copies.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,9 @@ use crate::fir::types::{self, is_intrinsic_scalar, pointee};
 use crate::mlir::{Op, Value};
 use crate::region;
 
-/// These use addresses and descriptors, but not the data behind them.
+/// Operations that use an address or a descriptor, but not the data behind it.
 pub const INQUIRIES: &[&str] = &["fir.box_dims", "fir.box_elesize", "fir.is_present"];
+/// Other operations that touch none of the program's data.
 const BOOKKEEPING: &[&str] = &[
     "cf.br",
     "fir.absent",
@@ -35,7 +36,7 @@ pub fn has_native_code(function: Op, lifted: &HashSet<usize>, mapped: &[Value]) 
     !function.walk()[1..].iter().all(|op| is_lifted(op) || is_harmless(*op, mapped))
 }
 
-/// Whether an operation, apart from those inside it, touches no data but the region's own scalars.
+/// Whether an operation touches no data but the region's own scalars. The operations nested in it are not looked at.
 pub fn is_harmless(op: Op, mapped: &[Value]) -> bool {
     let is_own_scalar = |address: &Value| match origin::trace(*address).base {
         Base::Value(base) => {

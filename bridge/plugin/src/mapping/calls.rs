@@ -8,6 +8,7 @@ use super::items::Items;
 use crate::mlir::{Op, Value};
 use crate::runtime::{POINTER, Runtime};
 
+/// Which directive a call is for.
 #[derive(Clone, Copy)]
 pub enum DirectiveKind {
     Data,
@@ -19,6 +20,7 @@ pub enum DirectiveKind {
 }
 
 impl DirectiveKind {
+    /// The `kind` field of the runtime's `RawDirective`.
     fn code(self) -> i32 {
         match self {
             Self::Data => 0,
@@ -33,18 +35,20 @@ impl DirectiveKind {
     }
 }
 
+/// One directive's call of `fxla_map_begin`, before its code is written.
 #[derive(Default)]
 pub struct Call {
     pub items: Items,
     pub device: Option<Value>,
     pub condition: Option<Value>,
-    /// Whether the runtime must hear of it even when memory is shared.
+    /// Call the runtime even when the device shares the host's memory.
     pub always_calls: bool,
 }
 
 impl Call {
-    /// Carries out the directive, or starts the construct. Each of `passed` is an item's position and the value that
-    /// the body would get on the host. Returns what [`end`] needs, and the values that the body must get.
+    /// Inserts the code that carries out the directive or starts the construct. Each of `passed` is an item's position
+    /// and the value that the body would get on the host. Returns the handle for [`end`], and the values that the body
+    /// must get instead.
     pub fn begin(
         &self,
         kind: DirectiveKind,
@@ -79,6 +83,7 @@ impl Call {
         (results.remove(0), results)
     }
 
+    /// Defines whether the program must call the runtime.
     fn is_needed(&self, code: &mut Code) -> String {
         let flag = code.convert("%directive", POINTER, "!fir.ref<i32>");
         let is_idle = code.define(format_args!("fir.load {flag} : !fir.ref<i32>"));
@@ -89,7 +94,7 @@ impl Call {
                 code.define(format_args!("arith.cmpi eq, {is_idle}, {zero} : i32"))
             }
         };
-        // The runtime checks any other device's number.
+        // A device number other than zero always goes to the runtime, which checks the number.
         if let Some(device) = self.device {
             let device = code.word(device);
             let is_other = code.is_nonzero(&device);
@@ -112,7 +117,8 @@ impl Call {
     }
 }
 
-/// Hands a mapper's items to the runtime, which gave the mapper `members`.
+/// Inserts the call with which a mapper's function hands its items to the runtime. `members` is the handle that the
+/// runtime passed to that function.
 pub fn list_members(items: &Items, members: Value, runtime: &mut Runtime, before: Op) {
     let mut code = Code::new(before);
     let list = code.list(&items.0, runtime);
@@ -124,7 +130,7 @@ pub fn list_members(items: &Items, members: Value, runtime: &mut Runtime, before
     code.insert(before);
 }
 
-/// Ends a construct after `last`.
+/// Inserts the end of a construct after `last`. `construct` is the handle from [`Call::begin`].
 pub fn end(construct: Value, last: Op) {
     let text = format!(
         "%zero = arith.constant 0 : i64

@@ -7,11 +7,14 @@ use itertools::Itertools;
 use crate::mlir::{Op, Value};
 use crate::omp::parallel::stack_frame;
 
-/// MLIR text in the making. Its methods return the names of the values that they define.
+/// FIR text that has yet to be inserted. Methods take and return the names of values in the text, such as `%v3`.
 pub struct Code {
     text: String,
+    /// The existing values that the text refers to, as `%given0`, `%given1` and so on.
     values: Vec<Value>,
+    /// How many values the text has defined.
     count: usize,
+    /// The function or construct whose stack holds the slots.
     frame: Op,
 }
 
@@ -20,7 +23,7 @@ impl Code {
         Self { text: String::new(), values: Vec::new(), count: 0, frame: stack_frame(before) }
     }
 
-    /// Returns the last operation.
+    /// Inserts the code, and returns its last operation.
     pub fn insert(self, before: Op) -> Op {
         let names = (0..self.values.len()).map(|position| format!("given{position}")).collect_vec();
         before.splice(&names.iter().map(String::as_str).zip(self.values).collect_vec(), &self.text)
@@ -37,6 +40,7 @@ impl Code {
         name
     }
 
+    /// The name by which the text can refer to an existing value.
     pub fn name(&mut self, value: Value) -> String {
         self.values.push(value);
         format!("%given{}", self.values.len() - 1)
@@ -50,6 +54,7 @@ impl Code {
         self.define(format_args!("fir.convert {name} : ({from}) -> {to}"))
     }
 
+    /// Converts an existing value to `i64`.
     pub fn word(&mut self, value: Value) -> String {
         let name = self.name(value);
         self.convert(&name, &value.ty(), "i64")
@@ -60,11 +65,12 @@ impl Code {
         self.define(format_args!("arith.cmpi ne, {word}, {zero} : i64"))
     }
 
+    /// Allocates a variable in the stack frame, and returns its address.
     pub fn slot(&mut self, ty: &str) -> String {
         self.name(self.frame.body().first().splice(&[], &format!("%slot = fir.alloca {ty}")).result())
     }
 
-    /// What `make` defines, or `otherwise` if the address is null.
+    /// Defines the value that `make` defines, or `otherwise` if `address` is null.
     pub fn unless_null(
         &mut self,
         address: &str,
@@ -78,6 +84,7 @@ impl Code {
         result
     }
 
+    /// Loads a `ty` from an address that is given as an `i64`.
     pub fn load(&mut self, address: &str, ty: &str) -> String {
         let address = self.convert(address, "i64", &format!("!fir.ref<{ty}>"));
         self.define(format_args!("fir.load {address} : !fir.ref<{ty}>"))

@@ -12,15 +12,16 @@ use crate::fir::types::{self, unwrap_type};
 use crate::mlir::Value;
 use crate::runtime::{POINTER, Runtime};
 
-/// The runtime's `RawEntry` and `RawBounds`, in words.
+/// The size of the runtime's `RawEntry`, in 64-bit words.
 pub const ENTRY_WORDS: usize = 7;
 
+/// The size of the runtime's `RawBounds`.
 const BOUNDS_WORDS: usize = 4;
 
-/// Where offsets are measured from. Arithmetic on a null address is undefined.
+/// The address of the imaginary structure in which offsets are measured. Arithmetic on a null address is undefined.
 const DUMMY_ADDRESS: i64 = 4096;
 
-/// An array of words on the stack: the runtime's entries, and then their bounds.
+/// An array of words on the stack: an entry for each item, and then the bounds of all entries.
 pub struct List {
     slot: String,
     words: usize,
@@ -28,6 +29,7 @@ pub struct List {
 }
 
 impl Code {
+    /// Fills a new list with the entries and bounds of `items`.
     pub fn list(&mut self, items: &[Item], runtime: &mut Runtime) -> List {
         let ranks = items.iter().map(rank).collect_vec();
         let words = (ENTRY_WORDS * items.len() + BOUNDS_WORDS * ranks.iter().sum::<usize>()).max(1);
@@ -55,6 +57,7 @@ impl Code {
         list
     }
 
+    /// The address of one word of a list.
     pub fn word_of(&mut self, List { slot, words, .. }: &List, position: usize) -> String {
         let position = self.constant(position as i64);
         self.define(format_args!(
@@ -67,7 +70,8 @@ impl Code {
         (self.convert(slot, &format!("!fir.ref<!fir.array<{words}xi64>>"), POINTER), self.constant(*entries as i64))
     }
 
-    /// `original` as it is at the address that the runtime gave for its item.
+    /// Defines the value that replaces `original` in the construct's body, from the `address` that the runtime gave for
+    /// the item. A null address keeps `original`.
     pub fn moved(&mut self, item: &Item, original: Value, address: &str) -> String {
         let ty = original.ty();
         let name = self.name(original);
@@ -86,7 +90,7 @@ impl Code {
         })
     }
 
-    /// The offset of a `part` of type `ty` in a `whole`.
+    /// The offset in bytes of a `part`, of type `ty`, within the type `whole`.
     fn offset(&mut self, whole: &str, (part, part_type): (&str, &str), ty: &str) -> String {
         let origin = self.constant(DUMMY_ADDRESS);
         let base = self.convert(&origin, "i64", &format!("!fir.ref<{whole}>"));
@@ -97,6 +101,7 @@ impl Code {
         self.define(format_args!("arith.subi {part}, {origin} : i64"))
     }
 
+    /// An entry's first word. For a component, that is its offset in the parent.
     fn address(&mut self, item: &Item) -> String {
         match &item.storage {
             Storage::Component(Component { of, field, ty }) => self.offset(of, (field, ""), ty),
@@ -139,7 +144,7 @@ impl Code {
         self.define(format_args!("arith.muli {length}, {kind} : i64"))
     }
 
-    /// The words of an entry, up to its rank.
+    /// The words of an entry, without the last two, which point to its bounds and its name.
     fn entry(&mut self, item: &Item, rank: usize) -> [String; ENTRY_WORDS - 2] {
         let ty = item.ty();
         let element = types::contents(&ty).1;
@@ -151,6 +156,7 @@ impl Code {
         [self.address(item), flags_and_unit, element_bytes, parent, self.constant(rank as i64)]
     }
 
+    /// The first position, last position, step and extent of each dimension.
     fn bounds(&mut self, item: &Item, rank: usize) -> Vec<String> {
         let ty = item.ty();
         let shape = declared(item, DECLARE_SHAPE).pop().and_then(Value::definition);
@@ -174,20 +180,21 @@ impl Code {
     }
 }
 
-/// How many bounds an item has.
+/// How many dimensions of an item have bounds in the list.
 fn rank(item: &Item) -> usize {
     let ty = item.ty();
     let rank = types::contents(&ty).0.len();
     if types::is_described(&ty) { rank.min(item.bounds.len()) } else { rank }
 }
 
-/// The operands of the declaration that gives a variable its extents (1) or its length (2).
+/// One operand group of the declaration of an item's variable. Empty if the item is not a declared variable.
 fn declared(item: &Item, group: usize) -> Vec<Value> {
     let Storage::Variable(variable) = item.storage else { return Vec::new() };
     variable.definition().filter(|op| origin::is_declaration(*op)).map_or(Vec::new(), |op| op.operand_group(group))
 }
 
-/// The size of an element's scalars: negative for reals that kernels know, and zero for a derived type.
+/// The size in bytes of the scalars that make up an element, at most 8. The size is negated for the reals that kernels
+/// support, and zero for a derived type.
 fn scalar_size_code(element: &str) -> i32 {
     let kinded = ["!fir.logical", "!fir.char"].iter().find_map(|name| unwrap_type(element, name));
     match unwrap_type(element, "complex").unwrap_or(element) {

@@ -1,4 +1,5 @@
-//! A file's `declare target` variables, and what it `requires`. A constructor tells the runtime of both.
+//! A file's `declare target` variables and its `requires` directive. Constructors tell the runtime of both when the
+//! program starts.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +12,7 @@ use crate::fir::names::unmangle;
 use crate::mlir::Op;
 use crate::runtime::Runtime;
 
-/// The attribute of a global that its module declares `target`.
+/// The attribute that the front end puts on a module variable whose own module says `declare target`.
 const MARK: &str = "fxla.declared";
 
 const CONSTRUCTOR: &str = r#"
@@ -26,15 +27,16 @@ fn is_declared(global: Op) -> bool {
     global.attribute("omp.declare_target").is_some() && !global.has_flag("omp.declare_target", "host")
 }
 
-/// Whether every file that can name a global knows it to be `declare target`. The front end marks a module's.
+/// Whether [`find_device_copies`] redirects the uses of a global. That is right only if every file that can name the
+/// global knows it to be `declare target`.
 fn is_found_by_offset(global: Op) -> bool {
     let is_modules = global.string("sym_name").is_some_and(|symbol| symbol.starts_with("_QM") && !symbol.contains('F'));
     let is_variable = global.is("fir.global") && global.attribute("constant").is_none();
     is_variable && (global.attribute(MARK).is_some() || is_declared(global) && !is_modules)
 }
 
-/// Makes each procedure that names a `declare target` variable use the device's copy while it runs for a target region.
-/// The copy is found by an offset from the host's, so that flang still knows which variable an address lies in.
+/// Makes each procedure that names a `declare target` variable use the device's copy while running for a target region.
+/// The code adds an offset to the host's address, so that flang still knows which variable an address lies in.
 pub fn find_device_copies(module: Op) {
     let members = module.body().operations();
     let globals = members.iter().copied().filter(|op| is_found_by_offset(*op));
@@ -81,18 +83,20 @@ fn defined(module: Op) -> impl Iterator<Item = Op> {
     module.body().operations().into_iter().filter(is_defined)
 }
 
-/// Those that this file defines. Constants are the same everywhere.
+/// The `declare target` variables that this file defines. Constants are left out, being the same on every device.
 pub fn declared_globals(module: Op) -> Vec<Op> {
     defined(module).filter(|op| is_declared(*op) && op.attribute("constant").is_none()).collect()
 }
 
-/// Whether each global is `declare target`, by symbol, where this file tells. Any file may declare a common block so.
+/// Whether each global is `declare target`, by symbol, for the globals of which this file can tell. An undeclared
+/// common block is left out, since another file may declare it.
 pub fn known(module: Op) -> HashMap<String, bool> {
     let known = defined(module).filter(|op| is_declared(*op) || op.string("linkName") != Some("common"));
     known.filter_map(|global| Some((global.attribute("symref")?, is_declared(global)))).collect()
 }
 
-/// The runtime drops the device's copies of any variables that were declared first.
+/// Adds a constructor for `requires unified_shared_memory`. If another file's variables were declared earlier, the
+/// runtime drops their device copies.
 pub fn announce_requirements(module: Op) {
     const CONSTRUCTOR: &str = "
         llvm.func @fxla_require_unified_memory()
@@ -108,6 +112,7 @@ pub fn announce_requirements(module: Op) {
     }
 }
 
+/// Adds the constructor that tells the runtime of these `declare target` variables.
 pub fn declare(globals: &[Op], runtime: &mut Runtime) {
     let Some(first) = globals.first() else { return };
     let end = first.splice_symbols(CONSTRUCTOR, *first).body().terminator();

@@ -1,5 +1,5 @@
-//! Maps what a target region uses and no clause names. Of a structure, that is each component by itself: a clause, or
-//! an earlier directive, may have dealt with the others.
+//! Maps the variables that a target region uses and no clause names. A structure is mapped component by component,
+//! because a clause or an earlier directive may have mapped some components already.
 
 use fxla_abi::MapFlags;
 
@@ -8,14 +8,15 @@ use crate::constructs::paths::Component;
 use crate::fir::{origin, types};
 use crate::mlir::{Op, Value};
 
-/// `outer` declares the variable on the host, and `inner` in the region.
+/// Adds the items for one variable. `outer` declares the variable on the host, and `inner` in the region.
 pub fn add(items: &mut Items, (outer, inner): (Op, Op), flags: MapFlags, context: Context) {
     let variable = origin::variable(outer);
     let key = FieldPath { variable, fields: Vec::new() };
     add_part(items, Item::whole(variable, origin::name(outer), flags), &key, Some(inner.results()), context);
 }
 
-/// `addresses` are those by which the region reaches the part. `None` if it uses a structure that holds the part whole.
+/// Adds the items for a variable or component. `addresses` are the values through which the region reaches that part,
+/// or `None` if the region uses an enclosing structure as a whole.
 fn add_part(items: &mut Items, item: Item, key: &FieldPath, addresses: Option<Vec<Value>>, context: Context) {
     if key.named(context).any(|(_, further)| further == 0) {
         return;
@@ -44,7 +45,8 @@ fn add_part(items: &mut Items, item: Item, key: &FieldPath, addresses: Option<Ve
     }
 }
 
-/// The operations that pick components of a structure. `None` if it is also used whole.
+/// The operations that pick components of the structure at these addresses. `None` if the structure is also used as a
+/// whole.
 fn component_designators(mut pending: Vec<Value>) -> Option<Vec<Op>> {
     let mut found = Vec::new();
     while let Some(address) = pending.pop() {

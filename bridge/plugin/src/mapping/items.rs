@@ -1,5 +1,5 @@
-//! The items that the runtime gets for a directive: one for each that the user wrote, with the structures that hold it
-//! and the components that come with it.
+//! The items that the runtime gets for a directive: one for each item that the user wrote, plus the enclosing
+//! structures and the components that are mapped along with that item.
 
 use fxla_abi::MapFlags;
 use itertools::Itertools;
@@ -11,6 +11,7 @@ use crate::fir::operands::DECLARE_SHAPE;
 use crate::fir::types;
 use crate::mlir::{Op, Value};
 
+/// Where an item's data is.
 #[derive(Clone)]
 pub enum Storage {
     /// An address, a descriptor, or a descriptor's address.
@@ -23,11 +24,14 @@ pub enum Storage {
     Mapper(String),
 }
 
+/// One entry in the list that the runtime gets.
 #[derive(Clone)]
 pub struct Item {
     pub storage: Storage,
+    /// The name in messages, such as `grid%u`.
     pub name: String,
     pub flags: MapFlags,
+    /// The position of the enclosing structure's item.
     pub parent: Option<usize>,
     /// Empty for the whole variable.
     pub bounds: Vec<Bounds>,
@@ -72,7 +76,7 @@ pub struct Context<'a> {
     pub place: Op,
 }
 
-/// A variable and the names of components that lead on from it.
+/// A variable and the names of the components that lead on from it, without subscripts.
 #[derive(Clone)]
 pub struct FieldPath {
     pub variable: Value,
@@ -84,7 +88,8 @@ impl FieldPath {
         Self { variable: self.variable, fields: self.fields.iter().chain([&component.field]).cloned().collect() }
     }
 
-    /// The items that name this, or a part of it, each with how many components further in it lies.
+    /// The clauses' items that name this path or a component of it, each with the number of components that the item
+    /// adds to the path.
     pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a ClauseItem, usize)> {
         context.named.iter().filter(|named| named.path.variable == self.variable).filter_map(|named| {
             let fields = named.path.fields();
@@ -112,7 +117,7 @@ impl Items {
         own.min_by_key(|position| !gives_address(&self.0[*position]))
     }
 
-    /// Says that the region changes nothing of the variable whose item is at `position`.
+    /// Tells the runtime that the region changes no part of the variable whose item is at `position`.
     pub fn mark_unchanged(&mut self, position: usize) {
         let variable = self.0[position].variable();
         let mut is_part = Vec::new();
@@ -137,6 +142,7 @@ impl Items {
         }
     }
 
+    /// Adds the items for everything that the clauses name.
     pub fn add_all(&mut self, context: Context) -> Result<(), String> {
         context.named.iter().try_for_each(|named| self.add_named(named, context))
     }
@@ -168,7 +174,8 @@ impl Items {
                 let function = context.mappers.find(&self.0[position].ty(), Some(name), context.place);
                 self.add_mapper(position, function.ok_or(format!("no mapper '{name}' applies to '{}'", path.name))?);
             }
-            // A mapper's own variable stands for the structure's plain storage.
+            // Inside a mapper, the mapper's own variable means the structure's plain storage, and must not invoke the
+            // mapper again.
             None if context.mappers.is_variable(path.variable) && path.steps.len() == 1 => {
                 self.add_components(position, &key, context);
             }
@@ -177,7 +184,7 @@ impl Items {
         Ok(())
     }
 
-    /// Adds what comes with a structure: what its type's mapper says, or else its allocatable components.
+    /// Adds the items that come with a structure: its type's default mapper, or else its allocatable components.
     pub fn add_contents(&mut self, position: usize, key: &FieldPath, context: Context) {
         match context.mappers.find(&self.0[position].ty(), None, context.place) {
             Some(function) => self.add_mapper(position, function),
@@ -196,7 +203,7 @@ impl Items {
         let flags = self.0[parent].flags - MapFlags::PRESENT;
         let enclosing = std::iter::successors(Some(&self.0[parent]), |item| Some(&self.0[item.parent?]));
         let enclosing = enclosing.map(|item| types::type_name(&item.ty()).to_owned()).collect_vec();
-        // A type that holds itself is followed one level down.
+        // A recursive type is followed only one level down.
         if enclosing[1..].contains(&enclosing[0]) {
             return;
         }
@@ -214,7 +221,7 @@ impl Items {
     }
 }
 
-/// Whether a component of this type has storage outside its structure that is mapped with it.
+/// Whether a component of this type has storage outside the structure that must be mapped with the structure.
 fn has_contents(ty: &str, context: Context) -> bool {
     if types::is_descriptor(ty) {
         return types::is_allocatable(ty);

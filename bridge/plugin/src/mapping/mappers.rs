@@ -1,4 +1,5 @@
-//! Turns each `declare mapper` into a function that lists what it maps of one element. The runtime calls that.
+//! Turns each `declare mapper` into a function that lists the items to map for one element. The runtime calls that
+//! function.
 
 use fxla_abi::MapFlags;
 use itertools::Itertools;
@@ -13,27 +14,28 @@ use crate::mlir::{Op, Value};
 use crate::omp::operands::{MAP_BOUNDS, MAP_MEMBERS};
 use crate::runtime::{POINTER, Runtime};
 
-/// flang names a mapper that has no name by its type and this.
+/// flang's name for an unnamed mapper is the type's name followed by this suffix.
 const DEFAULT: &str = "_omp_default_mapper";
 
-/// Starts the names of their functions.
+/// The prefix of the names of mappers' functions.
 const FUNCTION: &str = "fxla.mapper.";
 
 struct Mapper {
-    /// The mangled name of the module or procedure that declares it, and then its own.
+    /// The mangled name of the module or procedure that declares the mapper, followed by the mapper's own name.
     symbol: &'static str,
-    /// The mangled name of its derived type.
+    /// The mangled name of the mapper's derived type.
     ty: String,
     function: String,
-    /// The element, inside that function.
+    /// The address of the element, inside `function`.
     variable: Value,
 }
 
 impl Mapper {
-    /// `None` unless it has this name and `place` can see it. Among several, the greatest applies.
+    /// Ranks the mappers that `name` may mean at `place`: the greatest applies. `None` if this mapper has another name
+    /// or is out of scope.
     fn nearness(&self, name: &str, place: Op) -> Option<isize> {
         let scope = self.symbol.strip_suffix(name)?;
-        // Another mapper names it by its whole symbol.
+        // A mapper that refers to another one uses the whole symbol, which is an exact match.
         let Some(scope) = scope.strip_prefix("_QQ") else { return Some(isize::MAX) };
         let function = place.ancestors().find(|op| op.is("func.func")).and_then(|op| op.string("sym_name"));
         let function = function.unwrap_or_default().replace("_QQmain", "_QF").replace('P', "F");
@@ -41,14 +43,17 @@ impl Mapper {
         if function.strip_prefix("_Q").is_some_and(|scopes| scopes.starts_with(procedure)) {
             return Some(scope.len() as isize);
         }
-        // A module's mappers come with its use. Nothing parts its name from theirs, so the shortest fits best.
+        // A module's mappers are visible wherever the module is used. The symbol has no separator between the module's
+        // name and the mapper's, so the shortest scope fits best.
         (!scope.contains('F') || function.starts_with(FUNCTION)).then_some(-(scope.len() as isize))
     }
 }
 
+/// A module's mappers.
 pub struct Mappers(Vec<Mapper>);
 
 impl Mappers {
+    /// Replaces every `omp.declare_mapper` that the user wrote with a function, and erases those that flang implied.
     pub fn lower_all(module: Op, runtime: &mut Runtime) -> Result<Self, String> {
         let declarations = module.body().operations().into_iter().filter(|op| op.is("omp.declare_mapper"));
         // flang's own mappers say only that allocatable components come with their structure.
@@ -83,11 +88,13 @@ impl Mappers {
         visible.max_by_key(|(nearness, _)| *nearness).map(|(_, mapper)| mapper.function.as_str())
     }
 
+    /// Whether `variable` is the element inside a mapper's function.
     pub fn is_variable(&self, variable: Value) -> bool {
         self.0.iter().any(|mapper| mapper.variable == variable)
     }
 
-    /// The items that one of a mapper's map entries stands for. flang lists members both beside and inside their parent.
+    /// The clause items that one `omp.map.info` of a mapper stands for. flang lists a member both by itself and inside
+    /// its parent, and only the parent's list is read.
     fn read(&self, map: Op, mapper: &Mapper) -> Vec<ClauseItem> {
         if map.result().users().any(|user| user.is("omp.map.info")) {
             return Vec::new();

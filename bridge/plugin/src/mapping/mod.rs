@@ -1,5 +1,5 @@
-//! OpenMP's data environment: each device directive becomes a call of the runtime, which the program skips once it
-//! knows that the device shares its memory.
+//! OpenMP's data environment: each device directive becomes a call of the runtime with a list of items. The program
+//! skips the call once it knows that the device shares the host's memory.
 
 pub mod body;
 pub mod calls;
@@ -19,7 +19,7 @@ use crate::fir::emit;
 use crate::omp::edit;
 use crate::runtime::Runtime;
 
-/// The call for what a directive's clauses name.
+/// The call of the runtime for the items that a directive's clauses name.
 pub fn call(directive: &Directive, clauses: &Clauses, mappers: &Mappers) -> Result<Call, String> {
     let mut call = Call { device: clauses.device, condition: clauses.condition, ..Call::default() };
     let context = Context { named: &clauses.maps, mappers, place: directive.construct };
@@ -33,6 +33,7 @@ pub fn call(directive: &Directive, clauses: &Clauses, mappers: &Mappers) -> Resu
     Ok(call)
 }
 
+/// Replaces `target data`, `target enter data`, `target exit data` or `target update` with calls of the runtime.
 pub fn lower_data_directive(
     directive: &Directive,
     clauses: &Clauses,

@@ -1,5 +1,5 @@
 //! Expands `hlfir.cshift` before flang can. flang 22's own expansion marks arithmetic on negative offsets as never
-//! wrapping, and LLVM then miscompiles it.
+//! wrapping, and LLVM then miscompiles that arithmetic.
 
 use itertools::Itertools;
 
@@ -15,7 +15,8 @@ pub fn expand_all(module: Op) {
     }
 }
 
-/// `None` for the cases that flang leaves to its runtime library, which is right.
+/// The shifted dimension, from zero, of a `cshift` that is expanded here. `None` for the cases that flang leaves to its
+/// runtime library, which shifts correctly.
 pub fn expanded_dimension(cshift: Op) -> Option<usize> {
     let is_polymorphic = cshift.result().ty().ends_with("?>");
     dimension(cshift, Entity::new("array", cshift.operand(0)).extents.len()).filter(|_| !is_polymorphic)
@@ -95,12 +96,12 @@ enum Form {
     Descriptor,
 }
 
-/// An operand, which generated code calls `%name`.
+/// An operand of `cshift`. Generated code calls it `%name`.
 struct Entity {
     name: &'static str,
     ty: String,
     form: Form,
-    /// None where the type does not say.
+    /// `None` for an extent that is not constant.
     extents: Vec<Option<u64>>,
     element: String,
 }

@@ -1,5 +1,5 @@
-//! flang gives the recipes for `reduce` on `do concurrent` and for OpenMP's `reduction` the same names. In a file with
-//! both, it then finds neither again, and writes a new one for each loop.
+//! flang gives the same names to the recipes for `reduce` on `do concurrent` and for OpenMP's `reduction`. In a file
+//! with both, flang then fails to look up either recipe, and writes a duplicate for each loop.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use crate::mlir::Op;
 
 const SUFFIX: &str = ".concurrent";
 
-/// Leaves one recipe of each kind for each name, and gives those of `do concurrent` names of their own.
+/// Erases the duplicates, and gives the recipes of `do concurrent` names of their own.
 pub fn rename_all(module: Op) {
     let mut seen = HashSet::new();
     let is_recipe = |op: &Op| op.is("fir.declare_reduction") || op.is("omp.declare_reduction");

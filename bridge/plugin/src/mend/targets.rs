@@ -1,13 +1,14 @@
 //! flang's scheduler of `where`, `forall` and vector subscripts on the left looks through `hlfir.declare` to the
-//! storage, which does not say `target`. So it takes a pointer never to overlap a local or common variable, and
-//! overwrites elements that it has yet to read.
+//! storage, which lacks the `target` attribute. The scheduler then assumes that no pointer overlaps a local or common
+//! variable, and overwrites elements before they are read.
 
 use itertools::Itertools;
 
 use crate::fir::operands::{DECLARE_DUMMY_SCOPE, DECLARE_LENGTHS, DECLARE_SHAPE};
 use crate::mlir::Op;
 
-/// Declares each such variable's storage a target too, with an operation at which the scheduler stops.
+/// Puts a `fir.declare` with the `target` attribute over the storage of each affected variable. The scheduler does not
+/// look through that operation.
 pub fn mark_all(module: Op) {
     let schedules = |function: &Op| function.walk().iter().any(|op| op.is("hlfir.region_assign"));
     let functions = module.body().operations().into_iter().filter(schedules);
@@ -26,7 +27,8 @@ pub fn mark_all(module: Op) {
     }
 }
 
-/// A procedure's own argument, and what is reached through a descriptor, keep the attribute.
+/// Whether the scheduler would miss a variable's `target` attribute. It sees the attribute of a dummy argument, and of
+/// data behind a descriptor.
 fn is_hidden_target(declaration: &Op) -> bool {
     let storage = declaration.operand(0);
     let is = |flag| declaration.has_flag("fortran_attrs", flag);

@@ -37,6 +37,7 @@ impl Block {
         (0..self.0.argument_count()).map(|index| Value(argument(index).into())).collect()
     }
 
+    /// Adds an argument with the type and location of `model`.
     pub fn insert_argument_like(self, position: usize, model: Value) -> Value {
         let ty = model.0.r#type().to_raw();
         let location = model.0.location().to_raw();
@@ -46,7 +47,7 @@ impl Block {
         })
     }
 
-    /// Erases an argument, and gives its users `replacement`.
+    /// Erases an argument, after making its users use `replacement`.
     pub fn replace_argument(self, argument: Value, replacement: Value) {
         let position = self.arguments().iter().position(|own| *own == argument).expect("the block has this argument");
         argument.replace_with(replacement);

@@ -15,7 +15,7 @@ impl Op {
         unsafe { sys::mlirOperationSetOperands(self.raw(), raw.len() as isize, raw.as_ptr()) }
     }
 
-    /// Replaces the operands of one clause.
+    /// Replaces the operands of one group, by the group's position in the operation's definition.
     pub fn set_operand_group(self, group: usize, operands: &[Value]) {
         let count = self.attribute("operandSegmentSizes").unwrap_or_default().split(',').count();
         let mut groups = (0..count).map(|group| self.operand_group(group)).collect_vec();
@@ -30,6 +30,7 @@ impl Op {
         );
     }
 
+    /// `text` is in MLIR's syntax.
     pub fn set_attribute(self, name: &str, text: &str) {
         let attribute = self.parse_attribute(text);
         // SAFETY: the handle rule.
@@ -41,6 +42,7 @@ impl Op {
         unsafe { sys::mlirOperationRemoveAttributeByName(self.raw(), StringRef::new(name).to_raw()) };
     }
 
+    /// Gives this operation, but not the operations inside it, the source location of `other`.
     pub fn take_location(self, other: Op) {
         // SAFETY: the handle rule.
         unsafe { sys::mlirOperationSetLocation(self.raw(), other.0.location().to_raw()) }
@@ -100,6 +102,7 @@ impl Op {
         op
     }
 
+    /// Inserts a deep copy of `model` before this operation.
     pub fn insert_copy_of(self, model: Op) -> Op {
         Op(self.block().0.insert_operation_before(self.0, (*model.0).clone()))
     }

@@ -14,16 +14,18 @@ use melior::ir::{BlockRef, OperationRef};
 
 pub use self::place::Place;
 
+/// An operation. Methods that need an operand, a block or a result panic if there is none.
 #[derive(Clone, Copy)]
 pub struct Op(pub OperationRef<'static, 'static>);
 
+/// An operation's result or a block's argument.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Value(pub melior::ir::Value<'static, 'static>);
 
 #[derive(Clone, Copy)]
 pub struct Block(BlockRef<'static, 'static>);
 
-/// melior's own comparison is of contents.
+/// Compares identity, where melior compares contents.
 impl PartialEq for Op {
     fn eq(&self, other: &Self) -> bool {
         self.id() == other.id()

@@ -19,6 +19,7 @@ impl Op {
         Self(unsafe { OperationRef::from_raw(sys::MlirOperation { ptr: pointer }) })
     }
 
+    /// A key for sets and maps, unique among live operations.
     pub fn id(self) -> usize {
         self.raw().ptr as usize
     }
@@ -46,7 +47,7 @@ impl Op {
         Value(self.0.operand(index).expect("the operation has this operand"))
     }
 
-    /// The operands of one clause, by its position in the operation's definition.
+    /// The operands of one group, such as a clause, by the group's position in the operation's definition.
     pub fn operand_group(self, group: usize) -> Vec<Value> {
         let sizes = self.0.attribute("operandSegmentSizes").and_then(DenseI32ArrayAttribute::try_from);
         let sizes = sizes.expect("the operation has groups of operands");
@@ -58,6 +59,7 @@ impl Op {
         self.0.results().map(|result| Value(result.into())).collect()
     }
 
+    /// The first result.
     pub fn result(self) -> Value {
         self.results()[0]
     }
@@ -71,7 +73,7 @@ impl Op {
     pub fn string(self, name: &str) -> Option<&'static str> {
         let attribute = self.0.attribute(name).ok()?;
         // melior panics at an empty string.
-        // SAFETY: the handle rule, and it is a string.
+        // SAFETY: the handle rule, and the attribute is a string.
         if attribute.is_string() && unsafe { sys::mlirStringAttrGetValue(attribute.to_raw()) }.length == 0 {
             return Some("");
         }
@@ -87,7 +89,7 @@ impl Op {
         (0..array.len()).map(|index| symbol(index).expect("the array holds symbols")).collect()
     }
 
-    /// Whether an attribute that lists flags has this one.
+    /// Whether `flag` is one of the words in an attribute's text.
     pub fn has_flag(self, attribute: &str, flag: &str) -> bool {
         let is_separator = |letter: char| !letter.is_alphanumeric() && letter != '_';
         self.attribute(attribute).is_some_and(|flags| flags.split(is_separator).contains(&flag))
@@ -97,7 +99,7 @@ impl Op {
         Block(self.0.block().expect("the operation is in a block"))
     }
 
-    /// Innermost first.
+    /// The operations that enclose this one, innermost first.
     pub fn ancestors(self) -> impl Iterator<Item = Op> {
         successors(self.0.parent_operation(), OperationLike::parent_operation).map(Op)
     }
@@ -106,7 +108,7 @@ impl Op {
         self.ancestors().contains(&other)
     }
 
-    /// The operation after this one, which is not a terminator.
+    /// The operation that follows in the block. `self` must not be a terminator.
     pub fn next(self) -> Op {
         self.onwards().nth(1).expect("a terminator follows")
     }
@@ -143,7 +145,7 @@ impl Op {
         Block(self.0.first_region().and_then(|region| region.first_block()).expect("the operation has a body"))
     }
 
-    /// This operation and all inside it, in the order of the text.
+    /// This operation and every operation inside it, in the order of the text.
     pub fn walk(self) -> Vec<Op> {
         unsafe extern "C" fn add(op: sys::MlirOperation, found: *mut c_void) -> sys::MlirWalkResult {
             // SAFETY: the handle rule, and `found` is the vector below.
@@ -157,6 +159,7 @@ impl Op {
         found
     }
 
+    /// The operations of `walk` that have this name.
     pub fn find_all(self, name: &str) -> Vec<Op> {
         self.walk().into_iter().filter(|op| op.is(name)).collect()
     }

@@ -9,8 +9,8 @@ use mlir_sys as sys;
 use super::{Op, Value};
 
 impl Op {
-    /// Inserts operations, given as text, before this one and at its source location. Returns the last.
-    /// The text calls `values` by their names.
+    /// Inserts operations, given as text, before this one and at its source location. Returns the last one inserted. In
+    /// the text, `%name` refers to the entry of `values` with that name.
     pub fn splice(self, values: &[(&str, Value)], text: &str) -> Op {
         let parameters = values.iter().map(|(name, value)| format!("%{name}: {}", value.ty())).join(", ");
         let module = self.parse(&format!("func.func @snippet({parameters}) {{\n{text}\nreturn\n}}"));
@@ -21,7 +21,7 @@ impl Op {
         self.adopt(&body.statements())
     }
 
-    /// Inserts functions and globals, given as text, before this member of the module. Returns the last.
+    /// Inserts functions and globals, given as text, before this member of the module. Returns the last one inserted.
     pub fn splice_symbols(self, text: &str, location_of: Op) -> Op {
         let module = self.parse(text);
         let symbols = first_in(&module).block().operations();
@@ -30,7 +30,8 @@ impl Op {
         last
     }
 
-    /// A type's full text. MLIR prints a derived type without its components where it is inside itself.
+    /// The full text of a type that was cut out of another's text. Inside a recursive derived type, MLIR prints the
+    /// type's name without its components.
     pub fn spell_out(self, ty: &str) -> String {
         // SAFETY: the handle rule.
         let parsed =
@@ -59,6 +60,7 @@ impl Op {
         parsed.unwrap_or_else(|| panic!("generated code does not parse: {text:.2000}"))
     }
 
+    /// Moves freshly parsed operations before this one, at its source location.
     fn adopt(self, operations: &[Op]) -> Op {
         for op in operations {
             op.relocate(self.0.location());
@@ -75,7 +77,7 @@ impl Op {
     }
 }
 
-/// MLIR's lexer reads up to a NUL.
+/// Ends the text with a NUL, since MLIR's lexer ignores the length that it is given.
 fn with_c_string<T>(text: &str, parse: impl FnOnce(sys::MlirStringRef) -> T) -> T {
     parse(StringRef::new(&format!("{text}\0")[..text.len()]).to_raw())
 }

@@ -23,14 +23,14 @@ impl Value {
         self.0.r#type().to_string()
     }
 
-    /// None for a block's argument.
+    /// The operation that has this value as a result. `None` for a block's argument.
     pub fn definition(self) -> Option<Op> {
         let result = OperationResult::try_from(self.0).ok()?;
         // SAFETY: the handle rule.
         Some(unsafe { Op::from_pointer(result.owner().to_raw().ptr) })
     }
 
-    /// The operation that defines it, or whose block has it as an argument.
+    /// The operation that defines this value, or whose block has the value as an argument.
     pub fn owner(self) -> Op {
         // SAFETY: the handle rule, and a value that no operation defines is a block's argument.
         self.definition().unwrap_or_else(|| unsafe {
@@ -53,6 +53,7 @@ impl Value {
         before.splice(&[("value", self)], &format!("%new = fir.convert %value : ({}) -> {ty}", self.ty())).result()
     }
 
+    /// The operations that use this value, once for each use. Collect them before editing any.
     pub fn users(self) -> impl Iterator<Item = Op> {
         let present = |operand: sys::MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
         // SAFETY: the handle rule; callers do not edit while they iterate.
@@ -68,7 +69,7 @@ impl Value {
         self.users().next().is_some()
     }
 
-    /// Replaces its uses by the operations inside `construct`.
+    /// Makes the operations inside `construct` use `other` instead, except the one that defines `other`.
     pub fn replace_inside(self, construct: Op, other: Value) {
         let users = self.users().filter(|user| user.is_inside(construct) && Some(*user) != other.definition());
         users.collect_vec().into_iter().for_each(|user| user.replace_operand(self, other));

@@ -10,17 +10,19 @@ use crate::omp::private;
 /// Deeper calls are taken to read and assign their arguments.
 const DEEPEST_CALL: u32 = 8;
 
-/// Under these, threads take turns at a variable, so the program means it to be shared.
+/// Constructs in which threads take turns. A variable that is accessed inside one is meant to be shared.
 pub const SYNCHRONISING: &[&str] = &["omp.critical", "omp.ordered.region", "omp.atomic.capture"];
 
+/// What some code does with one scalar variable.
 #[derive(Clone, Copy, Default)]
 pub struct Effect {
-    /// It may read the value that the variable had before.
+    /// The code may read the value that the variable had before.
     pub reads: bool,
     pub may_assign: bool,
     pub must_assign: bool,
+    /// An access is atomic, or inside one of the `SYNCHRONISING` constructs.
     pub is_synchronised: bool,
-    /// It goes to a procedure that has no interface, which may read it or assign it.
+    /// The variable goes to an impure procedure whose body and intents are unknown, and which may read or assign it.
     pub is_passed_blindly: bool,
 }
 
@@ -58,7 +60,7 @@ fn of_access(op: Op, address: Value, functions: &Functions, depth: u32) -> Effec
     let update = Effect { may_assign: true, ..read };
     let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
     match op.name() {
-        // That is one part of a complex number.
+        // Assigning one part of a complex number keeps the other part.
         _ if origin::assigns(op, address) && address.owner().is("hlfir.designate") => update,
         _ if origin::assigns(op, address) => Effect { reads: op.operand(0) == address, ..write },
         name if name.starts_with("omp.atomic") => Effect { is_synchronised: true, ..update },
@@ -83,7 +85,7 @@ fn of_access(op: Op, address: Value, functions: &Functions, depth: u32) -> Effec
     }
 }
 
-/// Whether this is a call of flang's runtime that assigns the variable it is given.
+/// Whether `call` goes to a routine of flang's runtime that assigns its argument, as a `read` statement does.
 pub fn is_filled_by_runtime(call: Op) -> bool {
     let routines = ["_FortranAioInput", "_FortranARandomNumber"];
     let is_internal_write = |name: &str| name.starts_with("_FortranAioBeginInternal") && name.ends_with("Output");
@@ -95,7 +97,7 @@ pub fn is_filled_by_runtime(call: Op) -> bool {
 #[derive(Default)]
 struct Flow {
     accesses: HashMap<usize, Effect>,
-    /// The operations that have an access inside them.
+    /// The ids of the operations that enclose an access.
     holders: HashSet<usize>,
     total: Effect,
 }

@@ -9,11 +9,12 @@ use crate::omp::operands::{PARALLEL_IF, PARALLEL_THREADS};
 use crate::omp::parallel::deactivate;
 use crate::teams::Threaded;
 
-/// `is_large` says whether the work pays for threads, if that is known.
+/// Sets the `if` and `num_threads` clauses of a team's `parallel` construct. `is_large` says whether the work pays for
+/// threads, if there is an estimate.
 pub fn set(team: &Threaded, is_large: Option<Value>, has_impure_call: bool) {
     let parallel = team.parallel;
     if team.needs_exact_count || has_impure_call && team.thread_limit.is_some() {
-        // A league's limit is for the threads of each team, so it must not hold back the league.
+        // A league's `thread_limit` applies to the threads within each team, and must not limit the number of teams.
         let limit = team.thread_limit.filter(|_| !team.is_league);
         scope_settings(limit, team.needs_exact_count, parallel, &[parallel.next()]);
         if team.is_league && team.thread_limit.is_some() {
@@ -39,7 +40,7 @@ pub fn set(team: &Threaded, is_large: Option<Value>, has_impure_call: bool) {
     parallel.set_operand_group(PARALLEL_THREADS, &[parallel.splice(&values, &text).result()]);
 }
 
-/// Zero if the clause is absent.
+/// A clause's value as `i32`, or zero if the clause is absent.
 fn number(clause: Option<Value>, before: Op) -> Value {
     clause.map_or_else(
         || before.splice(&[], "%none = arith.constant 0 : i32").result(),
@@ -47,7 +48,8 @@ fn number(clause: Option<Value>, before: Op) -> Value {
     )
 }
 
-/// From `start` to `ends`, limits the threads of new teams, and may let them start inside an active one.
+/// From `start` to `ends`, limits the number of threads in new teams. With `may_nest`, a new team has threads even
+/// inside an active one.
 pub fn scope_settings(limit: Option<Value>, may_nest: bool, start: Op, ends: &[Op]) {
     let text = format!(
         "%may_nest = arith.constant {} : i32
@@ -60,7 +62,8 @@ pub fn scope_settings(limit: Option<Value>, may_nest: bool, start: Op, ends: &[O
     }
 }
 
-/// Makes each thread of a `parallel` construct a member of `team`, which is defined before the construct's work.
+/// Tells the runtime that each thread of a `parallel` construct belongs to `team` until the construct ends. `team` is
+/// defined ahead of the construct or at the top of its body.
 pub fn join_team(parallel: Op, team: Value) {
     let start = if team.owner().is_inside(parallel) { team.owner().next() } else { parallel.body().first() };
     let set = |team, before: Op| {

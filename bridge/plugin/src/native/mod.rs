@@ -1,5 +1,5 @@
-//! Finishes the native copy of each `parallel` construct that has threads. Kernels have been lifted by now, so nothing
-//! here changes what runs on XLA.
+//! Finishes the *native copy*, the code that runs when no kernel does, of each `parallel` construct that has threads.
+//! Kernels have been lifted by now, so nothing here changes what runs on XLA.
 
 mod accesses;
 mod counts;
@@ -38,7 +38,7 @@ pub struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    /// `work` has the estimated points of each `parallel` construct that a kernel can replace.
+    /// `work` has the estimated points of each `parallel` construct that a kernel can replace, by the construct's id.
     pub fn finish(
         &mut self,
         teams: Vec<Threaded>,
@@ -91,8 +91,8 @@ impl Finisher<'_> {
         counts::set(&team, is_large, has_impure_call);
     }
 
-    /// A target region starts on a thread of its own. If the host's thread is in a team, the region's constructs and
-    /// callees must not bind to that team.
+    /// OpenMP starts a target region outside any team. If the calling thread is in a team, a `parallel` construct with
+    /// one thread goes around the call, so that the region's constructs and callees do not bind to the caller's team.
     fn detach_from_host_team(&self, Outlined { function, call, thread_limit, .. }: &Outlined) {
         let may_bind = |op: Op| {
             let is_construct = op.name().starts_with("omp.")

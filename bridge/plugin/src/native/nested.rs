@@ -1,4 +1,5 @@
-//! The `parallel` constructs inside one that has threads. The outer one already uses the whole machine.
+//! The `parallel` constructs inside one that has threads. They get one thread, since the outer construct already uses
+//! the whole machine, unless the program can tell the difference.
 
 use itertools::Itertools;
 
@@ -9,7 +10,7 @@ use crate::omp::operands::PARALLEL_THREADS;
 use crate::omp::parallel::deactivate;
 use crate::teams::{Threaded, can_tell_threads};
 
-/// With one thread, these need no team around them.
+/// Constructs that one thread can run without a team of its own around them.
 const INDEPENDENT: &[&str] = &["omp.simd", "omp.loop_nest", "omp.yield", "omp.terminator", "omp.critical", "omp.flush"];
 
 impl Finisher<'_> {
@@ -45,7 +46,7 @@ impl Finisher<'_> {
         }
     }
 
-    /// Whether something in a `parallel` construct would bind to the enclosing team without it.
+    /// Whether a `parallel` construct must stay, because something inside would otherwise bind to the enclosing team.
     fn needs_team(&self, parallel: Op) -> bool {
         let binds = |op: &Op| {
             let name = op.name();
@@ -58,7 +59,8 @@ impl Finisher<'_> {
     }
 }
 
-/// Runs each iteration of a `distribute` loop as the only thread of its team, which is what its callees must find.
+/// Wraps the body of a `distribute` loop in a `parallel` construct with one thread. Procedures that the body calls then
+/// see a team of one, and not the threads that pose as the league's teams.
 pub fn run_body_alone(nest: Op) {
     let alone = nest.splice(&[], "%false = arith.constant false\n omp.parallel if(%false) { omp.terminator }");
     alone.take_body(nest);

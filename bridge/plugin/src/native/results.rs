@@ -1,5 +1,5 @@
-//! What threads leave in shared scalars. They add up reductions and store last values in the order of their numbers,
-//! so that a run gives the same bits every time, and the serial program's last values.
+//! The results that threads leave in shared scalars. Threads add up reductions and store last values in the order of
+//! their thread numbers, so that every run gives the same bits, and the last values are the serial program's.
 
 use super::scalars::LastValue;
 use crate::fir::emit;
@@ -8,7 +8,8 @@ use crate::omp::edit;
 use crate::omp::operands::WSLOOP_CHUNK;
 use crate::omp::private::{self, Privatisers};
 
-/// Carries out a loop's reductions and stores its last values, and gives it a schedule that suits that and the host.
+/// Makes threads take turns after a loop to add up its reductions and store its last values. Also drops a `schedule`
+/// clause that would make the sums vary between runs, or that only suits a GPU.
 pub fn gather(
     worksharing: Op,
     parallel: Op,
@@ -55,12 +56,14 @@ pub fn reduce_in_order(parallel: Op, privatisers: &Privatisers) {
     }
 }
 
-/// A thread that is cancelled would never take its turn. Scans and task reductions are flang's.
+/// False where a thread may be cancelled, since it would never take its turn, and for scans and task reductions, which
+/// are left to flang.
 fn can_take_turns(construct: Op, parallel: Op) -> bool {
     let is_plain = construct.attribute("reduction_mod").is_none() || construct.has_flag("reduction_mod", "defaultmod");
     is_plain && parallel.find_all("omp.cancel").is_empty()
 }
 
+/// A counter of turns that the threads of `parallel` share.
 fn new_counter(parallel: Op) -> Value {
     let counter = parallel.splice(&[], "%counter = fir.alloca i32").result();
     parallel.splice(
@@ -70,7 +73,8 @@ fn new_counter(parallel: Op) -> Value {
     counter
 }
 
-/// Returns the operation that ends the turn.
+/// Inserts a wait for the thread's turn and the call that ends the turn. Returns that call, so that the turn's work can
+/// go before it.
 fn take_turn(counter: Value, before: Op) -> Op {
     let text = "fir.call @fxla_wait_for_turn(%counter) : (!fir.ref<i32>) -> ()
                 fir.call @fxla_end_turn(%counter) : (!fir.ref<i32>) -> ()";

@@ -1,5 +1,5 @@
-//! Gives each thread its own copy of the scalars that a loop's iterations assign before they read them. No clause has
-//! to name those: on a GPU they are in registers, and published codes rely on it.
+//! Gives each thread its own copy of the scalars that a loop's iterations assign before reading. Published codes often
+//! name these scalars in no clause, because a GPU keeps them in registers.
 
 use itertools::Itertools;
 
@@ -18,8 +18,8 @@ pub fn shared_variables(nest: Op, parallel: Op) -> Vec<Op> {
     captures::variables(nest).into_iter().filter(|declaration| !declaration.is_inside(parallel)).collect()
 }
 
-/// Returns the copies that are read after the loop, and the name of a scalar through which iterations depend on each
-/// other, if there is one.
+/// Gives threads copies of a loop's scalars. Returns the copies whose last value is read after the loop, and the name
+/// of a scalar through which iterations depend on each other, if there is one.
 pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (Vec<LastValue>, Option<&'static str>) {
     let nest = edit::loop_nest(worksharing);
     let shared = shared_variables(nest, parallel);
@@ -37,7 +37,8 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
             && is_local(declaration)
             && reading_loops(declaration).all(|own| own == Some(nest))
         {
-            // A copy with the same value serves an input and an output alike, and nothing else reads what it gets.
+            // The callee may read or assign the variable. An initialised copy is right either way, since nothing
+            // outside this loop reads the variable.
             let value = emit::load(origin::variable(declaration), worksharing);
             emit::store(value, give_copy(declaration, worksharing), worksharing);
         }
@@ -45,13 +46,13 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
     (last_values, carried)
 }
 
-/// A number, a logical or a pointer.
+/// Whether a variable is a number, a logical or a pointer.
 pub fn is_scalar(declaration: Op) -> bool {
     let is_pointer = origin::has_attribute(declaration, "pointer");
     pointee(&origin::variable(declaration).ty()).is_some_and(|ty| is_pointer || is_intrinsic_scalar(ty))
 }
 
-/// Whether the loop may reach a variable by a way that a copy would not cover.
+/// Whether the loop may reach a variable other than through `declaration`, and so miss a copy.
 fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Functions) -> bool {
     let origin = origin::trace(declaration.result());
     let calls = nest.walk().into_iter().filter(|op| functions.is_user_call(*op)).collect_vec();
@@ -73,14 +74,15 @@ fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Function
 pub struct LastValue {
     variable: Value,
     copy: Value,
-    /// The number of the last iteration in which the thread assigned it, or -1.
+    /// The address of the number of the last iteration in which the thread assigned the copy, or of -1.
     stamp: Value,
-    /// The greatest stamp of the threads that have had their turn.
+    /// The address of the greatest stamp among the threads that have had their turn.
     latest: Value,
 }
 
 impl LastValue {
-    /// Threads call this in turn. `turn` counts them from zero.
+    /// Inserts the code that stores the copy in the variable if no earlier thread had a later stamp. Threads run the
+    /// code one at a time, and `turn` counts them from zero.
     pub fn store(&self, turn: Value, before: Op) {
         let text = "%first = arith.constant 0 : i32
                     %never = arith.constant -1 : i64
@@ -98,7 +100,7 @@ impl LastValue {
     }
 }
 
-/// Returns the address of the copy.
+/// Makes a loop's body use an uninitialised copy of a variable, and returns the copy's address.
 fn give_copy(declaration: Op, worksharing: Op) -> Value {
     let variable = origin::variable(declaration);
     let ty = variable.ty();
@@ -110,6 +112,8 @@ fn give_copy(declaration: Op, worksharing: Op) -> Value {
     copy
 }
 
+/// Gives each thread a copy of a variable. If the variable is read later, also records which iteration assigned the
+/// copy last.
 fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functions) -> Option<LastValue> {
     let nest = edit::loop_nest(worksharing);
     let assignments = accesses::assignments(nest, declaration.results(), functions);
@@ -152,7 +156,7 @@ fn is_local(declaration: Op) -> bool {
         && !origin::has_attribute(declaration, "internal_assoc")
 }
 
-/// For each read of a variable, the outermost loop construct that holds it.
+/// The distinct outermost loop constructs in which a variable is read, with `None` for reads outside all of them.
 fn reading_loops(declaration: Op) -> impl Iterator<Item = Option<Op>> {
     let reads =
         origin::accesses(declaration.results()).into_iter().filter(|(op, address)| !origin::assigns(*op, *address));
@@ -161,7 +165,7 @@ fn reading_loops(declaration: Op) -> impl Iterator<Item = Option<Op>> {
         .unique_by(|nest| nest.map(Op::id))
 }
 
-/// False if the variable ends with its function, and each loop that reads it has assigned it first.
+/// False only for a local variable whose every read is in a loop construct that has assigned the variable first.
 fn is_read_later(declaration: Op, functions: &Functions) -> bool {
     let reads_old_value = |nest| accesses::effect(nest, declaration.results(), functions).reads;
     !is_local(declaration) || reading_loops(declaration).any(|nest| nest.is_none_or(reads_old_value))

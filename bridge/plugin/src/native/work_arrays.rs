@@ -1,5 +1,6 @@
-//! Finds a shared array, string or structure that a loop's iterations all store into at the same place: a work variable
-//! that lacks its `private` clause. Threads would race on it, and one thread gives the serial answer.
+//! Finds a *work variable* that lacks its `private` clause: a shared array, string or structure that all of a loop's
+//! iterations store into at the same place. Threads would race on the variable, whereas one thread gives the serial
+//! answer.
 
 use super::accesses::{SYNCHRONISING, is_filled_by_runtime};
 use super::scalars;
@@ -11,7 +12,7 @@ use crate::omp::edit;
 /// Deeper subscripts are taken to differ between iterations.
 const DEEPEST_EXPRESSION: u32 = 16;
 
-/// The name of such a variable.
+/// The name of a work variable of the loop, if there is one.
 pub fn find(worksharing: Op, parallel: Op) -> Option<&'static str> {
     let nest = edit::loop_nest(worksharing);
     let races = |(op, address): (Op, Value)| {

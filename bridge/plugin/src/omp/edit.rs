@@ -1,4 +1,4 @@
-//! Takes OpenMP's constructs off their bodies.
+//! Replaces OpenMP's constructs with plain code that one thread runs, and finds their parts.
 
 use itertools::Itertools;
 
@@ -17,7 +17,8 @@ pub fn dissolve(construct: Op) {
     construct.erase();
 }
 
-/// Dissolves a construct that has a stack frame: private arrays are in it, and the construct may be in a loop.
+/// Dissolves a construct that had its own stack frame. Arrays of variable size are freed at its exits, or a loop around
+/// the construct would pile them up on the stack.
 pub fn dissolve_with_stack(construct: Op) {
     if construct.find_all("fir.alloca").iter().any(|op| !op.operands().is_empty()) {
         let top = construct.splice(&[], "%top = llvm.intr.stacksave : !llvm.ptr").result();
@@ -28,14 +29,14 @@ pub fn dissolve_with_stack(construct: Op) {
     dissolve(construct);
 }
 
-/// Leaves the body of a `parallel` construct to the thread that meets it.
+/// Replaces a `parallel` construct and its clauses with code for the one thread that meets the construct.
 pub fn inline(parallel: Op, privatisers: &Privatisers) {
     private::reduce_in_place(parallel);
     privatisers.apply(parallel, parallel.body().first(), &exits(parallel));
     dissolve_with_stack(parallel);
 }
 
-/// Makes a worksharing loop a plain one.
+/// Replaces a worksharing loop and its clauses with plain `do` loops.
 pub fn serialise_loop(worksharing: Op, privatisers: &Privatisers) {
     let nest = loop_nest(worksharing);
     let after = worksharing.next();
@@ -73,6 +74,7 @@ pub fn shared_loops(parallel: Op) -> Vec<Op> {
     parallel.find_all("omp.wsloop").into_iter().filter(binds_here).collect()
 }
 
+/// Replaces each of a construct's [`exits`] with an operation of this name.
 pub fn replace_terminators(construct: Op, name: &str) {
     for exit in exits(construct) {
         exit.insert(name, &[], &[]);
@@ -80,6 +82,7 @@ pub fn replace_terminators(construct: Op, name: &str) {
     }
 }
 
+/// The terminators through which control leaves a construct's body.
 pub fn exits(construct: Op) -> Vec<Op> {
     let ends = construct.blocks(0).into_iter().map(|block| block.terminator());
     ends.filter(|op| op.is("omp.terminator") || op.is("omp.yield")).collect()

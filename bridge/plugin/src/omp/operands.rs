@@ -13,7 +13,8 @@ pub const WSLOOP_CHUNK: usize = 6;
 pub const MAP_MEMBERS: usize = 2;
 pub const MAP_BOUNDS: usize = 3;
 
-/// The position of the operand group of a construct's private variables. Its reduced ones follow.
+/// The group of the private variables of a `parallel`, `do` or `simd` construct. The next group has the reduced
+/// variables.
 pub fn private_group(construct: Op) -> usize {
     if construct.is("omp.simd") { 5 } else { 4 }
 }

@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::operands::PARALLEL_IF;
 use crate::mlir::{Op, Value};
 
-/// With fewer points than this, starting a team costs more than it saves.
+/// With fewer points of work than this, starting a team costs more than it saves.
 const SMALLEST_SHARED_WORK: i64 = 2000;
 
-/// What flang writes at the top of a parallel region to name its variables.
+/// The prefixes of the operations that flang writes at the top of a parallel region to name its variables.
 const SET_UP: &[&str] = &[
     "arith.",
     "fir.address_of",
@@ -25,7 +25,8 @@ const SET_UP: &[&str] = &[
     "omp.threadprivate",
 ];
 
-/// Whether `op` is a parallel construct that does nothing but share work, so that one thread may stand in for its team.
+/// Whether `op` is a `parallel` construct that holds only `workshare` constructs. One thread may then stand in for the
+/// whole team.
 pub fn is_parallel_workshare(op: Op) -> bool {
     let is_set_up = |op: &Op| SET_UP.iter().any(|name| op.name().starts_with(name));
     op.is("omp.parallel") && op.blocks(0).len() == 1 && {
@@ -39,7 +40,7 @@ pub fn if_clause(parallel: Op) -> Option<Value> {
     parallel.operand_group(PARALLEL_IF).pop()
 }
 
-/// Whether work of this many points pays for a team.
+/// Inserts the test of whether `work`, in points, pays for starting a team.
 pub fn is_worth_sharing(work: Value, before: Op) -> Value {
     let text =
         format!("%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64");
@@ -51,7 +52,7 @@ pub fn deactivate(parallel: Op) {
     parallel.set_operand_group(PARALLEL_IF, &[parallel.splice(&[], "%false = arith.constant false").result()]);
 }
 
-/// The construct that becomes the function in which `op` runs.
+/// The function that `op` runs in, or the construct that flang will turn into that function.
 pub fn stack_frame(op: Op) -> Op {
     let is_frame = |op: &Op| ["func.func", "omp.parallel", "omp.task"].contains(&op.name());
     op.ancestors().find(is_frame).expect("a region is in a function")

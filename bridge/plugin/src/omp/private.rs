@@ -1,4 +1,5 @@
-//! Carries out `private`, `firstprivate` and `reduction` clauses as plain code, from the recipes that flang wrote.
+//! Carries out `private`, `firstprivate` and `reduction` clauses as plain code. flang writes a *recipe* for each: an
+//! operation at the top of the module whose regions say how to make, combine and free a copy.
 
 use std::collections::HashMap;
 
@@ -31,7 +32,7 @@ pub fn reduced_variables(construct: Op) -> Vec<(Value, Value)> {
     construct.operand_group(private_group(construct) + 1).into_iter().zip(arguments).collect()
 }
 
-/// With one thread, a reduction needs no copy.
+/// Removes a construct's reductions and lets its body update the variables directly, which is right for one thread.
 pub fn reduce_in_place(construct: Op) {
     reduced_variables(construct)
         .into_iter()
@@ -44,7 +45,7 @@ fn remove_reductions(construct: Op) {
     ["reduction_syms", "reduction_byref", "reduction_mod"].iter().for_each(|name| construct.remove_attribute(name));
 }
 
-/// A thread's part of a reduction.
+/// One thread's copy of a reduced variable.
 pub struct Partial {
     recipe: Op,
     variable: Value,
@@ -53,6 +54,7 @@ pub struct Partial {
 }
 
 impl Partial {
+    /// Combines the copy into the shared variable and frees the copy. Only one thread at a time may run this code.
     pub fn add_to_variable(&self, before: Op) {
         if self.is_by_reference {
             inline(self.recipe, COMBINE, &[self.variable, self.copy], before);
@@ -99,7 +101,8 @@ impl Privatisers {
         ["private_syms", "private_needs_barrier"].iter().for_each(|name| construct.remove_attribute(name));
     }
 
-    /// Replaces a construct's reductions with copies that start ahead of `start`. The caller adds them up.
+    /// Replaces a construct's reductions with copies that are set to the identity ahead of `start`. The caller must
+    /// call [`Partial::add_to_variable`] on each.
     pub fn split_reductions(&self, construct: Op, start: Op) -> Vec<Partial> {
         let by_reference = construct.attribute("reduction_byref").unwrap_or_default();
         let by_reference = by_reference.split([':', ',']).skip(1).map(|flag| flag.contains("true"));
@@ -129,7 +132,8 @@ impl Privatisers {
     }
 }
 
-/// Inserts one region of a recipe, if it has that region, and returns what it yields.
+/// Inserts the code of one region of a recipe, and returns the value that the region yields. `None` if the region is
+/// empty or yields nothing.
 fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<Value> {
     let copy = before.insert_copy_of(recipe);
     let block = copy.blocks(region).into_iter().at_most_one().ok().expect("recipes have no branches");

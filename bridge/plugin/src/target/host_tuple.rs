@@ -1,5 +1,5 @@
-//! An internal procedure reaches its host's variables through a tuple of their addresses. A target region that calls
-//! one builds a tuple of its own, so that those variables are mapped like the ones that the region names.
+//! An internal procedure reaches its host's variables through a tuple of their addresses. A target region that calls an
+//! internal procedure builds its own tuple, so that those variables are mapped like the ones that the region names.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,6 +14,7 @@ pub fn is_tuple(value: Value) -> bool {
     value.ty().starts_with("!fir.ref<tuple<")
 }
 
+/// Makes a construct's body fill and use its own tuple, if the body uses the host's.
 pub fn rebuild_tuple(construct: Op, functions: &Functions) {
     let Some(tuple) = captures::values(construct).into_iter().find(|value| is_tuple(*value)) else { return };
     let host = construct.ancestors().find(|op| op.is("func.func")).expect("a construct is in a function");
@@ -61,12 +62,14 @@ fn used_members(construct: Op, functions: &Functions) -> BTreeMap<&'static str, 
     members
 }
 
-/// Where an address comes from. flang selects between an optional variable's descriptor and an absent one.
+/// The operation that `op` takes its address from. For an optional variable, flang selects between the descriptor and
+/// an absent one.
 fn source(op: Op) -> Option<Op> {
     op.operands().get(usize::from(op.is("arith.select")))?.definition()
 }
 
-/// A variable as a tuple holds it. `None` if the host's own member must do.
+/// A variable's address or descriptor, in the type `wanted` by the tuple. `None` if there is no way to make one, and
+/// the member copied from the host's tuple must stay.
 fn reference(declaration: Op, wanted: &str, before: Op) -> Option<Value> {
     let address = declaration.results().into_iter().find(|result| result.ty() == wanted);
     let variable = origin::variable(declaration);

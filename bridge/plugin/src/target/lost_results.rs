@@ -1,4 +1,5 @@
-//! Warns when a target region leaves a result in a scalar that it does not map, and so loses it.
+//! Warns when a target region leaves a result in a scalar that is implicitly firstprivate. The host never sees that
+//! result.
 
 use std::collections::HashMap;
 
@@ -64,10 +65,12 @@ struct Access {
 struct Program<'a> {
     /// Each operation's position in the module's text.
     positions: HashMap<usize, usize>,
+    /// By the id of each `target` construct's stand-in.
     targets: HashMap<usize, &'a Target>,
 }
 
 impl Program<'_> {
+    /// The accesses to a variable, in the order of the text.
     fn accesses(&self, declaration: Op) -> Vec<Access> {
         let access = |(op, address): (Op, Value)| {
             let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
@@ -85,7 +88,7 @@ impl Program<'_> {
         accesses.sorted_by_key(|access| access.position).collect()
     }
 
-    /// The target construct around `op` that has a copy of its own of the variable.
+    /// The id of the `target` construct around `op` that has its own copy of the variable.
     fn copying_target(&self, op: Op, declaration: Op) -> Option<usize> {
         let copies = |target: &&Target| {
             matches!(target.clauses.sharing(declaration), Sharing::ImplicitFirstprivate | Sharing::Private)
@@ -93,9 +96,9 @@ impl Program<'_> {
         op.ancestors().map(Op::id).find(|outer| self.targets.get(outer).is_some_and(copies))
     }
 
-    /// Whether the program may read the variable after `target`, before it assigns it again.
+    /// Whether the program may read the variable after `target` without assigning the variable first.
     fn is_wanted_after(&self, declaration: Op, accesses: &[Access], target: Op) -> bool {
-        // A region that has its own copy uses the host's only if it starts by reading.
+        // A region with its own copy reads the host's variable only if the region's first access is a read.
         let by_region = accesses.iter().chunk_by(|access| self.copying_target(access.op, declaration));
         let of_host = by_region.into_iter().flat_map(|(copying_target, mut accesses)| match copying_target {
             None => accesses.collect_vec(),

@@ -28,18 +28,20 @@ use crate::omp::private::Privatisers;
 use crate::region;
 use crate::runtime::Runtime;
 
-/// A target construct that has become a call, and has yet to map its data.
+/// A `target` construct that has become a function and a call. [`Outlined::map_data`] finishes it once lifting is done.
 pub struct Outlined {
     pub function: Op,
-    /// The value of the `if` clause. Like the next two, it is defined inside the function.
+    /// The value of the `if` clause, defined inside the function.
     pub condition: Option<Value>,
-    /// The same, if it also applies to the directive's `parallel` part.
+    /// `condition`, if the clause also applies to the directive's `parallel` part.
     pub thread_condition: Option<Value>,
+    /// The value of the `thread_limit` clause, defined inside the function.
     pub thread_limit: Option<Value>,
     pub call: Op,
     mapping: Call,
-    /// The position of each mapped argument, and of its item.
+    /// For each mapped argument, its position and the position of its item in `mapping`.
     mapped: Vec<(usize, usize)>,
+    /// The region names a global variable, or calls a procedure that may.
     uses_globals: bool,
 }
 
@@ -54,7 +56,8 @@ impl Outlined {
         mapped.map(|(argument, _)| arguments[*argument]).collect()
     }
 
-    /// Puts the call between the start and the end of the construct. `lifted` has the operations that kernels replace.
+    /// Surrounds the call with the runtime's calls that map and unmap the data. `lifted` has the ids of the operations
+    /// that kernels replace.
     pub fn map_data(&mut self, lifted: &HashSet<usize>, runtime: &mut Runtime) {
         let has_native_code = body::has_native_code(self.function, lifted, &self.mapped_arguments());
         let arguments = self.function.body().arguments();
@@ -74,19 +77,22 @@ impl Outlined {
     }
 }
 
-/// flang assigns the variable of a `do` loop with `fir.store`, and any other scalar with `hlfir.assign`.
+/// Whether a scalar is the variable of a loop. flang assigns a `do` loop's variable with `fir.store`, and any other
+/// scalar with `hlfir.assign`.
 fn is_loop_variable(declaration: Op) -> bool {
     let accesses = origin::accesses(declaration.results());
     clauses::category(declaration) == "scalar"
         && (accesses.iter().any(|(op, _)| op.is("fir.store")) || accesses.iter().all(|(op, _)| op.is("omp.wsloop")))
 }
 
+/// Turns one module's `target` constructs into functions.
 pub struct Outliner<'a> {
     functions: &'a Functions,
     privatisers: &'a Privatisers,
     mappers: &'a Mappers,
     /// Whether each global that the file defines is `declare target`.
     is_declared: HashMap<String, bool>,
+    /// How many functions have been made. Each has its number in its name.
     count: usize,
 }
 
@@ -140,7 +146,8 @@ impl<'a> Outliner<'a> {
         Ok(Outlined { function, condition, thread_condition, thread_limit, call, mapping, mapped, uses_globals })
     }
 
-    /// Maps or copies a variable, and returns the position of the item that gives its address in the region.
+    /// Maps or copies a captured variable, as its [`Sharing`] says. Returns the position of the item that gives the
+    /// variable's address in the region, if there is an item.
     fn share(
         &self,
         capture: &Capture,
@@ -179,8 +186,8 @@ impl<'a> Outliner<'a> {
                 copy_inside();
                 return Ok(None);
             }
-            // A `declare target` scalar is the device's own. Whether another file's scalar is one is left
-            // to the runtime, which has heard from that file.
+            // A `declare target` scalar is not firstprivate: the region uses the device's copy. For a scalar that
+            // another file defines, only the runtime knows which case holds.
             Sharing::ImplicitFirstprivate => {
                 let mut flags = MapFlags::FIRSTPRIVATE;
                 if body::is_only_read(capture.argument) && !calls_user_code {

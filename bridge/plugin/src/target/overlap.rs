@@ -1,5 +1,5 @@
-//! flang takes a function's arguments to be distinct from each other and from globals, which saves it temporaries.
-//! This finds the arguments of a target region's function for which that is untrue.
+//! flang assumes that a function's arguments overlap neither each other nor globals, and leaves out temporaries
+//! accordingly. This finds the arguments of a target region's function for which the assumption is false.
 
 use itertools::Itertools;
 
@@ -8,7 +8,8 @@ use crate::fir::origin::{self, Base};
 use crate::fir::types::is_intrinsic_scalar;
 use crate::mlir::Op;
 
-/// Whether each argument may overlap something. Declares those, and the globals that they overlap, `target`.
+/// Returns whether each captured argument may overlap another or a global. Gives the `target` attribute to the arrays
+/// and globals concerned. `inside` has the construct's operations.
 pub fn mark(inside: &[Op], captures: &[Capture]) -> Vec<bool> {
     let mut origins = captures.iter().map(|capture| origin::trace(capture.actual)).collect_vec();
     for declaration in inside.iter().copied().filter(|op| origin::is_declaration(*op)) {
@@ -22,7 +23,7 @@ pub fn mark(inside: &[Op], captures: &[Capture]) -> Vec<bool> {
     let may_overlap = |(capture, origin): (&Capture, &origin::Origin)| {
         let is_address = !is_intrinsic_scalar(&capture.actual.ty());
         let may_overlap = is_address && (origin.may_alias || is_shared(&origin.base));
-        // The lifter goes by declarations.
+        // The lifter reads the attribute from the declaration, not from the function's signature.
         if let Some((_, inner)) = capture.declarations
             && may_overlap
             && capture.actual.ty().contains("!fir.array<")

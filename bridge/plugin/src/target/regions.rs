@@ -5,7 +5,8 @@ use crate::mapping::body;
 use crate::mlir::Op;
 use crate::region::{self, Kind, Region};
 
-/// A target region's loop constructs, and the first of its other statements that touch mapped data.
+/// A `Loop` region for each of the function's outermost loop constructs, and one `Serial` region if any other statement
+/// touches mapped data.
 pub fn find(target: &Outlined) -> Vec<Region> {
     let function = target.function;
     let is_loop = |op: &Op| {
@@ -17,7 +18,7 @@ pub fn find(target: &Outlined) -> Vec<Region> {
     let statements = function.blocks(0).into_iter().flat_map(|block| block.statements());
     let (loops, others): (Vec<_>, Vec<_>) = statements.partition(is_loop);
     let mapped = target.mapped_arguments();
-    // What has the directive's own line sets up private variables.
+    // Operations on the directive's own line only set up private variables.
     let is_statement = |op: &Op| op.place().file != function.place().file || op.place().line > function.place().line;
     let is_marked = |op: &Op| region::is_region(*op) || op.ancestors().any(region::is_region);
     let does_work =

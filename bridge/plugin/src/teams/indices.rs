@@ -1,11 +1,11 @@
-//! After a `loop` or `simd` construct its variable has the value that a plain `do` loop leaves. `parallel do`, which
-//! stands in for them, leaves the variable as it was.
+//! After a `loop` or `simd` construct, the loop variable must have the value that a plain `do` loop leaves. The
+//! stand-in, `parallel do`, leaves the variable unchanged, so an assignment is added.
 
 use crate::fir::origin;
 use crate::mlir::{Op, Value};
 use crate::omp::{edit, private};
 
-/// Assigns each variable of a worksharing loop that may be read later.
+/// Assigns the final value to each of a worksharing loop's variables that may be read later.
 pub fn leave_last_values(worksharing: Op) {
     let nest = edit::loop_nest(worksharing);
     let bounds = nest.operands();
@@ -32,14 +32,14 @@ pub fn leave_last_values(worksharing: Op) {
     }
 }
 
-/// The variable whose private copy is given `index`.
+/// The shared variable whose private copy the loop assigns `index` to.
 fn original(worksharing: Op, index: Value) -> Option<Value> {
     let assignment = index.users().find(|op| op.is("hlfir.assign") || op.is("fir.store"))?;
     let copy = assignment.operand(1).definition()?.operand(0);
     private::private_variables(worksharing).into_iter().find(|(_, own)| *own == copy).map(|(variable, _)| variable)
 }
 
-/// A `do` loop that has the same variable reads only what it assigned itself.
+/// Whether the variable may be read after the construct. Reads inside a `do` loop over the same variable do not count.
 fn is_read(variable: Value) -> bool {
     let is_own_loop = |outer: Op| outer.is("fir.do_loop") && origin::assigns(outer.body().first(), variable);
     let reads = |(op, address): (Op, Value)| {

@@ -1,6 +1,7 @@
-//! Decides which of a region's `parallel` constructs have threads. The front end made one of each `teams`, `distribute`
-//! and `parallel` part, and one level of them is enough: a league is either one team with all the threads, or as many
-//! teams as threads. The lifter and the native copy both start from the result.
+//! Decides which `parallel` constructs get threads. The front end made a `parallel` construct of each `teams`,
+//! `distribute` and `parallel` part, but one level of threads fills the machine. A *league*, the teams of a `teams`
+//! construct, therefore becomes either one team with all the threads, or one team for each thread. The lifter and the
+//! native copy both start from the result.
 
 mod indices;
 
@@ -18,7 +19,8 @@ use crate::omp::private::{self, Privatisers};
 use crate::target::Outlined;
 use crate::{captures, region};
 
-/// A directive, or what follows `target` in one, and the host construct that stands in for it.
+/// A `teams`, `distribute` or `loop` directive, without any leading `target`, and the host construct that stands in for
+/// it.
 pub struct Part {
     pub words: Vec<&'static str>,
     pub construct: Op,
@@ -31,7 +33,7 @@ impl Part {
         self.words.contains(&word)
     }
 
-    /// Whether a team's one thread runs its share of the loop, so that only more teams make it faster.
+    /// Whether each team runs its share of the loop on one thread, so that only more teams make the loop faster.
     fn needs_many_teams(&self) -> bool {
         self.has("distribute") && !self.has("parallel")
     }
@@ -46,11 +48,12 @@ pub struct Threaded {
     /// How many threads or teams a clause asks for.
     pub wanted: Option<Value>,
     pub thread_limit: Option<Value>,
-    /// The program can tell how many there are, so it gets what it wants. Otherwise that is only an upper bound.
+    /// The program can tell how many threads or teams there are, so `wanted` must be met exactly. Otherwise `wanted` is
+    /// an upper bound.
     pub needs_exact_count: bool,
-    /// It has one thread unless this holds.
+    /// The construct gets only one thread unless this value is true at run time.
     pub condition: Option<Value>,
-    /// It has one thread.
+    /// The construct always gets one thread.
     pub is_serial: bool,
 }
 
@@ -60,6 +63,7 @@ struct ThreadAssigner<'a> {
     teams: Vec<Threaded>,
 }
 
+/// Returns the `parallel` constructs that get threads, and replaces the stand-ins that get none with serial code.
 pub fn assign_threads(
     parts: &[Part],
     targets: &[Outlined],
@@ -81,7 +85,7 @@ pub fn assign_threads(
     let serial = serial.collect_vec();
 
     let mut without_threads = leagues.into_iter().flat_map(|league| assigner.league(league)).collect_vec();
-    // The threads of the caller's league share such a loop.
+    // A `distribute` loop outside any `teams` construct is shared by the threads of its caller's league.
     without_threads.extend(orphans);
     without_threads.extend(serial.iter().map(|(parallel, _)| parallel));
     for target in targets {
@@ -114,7 +118,7 @@ impl ThreadAssigner<'_> {
         let is_combined = league.has("distribute");
         let has_region = parallel.walk().into_iter().any(region::is_workdistribute);
         let may_count_threads = self.functions.may_count_threads(parallel);
-        // With more teams than one, they all run what is outside the loops.
+        // Every team runs the code outside the loops, so such code shows how many teams there are.
         let has_only_loops = is_combined || works_only_in(parallel, &loops, self.functions);
         let needs_exact_count = league.num_teams.is_some() && (may_count_threads || !has_only_loops) && !has_region;
         let needs_many_teams = league.needs_many_teams() || inner.iter().any(|part| part.needs_many_teams());
@@ -138,7 +142,7 @@ impl ThreadAssigner<'_> {
         for inner in self.outermost(parallel, &[]) {
             let needs_many_teams = self.part(inner).is_some_and(Part::needs_many_teams);
             let team = self.add(inner, league.thread_limit);
-            // The one team has one number, and one copy of its own variables.
+            // These threads pose as teams, but share one team number and one copy of the league's variables.
             team.is_serial = needs_many_teams && (may_count_threads || changes_variable_of(parallel, inner));
             team.is_league = needs_many_teams;
         }
@@ -159,20 +163,21 @@ impl ThreadAssigner<'_> {
         })
     }
 
-    /// The `parallel` constructs in `root` that are in no other, have no threads yet, and are not among those `without_threads`.
+    /// The outermost `parallel` constructs in `root` that can have threads and have none yet. The constructs in
+    /// `without_threads` are looked through.
     fn outermost(&self, root: Op, without_threads: &[Op]) -> Vec<Op> {
         let is_serial = |op: &Op| self.part(*op).is_some_and(|part| part.has("serial"));
         let is_active = |op: &Op| op.is("omp.parallel") && !without_threads.contains(op) && !is_serial(op);
         let is_new = |op: &Op| self.teams.iter().all(|team| team.parallel != *op);
         let is_outermost = |op: &Op| !op.ancestors().take_while(|outer| *outer != root).any(|outer| is_active(&outer));
-        // A `parallel workshare` has a way of its own to get threads.
+        // A `parallel workshare` gets its threads from `workshare::add_team`.
         let is_candidate = |op: &Op| is_active(op) && !is_parallel_workshare(*op);
         root.walk().into_iter().skip(1).filter(is_candidate).filter(is_outermost).filter(is_new).collect()
     }
 }
 
-/// Whether a loop may change a private, reduced or local variable of its league, other than a plain scalar. Threads get
-/// copies of those scalars by themselves.
+/// Whether the loop `inner` may change a private, reduced or local variable of its league. Plain scalars do not count,
+/// since `native::scalars` gives each thread a copy of those.
 fn changes_variable_of(league: Op, inner: Op) -> bool {
     let is_changed = |declaration: &Op| {
         let accesses = origin::accesses(declaration.results()).into_iter().filter(|(op, _)| op.is_inside(inner));
@@ -190,7 +195,7 @@ pub fn can_tell_threads(parallel: Op, functions: &Functions) -> bool {
     functions.may_count_threads(parallel) || !works_only_in(parallel, &edit::shared_loops(parallel), functions)
 }
 
-/// Whether all that a thread does outside `loops` is to set up its own variables.
+/// Whether a thread does nothing outside `loops` but set up its own variables.
 fn works_only_in(parallel: Op, loops: &[Op], functions: &Functions) -> bool {
     let reduced = private::reduced_variables(parallel);
     let is_own = |address: Value| match origin::trace(address).base {
