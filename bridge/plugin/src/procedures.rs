@@ -1,14 +1,14 @@
-//! Embeds each pure procedure's kernel in its own object file, where callers from other files find it at run time.
-//! A `.mod` file does not change when a body does, so a caller cannot keep a copy.
+//! Embeds the kernel of each pure procedure in the procedure's own object file, where callers in other files find the
+//! kernel at run time. A caller cannot keep a copy, since a `.mod` file does not change when a procedure's body does.
 
 use std::collections::HashMap;
 
 use fxla_lift::{Lifted, Lifter};
 use itertools::Itertools;
 
-use crate::Options;
-use crate::diagnostics::contain;
 use crate::mlir::{Op, Value};
+use crate::options::Options;
+use crate::panics::contain;
 use crate::runtime::{POINTER, Runtime, record_symbol};
 
 /// The pure procedures that the module defines and other files may call.
@@ -22,10 +22,11 @@ pub fn find(module: Op) -> Vec<Op> {
     module.body().operations().into_iter().filter(is_exported).collect()
 }
 
-/// Adds the runtime's `Record` for each procedure. None refers to the runtime.
-/// flang's time grows with the number of operations, so a record has as few as it can.
+/// Adds the runtime's `Record` for each procedure: its kernel, or the reason why it has none. No record refers to a
+/// symbol of the runtime. A record takes as few operations as it can, since flang's time grows with their number.
 pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runtime: &mut Runtime) {
-    let (mut suppliers, mut records) = (HashMap::new(), String::new());
+    let mut suppliers = HashMap::new();
+    let mut records = String::new();
     for procedure in procedures {
         let symbol = record_symbol(procedure.string("sym_name").unwrap_or_default());
         records += &match contain(|| lifter.lift_procedure(procedure.0)).flatten() {
@@ -42,13 +43,14 @@ pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runt
     }
 }
 
-/// A record's global. `variables` are operations that define `%variables`.
+/// The text of a record's global. `variables` is code that defines `%variables`.
 fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &[u8], runtime: &mut Runtime) -> String {
     let escaped =
         |bytes: &[u8]| bytes.iter().format_with("", |byte, write| write(&format_args!("\\{byte:02X}"))).to_string();
     let counts = [callees.len(), kernel.len()].map(|count| (count as u64).to_ne_bytes());
     let tail = [counts.as_flattened(), kernel].concat();
-    let (length, tail) = (tail.len(), escaped(&tail));
+    let length = tail.len();
+    let tail = escaped(&tail);
     let callees = (!callees.is_empty()).then(|| runtime.records(callees));
     if variables.is_none() && callees.is_none() {
         let nulls = escaped(&[0; 2 * size_of::<usize>()]);
@@ -58,7 +60,8 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
     let ty = format!("tuple<{POINTER}, {POINTER}, {tail_type}>");
     let tail = Some(format!("%tail = fir.string_lit \"{tail}\"({length}) : {tail_type}"));
     let fields = [("variables", POINTER, variables), ("callees", POINTER, callees), ("tail", &tail_type, tail)];
-    let (mut text, mut last) = (format!("%with_nothing = fir.zero_bits {ty}\n"), "nothing");
+    let mut text = format!("%with_nothing = fir.zero_bits {ty}\n");
+    let mut last = "nothing";
     for (at, (name, field_type, definition)) in fields.into_iter().enumerate() {
         let Some(definition) = definition else { continue };
         text += &format!(
@@ -70,9 +73,9 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
     format!("fir.global {symbol} constant : {ty} {{ {text} fir.has_value %with_tail : {ty} }}\n")
 }
 
-/// Adds the function that hands the runtime the module variables that a procedure reads, if there are any.
-/// Procedures that read the same ones share it: `suppliers` has the name for each function's text.
-/// Returns operations that define `%variables` as its address.
+/// Adds a *supplier*, the function that hands the runtime the module variables that a procedure reads, and returns code
+/// that defines `%variables` as its address. `None` if the procedure reads none. Procedures that read the same
+/// variables share a supplier: `suppliers` maps each one's text to its name.
 fn add_supplier(
     lifted: &Lifted<'static>,
     suppliers: &mut HashMap<String, String>,

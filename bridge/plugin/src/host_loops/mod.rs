@@ -1,5 +1,5 @@
-//! Tells the runtime what a `do concurrent` on the host reads and writes, while anything is mapped. Otherwise the loop
-//! would silently work on the wrong copy of an array that data directives keep on a device.
+//! Tells the runtime which array elements a `do concurrent` on the host reads and writes, while anything is mapped.
+//! Otherwise the loop would silently work on the wrong copy of an array that data directives keep on a device.
 
 mod accesses;
 mod subscripts;
@@ -10,17 +10,19 @@ use fxla_abi::MapFlags;
 use itertools::Itertools;
 
 use self::accesses::{Access, Step};
-use crate::guard::stack_frame;
+use crate::fir::types;
 use crate::mlir::{Op, Value};
+use crate::omp::parallel::stack_frame;
+use crate::region;
 use crate::runtime::POINTER;
 
-/// Two numbers for each of Fortran's 15 dimensions.
+/// The type of the list of least and greatest subscripts, for each of Fortran's 15 dimensions.
 const SUBSCRIPTS: &str = "!fir.array<30xi64>";
 
 /// A loop that runs on the host.
 struct Nest {
     op: Op,
-    /// The arguments of the blocks inside it.
+    /// The arguments of all blocks inside the loop.
     arguments: Vec<Value>,
 }
 
@@ -39,21 +41,23 @@ impl Nest {
     }
 }
 
-/// Run once regions are lifted, since a procedure with these calls in it could not be inlined into a kernel.
+/// Adds the calls ahead of every outermost loop. This must follow lifting, since a procedure with these calls could not
+/// be inlined into a kernel.
 pub fn watch_all(module: Op) {
     if module.attribute("omp.version").is_none() {
         return;
     }
-    let is_outlined = |op: Op| op.string("sym_name").is_some_and(|name| name.contains(".target."));
     let loops = module.walk().into_iter().filter(|op| is_concurrent(*op));
-    let outermost = loops.filter(|op| !op.ancestors().any(|outer| is_concurrent(outer) || is_outlined(outer)));
+    let outermost =
+        loops.filter(|op| !op.ancestors().any(|outer| is_concurrent(outer) || region::is_target_function(outer)));
     let mut symbols = Symbols { module, texts: HashMap::new() };
     for nest in outermost.map(Nest::new).collect_vec() {
         watch(&nest, &mut symbols);
     }
 }
 
-/// `-fdo-concurrent-to-openmp=host` makes a parallel loop that counts in `index`, as no OpenMP loop does.
+/// Whether `op` is a `do concurrent`, perhaps made parallel by `-fdo-concurrent-to-openmp=host`. That option's loops
+/// count in `index`, which no loop from an OpenMP directive does.
 fn is_concurrent(op: Op) -> bool {
     let inner = |op: Op, name| op.body().operations().into_iter().find(|op| op.is(name));
     let nest = || inner(inner(op, "omp.wsloop")?, "omp.loop_nest");
@@ -78,16 +82,17 @@ fn watch(nest: &Nest, symbols: &mut Symbols) {
     }
 }
 
-/// Returns the operation before which to put what the condition guards.
+/// Inserts an `if`, and returns the end of its body.
 fn only_if(condition: Value, before: Op) -> Op {
     before.splice(&[("condition", condition)], "fir.if %condition { fir.result }").body().terminator()
 }
 
-/// The loop may itself test whether a variable is present, allocated or associated.
+/// As `only_if`, on whether a variable is present and allocated or associated. The loop may make the same test before
+/// it uses the variable.
 fn only_if_it_exists(variable: Value, before: Op) -> Op {
     let text = format!("%exists = fir.is_present %variable : ({}) -> i1", variable.ty());
     let before = only_if(before.splice(&[("variable", variable)], &text).result(), before);
-    if accesses::is_bare_address(&variable.ty()) {
+    if types::is_bare_address(&variable.ty()) {
         return before;
     }
     let text = format!(
@@ -99,6 +104,7 @@ fn only_if_it_exists(variable: Value, before: Op) -> Op {
     only_if(before.splice(&[("variable", variable)], &text).result(), before)
 }
 
+/// Inserts the call that reports one access.
 fn announce(access: &Access, list: Value, symbols: &mut Symbols, before: Op) {
     let mut array = access.array.root;
     let mut before = only_if_it_exists(array, before);
@@ -107,9 +113,9 @@ fn announce(access: &Access, list: Value, symbols: &mut Symbols, before: Op) {
         before = only_if_it_exists(array, before);
     }
     let ty = array.ty();
-    let extents = accesses::extents(&ty);
+    let extents = types::extent_texts(&ty);
     let mut text = String::new();
-    if accesses::is_bare_address(&ty) {
+    if types::is_bare_address(&ty) {
         for (dim, extent) in extents.iter().enumerate() {
             text += &format!("%extent{dim} = arith.constant {extent} : index\n");
         }
@@ -159,8 +165,8 @@ fn follow(step: &Step, from: Value, before: Op) -> Value {
     let text = match step {
         Step::Load => format!("%next = fir.load %from : {ty}"),
         Step::Component { name, ty: component } => {
-            let whole = format!("!fir.ref<{}>", accesses::contents(&ty));
-            let cast = if accesses::is_bare_address(&ty) { "fir.convert" } else { "fir.box_addr" };
+            let whole = format!("!fir.ref<{}>", types::referent(&ty));
+            let cast = if types::is_bare_address(&ty) { "fir.convert" } else { "fir.box_addr" };
             format!(
                 "%whole = {cast} %from : ({ty}) -> {whole}
                  %next = fir.coordinate_of %whole, {name} : ({whole}) -> {component}"
@@ -185,7 +191,7 @@ fn signature() -> String {
     format!("(!fir.box<none>, !fir.ref<{SUBSCRIPTS}>, i32, {POINTER}, {POINTER}, i32) -> ()")
 }
 
-/// What has been added to the module.
+/// The declarations and strings that have been added to the module.
 struct Symbols {
     module: Op,
     texts: HashMap<String, usize>,
@@ -196,7 +202,8 @@ impl Symbols {
         self.module.body().first().splice_symbols(text, self.module);
     }
 
-    /// Every watched loop adds a text, so there are none until the first.
+    /// Declares the runtime's symbols, once. Every watched loop adds a string, so `texts` is empty only before the
+    /// first loop.
     fn declare(&self) {
         if self.texts.is_empty() {
             self.add(&format!(

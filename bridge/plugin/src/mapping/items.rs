@@ -1,22 +1,17 @@
-//! The items that the runtime gets for a directive: one for each that the user wrote, with the structures that hold it
-//! and the components that come with it.
+//! The items that the runtime gets for a directive: one for each item that the user wrote, plus the enclosing
+//! structures and the components that are mapped along with that item.
 
-pub use fxla_abi::MapFlags as Flags;
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
 use super::mappers::Mappers;
-use super::paths::{Bounds, Component, Path, Step};
-use super::types;
+use crate::constructs::clauses::ClauseItem;
+use crate::constructs::paths::{Bounds, Component, Step};
+use crate::fir::operands::DECLARE_SHAPE;
+use crate::fir::types;
 use crate::mlir::{Op, Value};
 
-/// An item of a `map`, `to` or `from` clause.
-pub struct Named {
-    pub path: Path,
-    pub flags: Flags,
-    /// The name in a `mapper` modifier.
-    pub mapper: Option<&'static str>,
-}
-
+/// Where an item's data is.
 #[derive(Clone)]
 pub enum Storage {
     /// An address, a descriptor, or a descriptor's address.
@@ -29,18 +24,21 @@ pub enum Storage {
     Mapper(String),
 }
 
+/// One entry in the list that the runtime gets.
 #[derive(Clone)]
 pub struct Item {
     pub storage: Storage,
+    /// The name in messages, such as `grid%u`.
     pub name: String,
-    pub flags: Flags,
+    pub flags: MapFlags,
+    /// The position of the enclosing structure's item.
     pub parent: Option<usize>,
     /// Empty for the whole variable.
     pub bounds: Vec<Bounds>,
 }
 
 impl Item {
-    pub fn whole(variable: Value, name: &str, flags: Flags) -> Self {
+    pub fn whole(variable: Value, name: &str, flags: MapFlags) -> Self {
         Self { storage: Storage::Variable(variable), name: name.into(), flags, parent: None, bounds: Vec::new() }
     }
 
@@ -60,7 +58,9 @@ impl Item {
     }
 
     fn is_assumed_size(&self) -> bool {
-        let shape = self.variable().and_then(|variable| variable.definition()?.operand_group(1).pop()?.definition());
+        let shape = self
+            .variable()
+            .and_then(|variable| variable.definition()?.operand_group(DECLARE_SHAPE).pop()?.definition());
         shape
             .and_then(|shape| shape.operands().pop()?.definition())
             .is_some_and(|last| last.is("fir.assumed_size_extent"))
@@ -70,26 +70,27 @@ impl Item {
 /// What a list of items is built from.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub named: &'a [Named],
+    pub named: &'a [ClauseItem],
     pub mappers: &'a Mappers,
     /// The directive, or the mapper, that has the items.
     pub place: Op,
 }
 
-/// A variable and the names of components that lead on from it.
+/// A variable and the names of the components that lead on from it, without subscripts.
 #[derive(Clone)]
-pub struct Key {
+pub struct FieldPath {
     pub variable: Value,
     pub fields: Vec<String>,
 }
 
-impl Key {
+impl FieldPath {
     pub fn then(&self, component: &Component) -> Self {
         Self { variable: self.variable, fields: self.fields.iter().chain([&component.field]).cloned().collect() }
     }
 
-    /// The items that name this, or a part of it, each with how many components further in it lies.
-    pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a Named, usize)> {
+    /// The clauses' items that name this path or a component of it, each with the number of components that the item
+    /// adds to the path.
+    pub fn named<'a>(&self, context: Context<'a>) -> impl Iterator<Item = (&'a ClauseItem, usize)> {
         context.named.iter().filter(|named| named.path.variable == self.variable).filter_map(|named| {
             let fields = named.path.fields();
             let further = fields.len().checked_sub(self.fields.len())?;
@@ -111,50 +112,51 @@ impl Items {
     /// The position of the item that gives a variable's address on the device.
     pub fn position(&self, variable: Value) -> Option<usize> {
         let gives_address =
-            |item: &Item| item.flags.intersects(Flags::WANTS_DEVICE_ADDRESS | Flags::HAS_DEVICE_ADDRESS);
+            |item: &Item| item.flags.intersects(MapFlags::WANTS_DEVICE_ADDRESS | MapFlags::HAS_DEVICE_ADDRESS);
         let own = self.0.iter().positions(|item| item.variable() == Some(variable));
         own.min_by_key(|position| !gives_address(&self.0[*position]))
     }
 
-    /// Says that the region changes nothing of the variable whose item is at `position`.
+    /// Tells the runtime that the region changes no part of the variable whose item is at `position`.
     pub fn mark_unchanged(&mut self, position: usize) {
         let variable = self.0[position].variable();
         let mut is_part = Vec::new();
         for item in &mut self.0 {
             is_part.push(item.parent.map_or(item.variable() == variable, |parent| is_part[parent]));
-            if is_part[is_part.len() - 1] && item.flags.contains(Flags::TO) {
-                item.flags |= Flags::UNCHANGED;
+            if is_part[is_part.len() - 1] && item.flags.contains(MapFlags::TO) {
+                item.flags |= MapFlags::UNCHANGED;
             }
         }
     }
 
     /// An item for a component of each element of the item at `parent`.
-    pub fn component(&self, parent: usize, component: &Component, flags: Flags) -> Item {
+    pub fn component(&self, parent: usize, component: &Component, flags: MapFlags) -> Item {
         // A private component's name starts with its type's.
         let field = component.field.rsplit('.').next().unwrap_or_default();
         Item {
             storage: Storage::Component(component.clone()),
             name: format!("{}%{field}", self.0[parent].name),
-            flags: flags | Flags::IN_EACH_ELEMENT,
+            flags: flags | MapFlags::IN_EACH_ELEMENT,
             parent: Some(parent),
             bounds: Vec::new(),
         }
     }
 
+    /// Adds the items for everything that the clauses name.
     pub fn add_all(&mut self, context: Context) -> Result<(), String> {
         context.named.iter().try_for_each(|named| self.add_named(named, context))
     }
 
-    fn add_named(&mut self, Named { path, flags, mapper }: &Named, context: Context) -> Result<(), String> {
-        let mut key = Key { variable: path.variable, fields: Vec::new() };
+    fn add_named(&mut self, ClauseItem { path, flags, mapper }: &ClauseItem, context: Context) -> Result<(), String> {
+        let mut key = FieldPath { variable: path.variable, fields: Vec::new() };
         let mut position = None;
         for (depth, Step { component, bounds }) in path.steps.iter().enumerate() {
             let mut item = match component.as_ref().zip(position) {
                 Some((component, parent)) => {
                     key = key.then(component);
-                    self.component(parent, component, Flags::PARTIAL)
+                    self.component(parent, component, MapFlags::PARTIAL)
                 }
-                None => Item::whole(path.variable, path.name, Flags::PARTIAL),
+                None => Item::whole(path.variable, path.name, MapFlags::PARTIAL),
             };
             // All the parts of one array must lie in one copy of it.
             let is_last = depth + 1 == path.steps.len();
@@ -162,7 +164,7 @@ impl Items {
                 self.push(item.clone());
             }
             if is_last {
-                item.flags = (item.flags - Flags::PARTIAL) | *flags;
+                item.flags = (item.flags - MapFlags::PARTIAL) | *flags;
             }
             position = Some(self.push(Item { bounds: bounds.clone(), ..item }));
         }
@@ -172,7 +174,8 @@ impl Items {
                 let function = context.mappers.find(&self.0[position].ty(), Some(name), context.place);
                 self.add_mapper(position, function.ok_or(format!("no mapper '{name}' applies to '{}'", path.name))?);
             }
-            // A mapper's own variable stands for the structure's plain storage.
+            // Inside a mapper, the mapper's own variable means the structure's plain storage, and must not invoke the
+            // mapper again.
             None if context.mappers.is_variable(path.variable) && path.steps.len() == 1 => {
                 self.add_components(position, &key, context);
             }
@@ -181,8 +184,8 @@ impl Items {
         Ok(())
     }
 
-    /// Adds what comes with a structure: what its type's mapper says, or else its allocatable components.
-    pub fn add_contents(&mut self, position: usize, key: &Key, context: Context) {
+    /// Adds the items that come with a structure: its type's default mapper, or else its allocatable components.
+    pub fn add_contents(&mut self, position: usize, key: &FieldPath, context: Context) {
         match context.mappers.find(&self.0[position].ty(), None, context.place) {
             Some(function) => self.add_mapper(position, function),
             None => self.add_components(position, key, context),
@@ -190,16 +193,17 @@ impl Items {
     }
 
     fn add_mapper(&mut self, parent: usize, function: &str) {
-        self.0[parent].flags |= Flags::PARTIAL;
-        let (storage, name) = (Storage::Mapper(function.into()), self.0[parent].name.clone());
-        self.push(Item { storage, name, flags: Flags::MAPPER, parent: Some(parent), bounds: Vec::new() });
+        self.0[parent].flags |= MapFlags::PARTIAL;
+        let storage = Storage::Mapper(function.into());
+        let name = self.0[parent].name.clone();
+        self.push(Item { storage, name, flags: MapFlags::MAPPER, parent: Some(parent), bounds: Vec::new() });
     }
 
-    fn add_components(&mut self, parent: usize, key: &Key, context: Context) {
-        let flags = self.0[parent].flags - Flags::PRESENT;
+    fn add_components(&mut self, parent: usize, key: &FieldPath, context: Context) {
+        let flags = self.0[parent].flags - MapFlags::PRESENT;
         let enclosing = std::iter::successors(Some(&self.0[parent]), |item| Some(&self.0[item.parent?]));
         let enclosing = enclosing.map(|item| types::type_name(&item.ty()).to_owned()).collect_vec();
-        // A type that holds itself is followed one level down.
+        // A recursive type is followed only one level down.
         if enclosing[1..].contains(&enclosing[0]) {
             return;
         }
@@ -207,7 +211,7 @@ impl Items {
             let key = key.then(&component);
             // A clause that names the component of every element says how it is mapped.
             let is_everywhere =
-                |named: &Named| named.path.steps.iter().rev().skip(1).all(|step| step.bounds.is_empty());
+                |named: &ClauseItem| named.path.steps.iter().rev().skip(1).all(|step| step.bounds.is_empty());
             let has_own_clause = key.named(context).any(|(named, further)| further == 0 && is_everywhere(named));
             if !has_own_clause && has_contents(&component.ty, context) {
                 let position = self.push(self.component(parent, &component, flags));
@@ -217,7 +221,7 @@ impl Items {
     }
 }
 
-/// Whether a component of this type has storage outside its structure that is mapped with it.
+/// Whether a component of this type has storage outside the structure that must be mapped with the structure.
 fn has_contents(ty: &str, context: Context) -> bool {
     if types::is_descriptor(ty) {
         return types::is_allocatable(ty);

@@ -1,9 +1,10 @@
 //! Expands `hlfir.cshift` before flang can. flang 22's own expansion marks arithmetic on negative offsets as never
-//! wrapping, and LLVM then miscompiles it.
+//! wrapping, and LLVM then miscompiles that arithmetic.
 
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value, is_intrinsic_scalar, unwrap_type};
+use crate::fir::types::{is_intrinsic_scalar, unwrap_type};
+use crate::mlir::{Op, Value};
 
 pub fn expand_all(module: Op) {
     for cshift in module.find_all("hlfir.cshift") {
@@ -14,7 +15,8 @@ pub fn expand_all(module: Op) {
     }
 }
 
-/// `None` for the cases that flang leaves to its runtime library, which is right.
+/// The shifted dimension, from zero, of a `cshift` that is expanded here. `None` for the cases that flang leaves to its
+/// runtime library, which shifts correctly.
 pub fn expanded_dimension(cshift: Op) -> Option<usize> {
     let is_polymorphic = cshift.result().ty().ends_with("?>");
     dimension(cshift, Entity::new("array", cshift.operand(0)).extents.len()).filter(|_| !is_polymorphic)
@@ -35,7 +37,8 @@ fn expand(cshift: Op, array: &Entity, dim: usize) -> Value {
     let shift = Entity::new("shift", cshift.operand(1));
     let rank = array.extents.len();
     let indices = (0..rank).map(|dim| format!("%i{dim}")).collect_vec();
-    let (mut others, mut shifted) = (indices.clone(), indices.clone());
+    let mut others = indices.clone();
+    let mut shifted = indices.clone();
     others.remove(dim);
     shifted[dim] = "%source".into();
 
@@ -93,12 +96,12 @@ enum Form {
     Descriptor,
 }
 
-/// An operand, which generated code calls `%name`.
+/// An operand of `cshift`. Generated code calls it `%name`.
 struct Entity {
     name: &'static str,
     ty: String,
     form: Form,
-    /// None where the type does not say.
+    /// `None` for an extent that is not constant.
     extents: Vec<Option<u64>>,
     element: String,
 }

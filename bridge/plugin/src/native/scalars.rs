@@ -1,23 +1,25 @@
-//! Gives each thread its own copy of the scalars that a loop's iterations assign before they read them. No clause has
-//! to name those: on a GPU they are in registers, and published codes rely on it.
+//! Gives each thread its own copy of the scalars that a loop's iterations assign before reading. Published codes often
+//! name these scalars in no clause, because a GPU keeps them in registers.
 
 use itertools::Itertools;
 
 use super::accesses;
-use crate::calls::Functions;
-use crate::constructs::edit;
-use crate::mlir::{Op, Value, is_intrinsic_scalar, pointee};
-use crate::origin::{self, Base};
-use crate::private;
-use crate::target::{captures, hosted};
+use crate::captures;
+use crate::fir::emit;
+use crate::fir::origin::{self, Base};
+use crate::fir::types::{is_intrinsic_scalar, pointee};
+use crate::functions::Functions;
+use crate::mlir::{Op, Value};
+use crate::omp::edit;
+use crate::target::host_tuple;
 
 /// The variables that a loop names and all its threads share.
 pub fn shared_variables(nest: Op, parallel: Op) -> Vec<Op> {
     captures::variables(nest).into_iter().filter(|declaration| !declaration.is_inside(parallel)).collect()
 }
 
-/// Returns the copies that are read after the loop, and the name of a scalar through which iterations depend on each
-/// other, if there is one.
+/// Gives threads copies of a loop's scalars. Returns the copies whose last value is read after the loop, and the name
+/// of a scalar through which iterations depend on each other, if there is one.
 pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (Vec<LastValue>, Option<&'static str>) {
     let nest = edit::loop_nest(worksharing);
     let shared = shared_variables(nest, parallel);
@@ -35,21 +37,22 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
             && is_local(declaration)
             && reading_loops(declaration).all(|own| own == Some(nest))
         {
-            // A copy with the same value serves an input and an output alike, and nothing else reads what it gets.
-            let value = private::load(origin::variable(declaration), worksharing);
-            private::store(value, give_copy(declaration, worksharing), worksharing);
+            // The callee may read or assign the variable. An initialised copy is right either way, since nothing
+            // outside this loop reads the variable.
+            let value = emit::load(origin::variable(declaration), worksharing);
+            emit::store(value, give_copy(declaration, worksharing), worksharing);
         }
     }
     (last_values, carried)
 }
 
-/// A number, a logical or a pointer.
+/// Whether a variable is a number, a logical or a pointer.
 pub fn is_scalar(declaration: Op) -> bool {
     let is_pointer = origin::has_attribute(declaration, "pointer");
     pointee(&origin::variable(declaration).ty()).is_some_and(|ty| is_pointer || is_intrinsic_scalar(ty))
 }
 
-/// Whether the loop may reach a variable by a way that a copy would not cover.
+/// Whether the loop may reach a variable other than through `declaration`, and so miss a copy.
 fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Functions) -> bool {
     let origin = origin::trace(declaration.result());
     let calls = nest.walk().into_iter().filter(|op| functions.is_user_call(*op)).collect_vec();
@@ -60,25 +63,26 @@ fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Function
             !base.owner().is("fir.alloca") && declaration.string("uniq_name").is_some_and(|name| !name.contains('F'))
         }
     };
-    origin.exposed && !origin::has_attribute(declaration, "pointer")
+    origin.may_alias && !origin::has_attribute(declaration, "pointer")
         || origin::has_attribute(declaration, "optional")
         || shared.iter().any(|other| *other != declaration && origin::trace(other.result()).base == origin.base)
         || is_global && !calls.is_empty()
-        || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(hosted::is_tuple))
+        || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(host_tuple::is_tuple))
 }
 
 /// A thread's copy of a scalar that is read after the loop.
 pub struct LastValue {
     variable: Value,
     copy: Value,
-    /// The number of the last iteration in which the thread assigned it, or -1.
+    /// The address of the number of the last iteration in which the thread assigned the copy, or of -1.
     stamp: Value,
-    /// The greatest stamp of the threads that have had their turn.
+    /// The address of the greatest stamp among the threads that have had their turn.
     latest: Value,
 }
 
 impl LastValue {
-    /// Threads call this in turn. `turn` counts them from zero.
+    /// Inserts the code that stores the copy in the variable if no earlier thread had a later stamp. Threads run the
+    /// code one at a time, and `turn` counts them from zero.
     pub fn store(&self, turn: Value, before: Op) {
         let text = "%first = arith.constant 0 : i32
                     %never = arith.constant -1 : i64
@@ -92,22 +96,24 @@ impl LastValue {
                     fir.if %is_later { fir.result }";
         let end =
             before.splice(&[("turn", turn), ("latest", self.latest), ("stamp", self.stamp)], text).body().terminator();
-        private::store(private::load(self.copy, end), self.variable, end);
+        emit::store(emit::load(self.copy, end), self.variable, end);
     }
 }
 
-/// Returns the address of the copy.
+/// Makes a loop's body use an uninitialised copy of a variable, and returns the copy's address.
 fn give_copy(declaration: Op, worksharing: Op) -> Value {
     let variable = origin::variable(declaration);
     let ty = variable.ty();
     let slot = worksharing.splice(&[], &format!("%slot = fir.alloca {}", pointee(&ty).unwrap_or_default())).result();
-    let copy = crate::mapping::convert(slot, &ty, worksharing);
-    let own = origin::redeclare(declaration, copy, worksharing, |value| value);
+    let copy = emit::convert(slot, &ty, worksharing);
+    let own = emit::redeclare(declaration, copy, worksharing, |value| value);
     let nest = edit::loop_nest(worksharing);
     declaration.results().into_iter().zip(own.results()).for_each(|(shared, own)| shared.replace_inside(nest, own));
     copy
 }
 
+/// Gives each thread a copy of a variable. If the variable is read later, also records which iteration assigned the
+/// copy last.
 fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functions) -> Option<LastValue> {
     let nest = edit::loop_nest(worksharing);
     let assignments = accesses::assignments(nest, declaration.results(), functions);
@@ -116,9 +122,9 @@ fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functio
     is_read_later.then(|| {
         let [stamp, latest] =
             [worksharing, parallel].map(|before| before.splice(&[], "%stamp = fir.alloca i64").result());
-        private::store(worksharing.splice(&[], "%never = arith.constant -1 : i64").result(), stamp, worksharing);
+        emit::store(worksharing.splice(&[], "%never = arith.constant -1 : i64").result(), stamp, worksharing);
         let iteration = iteration_number(nest);
-        assignments.into_iter().for_each(|assignment| private::store(iteration, stamp, assignment));
+        assignments.into_iter().for_each(|assignment| emit::store(iteration, stamp, assignment));
         LastValue { variable: origin::variable(declaration), copy, stamp, latest }
     })
 }
@@ -126,7 +132,8 @@ fn privatise(declaration: Op, worksharing: Op, parallel: Op, functions: &Functio
 /// Counts a nest's iterations from zero, in the serial program's order.
 fn iteration_number(nest: Op) -> Value {
     let start = nest.body().first();
-    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    let bounds = nest.operands();
+    let indices = nest.body().arguments();
     let zero = start.splice(&[], "%zero = arith.constant 0 : i64").result();
     indices.iter().enumerate().fold(zero, |outer, (level, index)| {
         let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level].converted("i64", start));
@@ -149,7 +156,7 @@ fn is_local(declaration: Op) -> bool {
         && !origin::has_attribute(declaration, "internal_assoc")
 }
 
-/// For each read of a variable, the outermost loop construct that holds it.
+/// The distinct outermost loop constructs in which a variable is read, with `None` for reads outside all of them.
 fn reading_loops(declaration: Op) -> impl Iterator<Item = Option<Op>> {
     let reads =
         origin::accesses(declaration.results()).into_iter().filter(|(op, address)| !origin::assigns(*op, *address));
@@ -158,7 +165,7 @@ fn reading_loops(declaration: Op) -> impl Iterator<Item = Option<Op>> {
         .unique_by(|nest| nest.map(Op::id))
 }
 
-/// False if the variable ends with its function, and each loop that reads it has assigned it first.
+/// False only for a local variable whose every read is in a loop construct that has assigned the variable first.
 fn is_read_later(declaration: Op, functions: &Functions) -> bool {
     let reads_old_value = |nest| accesses::effect(nest, declaration.results(), functions).reads;
     !is_local(declaration) || reading_loops(declaration).any(|nest| nest.is_none_or(reads_old_value))

@@ -1,48 +1,47 @@
 //! Turns each `target` construct into a call of an internal function that takes the region's variables as arguments.
 
-pub mod captures;
-pub mod hosted;
+pub mod host_tuple;
+pub mod lost_results;
 mod overlap;
+pub mod regions;
 
 use std::collections::{HashMap, HashSet};
 
+use fxla_abi::MapFlags;
 use itertools::Itertools;
 
-use self::captures::Capture;
-use crate::calls::Functions;
+use crate::captures::{self, Capture};
+use crate::constructs::Target;
 use crate::constructs::clauses::{self, Clauses, Sharing};
-use crate::constructs::edit;
 use crate::constructs::notes::Directive;
-use crate::mapping::calls::{self, Call, Kind};
-use crate::mapping::items::{Context, Flags, Item};
+use crate::fir::operands::DECLARE_ADDRESS;
+use crate::fir::origin::{self, Base};
+use crate::fir::{emit, names};
+use crate::functions::Functions;
+use crate::mapping::calls::{self, Call, DirectiveKind};
+use crate::mapping::items::{Context, Item};
 use crate::mapping::mappers::Mappers;
 use crate::mapping::{self, body, globals};
 use crate::mlir::{Op, Value};
-use crate::origin::{self, Base};
-use crate::private::{self, Privatisers};
+use crate::omp::edit;
+use crate::omp::private::Privatisers;
 use crate::region;
 use crate::runtime::Runtime;
 
-/// What comes between a procedure's name and a number, in the names of its target regions' functions.
-pub const INFIX: &str = ".target.";
-
-pub struct Target {
-    pub directive: Directive,
-    pub clauses: Clauses,
-}
-
-/// A target construct that has become a call, and has yet to map its data.
+/// A `target` construct that has become a function and a call. [`Outlined::map_data`] finishes it once lifting is done.
 pub struct Outlined {
     pub function: Op,
-    /// The value of the `if` clause. Like the next two, it is defined inside the function.
+    /// The value of the `if` clause, defined inside the function.
     pub condition: Option<Value>,
-    /// The same, if it also applies to the directive's `parallel` part.
+    /// `condition`, if the clause also applies to the directive's `parallel` part.
     pub thread_condition: Option<Value>,
+    /// The value of the `thread_limit` clause, defined inside the function.
     pub thread_limit: Option<Value>,
     pub call: Op,
     mapping: Call,
-    /// The position of each mapped argument, and of its item.
+    /// For each mapped argument, its position and the position of its item in `mapping`.
     mapped: Vec<(usize, usize)>,
+    /// The region names a global variable, or calls a procedure that may.
     uses_globals: bool,
 }
 
@@ -50,13 +49,15 @@ impl Outlined {
     /// The arguments that lead to mapped data.
     pub fn mapped_arguments(&self) -> Vec<Value> {
         let arguments = self.function.body().arguments();
-        let is_copied =
-            |item: &Item| item.flags.contains(Flags::FIRSTPRIVATE) && !item.flags.contains(Flags::SHARED_IF_DECLARED);
+        let is_copied = |item: &Item| {
+            item.flags.contains(MapFlags::FIRSTPRIVATE) && !item.flags.contains(MapFlags::SHARED_IF_DECLARED)
+        };
         let mapped = self.mapped.iter().filter(|(_, item)| !is_copied(&self.mapping.items.0[*item]));
         mapped.map(|(argument, _)| arguments[*argument]).collect()
     }
 
-    /// Puts the call between the start and the end of the construct. `lifted` has the operations that kernels replace.
+    /// Surrounds the call with the runtime's calls that map and unmap the data. `lifted` has the ids of the operations
+    /// that kernels replace.
     pub fn map_data(&mut self, lifted: &HashSet<usize>, runtime: &mut Runtime) {
         let has_native_code = body::has_native_code(self.function, lifted, &self.mapped_arguments());
         let arguments = self.function.body().arguments();
@@ -68,7 +69,7 @@ impl Outlined {
 
         let mut actuals = self.call.operands();
         let passed = self.mapped.iter().map(|(argument, item)| (*item, actuals[*argument])).collect_vec();
-        let kind = Kind::Target { has_native_code, uses_globals: self.uses_globals };
+        let kind = DirectiveKind::Target { has_native_code, uses_globals: self.uses_globals };
         let (construct, values) = self.mapping.begin(kind, &passed, runtime, self.call);
         self.mapped.iter().zip(values).for_each(|((argument, _), value)| actuals[*argument] = value);
         self.call.set_operands(&actuals);
@@ -76,19 +77,22 @@ impl Outlined {
     }
 }
 
-/// flang assigns the variable of a `do` loop with `fir.store`, and any other scalar with `hlfir.assign`.
+/// Whether a scalar is the variable of a loop. flang assigns a `do` loop's variable with `fir.store`, and any other
+/// scalar with `hlfir.assign`.
 fn is_loop_variable(declaration: Op) -> bool {
     let accesses = origin::accesses(declaration.results());
     clauses::category(declaration) == "scalar"
         && (accesses.iter().any(|(op, _)| op.is("fir.store")) || accesses.iter().all(|(op, _)| op.is("omp.wsloop")))
 }
 
+/// Turns one module's `target` constructs into functions.
 pub struct Outliner<'a> {
     functions: &'a Functions,
     privatisers: &'a Privatisers,
     mappers: &'a Mappers,
     /// Whether each global that the file defines is `declare target`.
     is_declared: HashMap<String, bool>,
+    /// How many functions have been made. Each has its number in its name.
     count: usize,
 }
 
@@ -100,13 +104,13 @@ impl<'a> Outliner<'a> {
     pub fn outline(&mut self, Target { directive, clauses }: Target) -> Result<Outlined, String> {
         let target = directive.construct;
         self.privatisers.apply(target, target.body().first(), &edit::exits(target));
-        hosted::rebuild_tuple(target, self.functions);
+        host_tuple::rebuild_tuple(target, self.functions);
         let [condition, thread_limit] = [clauses.condition, clauses.thread_limit]
             .map(|value| value.map(|value| value.converted(&value.ty(), target.body().first())));
         let inside = target.walk();
         let calls_user_code = inside.iter().any(|op| self.functions.is_user_call(*op));
         let names_global =
-            inside.iter().any(|op| op.is("fir.address_of") && !op.string("symbol").is_some_and(captures::is_constant));
+            inside.iter().any(|op| op.is("fir.address_of") && !op.string("symbol").is_some_and(names::is_constant));
 
         let captures = captures::isolate(target);
         let may_overlap = overlap::mark(&inside, &captures);
@@ -123,7 +127,7 @@ impl<'a> Outliner<'a> {
 
         self.count += 1;
         let procedure = region::procedure_name(target).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        let symbol = format!("@\"{procedure}{INFIX}{}\"", self.count);
+        let symbol = format!("@\"{procedure}{}{}\"", region::TARGET_INFIX, self.count);
         let parameter = |(actual, overlaps): (&Value, bool)| {
             actual.ty() + if overlaps || calls_user_code { " {fir.target}" } else { "" }
         };
@@ -142,7 +146,8 @@ impl<'a> Outliner<'a> {
         Ok(Outlined { function, condition, thread_condition, thread_limit, call, mapping, mapped, uses_globals })
     }
 
-    /// Maps or copies a variable, and returns the position of the item that gives its address in the region.
+    /// Maps or copies a captured variable, as its [`Sharing`] says. Returns the position of the item that gives the
+    /// variable's address in the region, if there is an item.
     fn share(
         &self,
         capture: &Capture,
@@ -153,12 +158,14 @@ impl<'a> Outliner<'a> {
         calls_user_code: bool,
     ) -> Result<Option<usize>, String> {
         let Some((outer, inner)) = capture.declarations else { return Ok(None) };
-        let (variable, name) = (capture.actual, origin::name(outer));
+        let variable = capture.actual;
+        let name = origin::name(outer);
         let is_declared = match origin::trace(variable).base {
             Base::Global(symbol) => self.is_declared.get(&symbol).copied(),
             Base::Value(_) => Some(false),
         };
-        let copy_inside = || inner.set_operand_group(0, &[private::copy_scalar(inner, capture.argument, inner)]);
+        let copy_inside =
+            || inner.set_operand_group(DECLARE_ADDRESS, &[emit::copy_scalar(inner, capture.argument, inner)]);
         let flags = match clauses.sharing(outer) {
             Sharing::Named(flags) | Sharing::Implicit(flags) => flags,
             Sharing::Private => {
@@ -174,22 +181,22 @@ impl<'a> Outliner<'a> {
             Sharing::Missing if is_declared == Some(false) => {
                 return Err(directive.error(format_args!("`defaultmap(none)` requires a clause to name '{name}'")));
             }
-            Sharing::Missing => Flags::TO | Flags::FROM | Flags::IMPLICIT,
+            Sharing::Missing => MapFlags::TO | MapFlags::FROM | MapFlags::IMPLICIT,
             Sharing::ImplicitFirstprivate if is_declared == Some(false) => {
                 copy_inside();
                 return Ok(None);
             }
-            // A `declare target` scalar is the device's own. Whether another file's scalar is one is left
-            // to the runtime, which has heard from that file.
+            // A `declare target` scalar is not firstprivate: the region uses the device's copy. For a scalar that
+            // another file defines, only the runtime knows which case holds.
             Sharing::ImplicitFirstprivate => {
-                let mut flags = Flags::FIRSTPRIVATE;
+                let mut flags = MapFlags::FIRSTPRIVATE;
                 if body::is_only_read(capture.argument) && !calls_user_code {
                     copy_inside();
                 } else if is_declared == Some(true) {
-                    flags = Flags::TO | Flags::FROM | Flags::IMPLICIT;
+                    flags = MapFlags::TO | MapFlags::FROM | MapFlags::IMPLICIT;
                 } else {
-                    flags |= Flags::SHARED_IF_DECLARED;
-                    *actual = private::copy_scalar(outer, variable, directive.construct);
+                    flags |= MapFlags::SHARED_IF_DECLARED;
+                    *actual = emit::copy_scalar(outer, variable, directive.construct);
                     mapping.always_calls = true;
                 }
                 return Ok(Some(mapping.items.push(Item::whole(variable, name, flags))));

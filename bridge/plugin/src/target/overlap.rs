@@ -1,27 +1,29 @@
-//! flang takes a function's arguments to be distinct from each other and from globals, which saves it temporaries.
-//! This finds the arguments of a target region's function for which that is untrue.
+//! flang assumes that a function's arguments overlap neither each other nor globals, and leaves out temporaries
+//! accordingly. This finds the arguments of a target region's function for which the assumption is false.
 
 use itertools::Itertools;
 
-use super::captures::Capture;
+use crate::captures::Capture;
+use crate::fir::origin::{self, Base};
+use crate::fir::types::is_intrinsic_scalar;
 use crate::mlir::Op;
-use crate::origin::{self, Base};
 
-/// Whether each argument may overlap something. Declares those, and the globals that they overlap, `target`.
+/// Returns whether each captured argument may overlap another or a global. Gives the `target` attribute to the arrays
+/// and globals concerned. `inside` has the construct's operations.
 pub fn mark(inside: &[Op], captures: &[Capture]) -> Vec<bool> {
     let mut origins = captures.iter().map(|capture| origin::trace(capture.actual)).collect_vec();
     for declaration in inside.iter().copied().filter(|op| origin::is_declaration(*op)) {
         let base @ Base::Global(_) = origin::trace(declaration.operand(0)).base else { continue };
         for origin in origins.iter_mut().filter(|origin| origin.base == base) {
-            origin.exposed = true;
+            origin.may_alias = true;
             mark_as_target(declaration);
         }
     }
     let is_shared = |base: &Base| origins.iter().filter(|origin| origin.base == *base).count() > 1;
     let may_overlap = |(capture, origin): (&Capture, &origin::Origin)| {
-        let is_address = !crate::mlir::is_intrinsic_scalar(&capture.actual.ty());
-        let may_overlap = is_address && (origin.exposed || is_shared(&origin.base));
-        // The lifter goes by declarations.
+        let is_address = !is_intrinsic_scalar(&capture.actual.ty());
+        let may_overlap = is_address && (origin.may_alias || is_shared(&origin.base));
+        // The lifter reads the attribute from the declaration, not from the function's signature.
         if let Some((_, inner)) = capture.declarations
             && may_overlap
             && capture.actual.ty().contains("!fir.array<")

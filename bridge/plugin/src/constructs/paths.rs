@@ -4,28 +4,25 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::types;
-use crate::constructs::notes::Note;
+use super::notes::Note;
+use crate::fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
+use crate::fir::{origin, types};
 use crate::mlir::{Op, Value};
-use crate::origin;
-
-// The operand groups of `hlfir.designate`.
-const COMPONENT_SHAPE: usize = 1;
-const SUBSCRIPTS: usize = 2;
 
 /// The first position, the last and the step in one dimension. Positions count from zero.
 pub type Bounds = [Value; 3];
 
+/// A component of a derived type.
 #[derive(Clone)]
 pub struct Component {
-    /// The derived type that has it.
+    /// The derived type, as text.
     pub of: String,
     pub field: String,
     pub ty: String,
 }
 
 impl Component {
-    /// Those of the data that a value of type `ty` leads to.
+    /// The components of the data that a value of type `ty` leads to. `context` is any operation of the module.
     pub fn all(ty: &str, context: Op) -> Vec<Self> {
         let of = context.spell_out(types::contents(ty).1);
         let component = |(field, ty): (&str, &str)| Self { of: of.clone(), field: field.into(), ty: ty.into() };
@@ -33,6 +30,7 @@ impl Component {
     }
 }
 
+/// The variable or one component on a path, with its subscripts.
 #[derive(Clone, Default)]
 pub struct Step {
     /// `None` for the variable itself.
@@ -45,7 +43,7 @@ pub struct Step {
 pub struct Path {
     pub variable: Value,
     pub name: &'static str,
-    /// The first is the variable's.
+    /// The first step is the variable itself.
     pub steps: Vec<Step>,
 }
 
@@ -78,7 +76,7 @@ impl Path {
                 steps
                     .push(Step { component: Some(component.ok_or("names an unknown component")?), bounds: Vec::new() });
             }
-            if !designator.operand_group(SUBSCRIPTS).is_empty() {
+            if !designator.operand_group(DESIGNATE_SUBSCRIPTS).is_empty() {
                 steps.last_mut().expect("the variable has a step").bounds = bounds(designator, note.declaration);
             }
         }
@@ -89,15 +87,16 @@ impl Path {
         Ok(Some(Self { variable: origin::variable(declaration), name: origin::name(declaration), steps }))
     }
 
-    /// The components' names, whatever their subscripts.
+    /// The names of the components on the path.
     pub fn fields(&self) -> Vec<&str> {
         self.steps.iter().filter_map(|step| Some(step.component.as_ref()?.field.as_str())).collect()
     }
 }
 
+/// Inserts the code that turns an `hlfir.designate`'s subscripts into positions.
 fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
     let array = designator.operand(0);
-    let shift = designator.operand_group(COMPONENT_SHAPE).pop().and_then(Value::definition);
+    let shift = designator.operand_group(DESIGNATE_COMPONENT_SHAPE).pop().and_then(Value::definition);
     let one = || before.splice(&[], "%one = arith.constant 1 : i64").result();
     let lower_bound = |dim: usize| match shift {
         Some(shift) if shift.is("fir.shape_shift") => shift.operand(2 * dim).converted("i64", before),
@@ -112,7 +111,8 @@ fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
         _ => one(),
     };
 
-    let mut subscripts = designator.operand_group(SUBSCRIPTS).into_iter().map(|value| value.converted("i64", before));
+    let mut subscripts =
+        designator.operand_group(DESIGNATE_SUBSCRIPTS).into_iter().map(|value| value.converted("i64", before));
     let triplets = designator.attribute("is_triplet").unwrap_or_default();
     let triplets = triplets.split([':', ',']).skip(1).map(|flag| flag.contains("true")).chain(std::iter::repeat(false));
     let dimension = |(dim, is_triplet): (usize, bool)| {
@@ -126,7 +126,8 @@ fn bounds(designator: Op, before: Op) -> Vec<Bounds> {
     triplets.enumerate().map_while(dimension).collect()
 }
 
-/// An absent variable may be mapped, and has no descriptor to give its bounds.
+/// Makes the code that computes `values` read an optional variable only if the variable is present. A clause may name
+/// an absent variable, which has no descriptor to give its bounds.
 fn guard_against_absence(declaration: Op, values: Vec<Value>) {
     fn depends(op: Op, declaration: Op, known: &mut HashMap<usize, bool>, found: &mut Vec<Op>) -> bool {
         if origin::is_declaration(op) {
@@ -149,7 +150,8 @@ fn guard_against_absence(declaration: Op, values: Vec<Value>) {
     let variable = origin::variable(declaration);
     let reads_memory = |op: &Op| ["fir.load", "fir.box_dims", "fir.box_addr", "hlfir.designate"].contains(&op.name());
     for op in dependent.into_iter().filter(reads_memory) {
-        let (results, types) = (op.results(), op.results().into_iter().map(Value::ty).collect_vec());
+        let results = op.results();
+        let types = op.results().into_iter().map(Value::ty).collect_vec();
         let undefined = types.iter().enumerate().map(|(at, ty)| format!("%r{at} = fir.undefined {ty}\n")).join("");
         let arm = format!(
             "{undefined} fir.result {} : {}",

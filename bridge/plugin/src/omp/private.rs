@@ -1,11 +1,14 @@
-//! Carries out `private`, `firstprivate` and `reduction` clauses as plain code, from the recipes that flang wrote.
+//! Carries out `private`, `firstprivate` and `reduction` clauses as plain code. flang writes a *recipe* for each: an
+//! operation at the top of the module whose regions say how to make, combine and free a copy.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value, pointee};
-use crate::{mapping, origin};
+use super::operands::private_group;
+use crate::fir::emit;
+use crate::fir::types::pointee;
+use crate::mlir::{Op, Value};
 
 // The regions of `omp.private`.
 const INIT: usize = 0;
@@ -18,11 +21,6 @@ const IDENTITY: usize = 1;
 const COMBINE: usize = 2;
 const CLEAN_UP: usize = 4;
 
-/// The position of the operand group of a construct's private variables. Its reduced ones follow.
-fn private_group(construct: Op) -> usize {
-    if construct.is("omp.simd") { 5 } else { 4 }
-}
-
 /// Each variable that a construct privatises, with the argument that stands for its copy.
 pub fn private_variables(construct: Op) -> Vec<(Value, Value)> {
     construct.operand_group(private_group(construct)).into_iter().zip(construct.body().arguments()).collect()
@@ -34,7 +32,7 @@ pub fn reduced_variables(construct: Op) -> Vec<(Value, Value)> {
     construct.operand_group(private_group(construct) + 1).into_iter().zip(arguments).collect()
 }
 
-/// With one thread, a reduction needs no copy.
+/// Removes a construct's reductions and lets its body update the variables directly, which is right for one thread.
 pub fn reduce_in_place(construct: Op) {
     reduced_variables(construct)
         .into_iter()
@@ -47,7 +45,7 @@ fn remove_reductions(construct: Op) {
     ["reduction_syms", "reduction_byref", "reduction_mod"].iter().for_each(|name| construct.remove_attribute(name));
 }
 
-/// A thread's part of a reduction.
+/// One thread's copy of a reduced variable.
 pub struct Partial {
     recipe: Op,
     variable: Value,
@@ -56,13 +54,14 @@ pub struct Partial {
 }
 
 impl Partial {
+    /// Combines the copy into the shared variable and frees the copy. Only one thread at a time may run this code.
     pub fn add_to_variable(&self, before: Op) {
         if self.is_by_reference {
             inline(self.recipe, COMBINE, &[self.variable, self.copy], before);
             inline(self.recipe, CLEAN_UP, &[self.copy], before);
         } else {
-            let values = [self.variable, self.copy].map(|address| load(address, before));
-            store(
+            let values = [self.variable, self.copy].map(|address| emit::load(address, before));
+            emit::store(
                 inline(self.recipe, COMBINE, &values, before).expect("a combiner has a result"),
                 self.variable,
                 before,
@@ -89,7 +88,7 @@ impl Privatisers {
             let recipe = self.0[name];
             let ty = original.ty();
             let storage = pointee(&ty).map_or(original, |pointee| {
-                mapping::convert(start.splice(&[], &format!("%copy = fir.alloca {pointee}")).result(), &ty, start)
+                emit::convert(start.splice(&[], &format!("%copy = fir.alloca {pointee}")).result(), &ty, start)
             });
             let copy = inline(recipe, INIT, &[original, storage], start).unwrap_or(storage);
             let copy = inline(recipe, COPY, &[original, copy], start).unwrap_or(copy);
@@ -102,7 +101,8 @@ impl Privatisers {
         ["private_syms", "private_needs_barrier"].iter().for_each(|name| construct.remove_attribute(name));
     }
 
-    /// Replaces a construct's reductions with copies that start ahead of `start`. The caller adds them up.
+    /// Replaces a construct's reductions with copies that are set to the identity ahead of `start`. The caller must
+    /// call [`Partial::add_to_variable`] on each.
     pub fn split_reductions(&self, construct: Op, start: Op) -> Vec<Partial> {
         let by_reference = construct.attribute("reduction_byref").unwrap_or_default();
         let by_reference = by_reference.split([':', ',']).skip(1).map(|flag| flag.contains("true"));
@@ -115,14 +115,15 @@ impl Privatisers {
             } else {
                 let ty = recipe.attribute("type").expect("a reduction has a type");
                 let slot = start.splice(&[], &format!("%slot = fir.alloca {ty}")).result();
-                store(
-                    inline(recipe, IDENTITY, &[load(variable, start)], start).expect("a reduction has an identity"),
+                emit::store(
+                    inline(recipe, IDENTITY, &[emit::load(variable, start)], start)
+                        .expect("a reduction has an identity"),
                     slot,
                     start,
                 );
                 slot
             };
-            construct.body().replace_argument(argument, mapping::convert(copy, &argument.ty(), start));
+            construct.body().replace_argument(argument, emit::convert(copy, &argument.ty(), start));
             Partial { recipe, variable, copy, is_by_reference }
         };
         let partials = reductions.zip(by_reference.chain(std::iter::repeat(false))).map(split).collect();
@@ -131,13 +132,14 @@ impl Privatisers {
     }
 }
 
-/// Inserts one region of a recipe, if it has that region, and returns what it yields.
+/// Inserts the code of one region of a recipe, and returns the value that the region yields. `None` if the region is
+/// empty or yields nothing.
 fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<Value> {
     let copy = before.insert_copy_of(recipe);
     let block = copy.blocks(region).into_iter().at_most_one().ok().expect("recipes have no branches");
     let yielded = block.and_then(|block| {
         for (parameter, value) in block.arguments().into_iter().zip(arguments) {
-            parameter.replace_with(mapping::convert(*value, &parameter.ty(), before));
+            parameter.replace_with(emit::convert(*value, &parameter.ty(), before));
         }
         for op in block.statements() {
             op.walk().into_iter().for_each(|op| op.take_location(before));
@@ -147,34 +149,4 @@ fn inline(recipe: Op, region: usize, arguments: &[Value], before: Op) -> Option<
     });
     copy.erase();
     yielded
-}
-
-pub fn load(address: Value, before: Op) -> Value {
-    before.splice(&[("address", address)], &format!("%value = fir.load %address : {}", address.ty())).result()
-}
-
-pub fn store(value: Value, address: Value, before: Op) {
-    before
-        .splice(&[("value", value), ("address", address)], &format!("fir.store %value to %address : {}", address.ty()));
-}
-
-/// The address of a new copy of a declared scalar. An absent scalar stays absent.
-pub fn copy_scalar(declaration: Op, address: Value, before: Op) -> Value {
-    let ty = address.ty();
-    let scalar = pointee(&ty).expect("a scalar is passed by address");
-    let slot = before.splice(&[], &format!("%slot = fir.alloca {scalar}")).result();
-    let copy = mapping::convert(slot, &ty, before);
-    if !origin::has_attribute(declaration, "optional") {
-        store(load(address, before), copy, before);
-        return copy;
-    }
-    let text = format!(
-        "%present = fir.is_present %address : ({ty}) -> i1
-         fir.if %present {{
-           %value = fir.load %address : {ty}
-           fir.store %value to %copy : {ty}
-         }}
-         %optional = arith.select %present, %copy, %address : {ty}"
-    );
-    before.splice(&[("address", address), ("copy", copy)], &text).result()
 }

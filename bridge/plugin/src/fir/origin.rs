@@ -1,8 +1,9 @@
-//! Traces an address back to the variable that it lies in.
+//! Traces an address back to the variable that it lies in, and a variable forward to its uses.
 
+use super::names::unmangle;
 use crate::mlir::{Op, Value};
 
-/// Operations whose result lies in the same variable as their first operand.
+/// A *view* is an operation whose result lies in the same variable as its first operand.
 const VIEWS: &[&str] = &[
     "hlfir.declare",
     "hlfir.designate",
@@ -21,17 +22,20 @@ const VIEWS: &[&str] = &[
     "fir.volatile_cast",
 ];
 
+/// The storage of a whole variable.
 #[derive(Clone, PartialEq)]
 pub enum Base {
+    /// A global's symbol, with its `@`.
     Global(String),
     /// A local's storage, or an argument.
     Value(Value),
 }
 
+/// What [`trace`] finds out about an address.
 pub struct Origin {
     pub base: Base,
-    /// Whether names with other bases may reach the same memory.
-    pub exposed: bool,
+    /// Whether an address with another base may reach the same memory, as with pointers, targets and equivalence.
+    pub may_alias: bool,
 }
 
 pub fn is_view(op: Op) -> bool {
@@ -44,56 +48,47 @@ pub fn is_declaration(op: Op) -> bool {
 
 /// The source's name for a declared variable.
 pub fn name(declaration: Op) -> &'static str {
-    crate::region::unmangle(declaration.string("uniq_name").unwrap_or_default())
+    unmangle(declaration.string("uniq_name").unwrap_or_default())
 }
 
+/// Whether a variable is declared with a Fortran attribute, such as `optional`.
 pub fn has_attribute(declaration: Op, attribute: &str) -> bool {
     declaration.has_flag("fortran_attrs", attribute)
 }
 
-/// A variable's own address or descriptor, which stands for it in map items.
+/// The address or descriptor that identifies a declared variable: its declaration's last result.
 pub fn variable(declaration: Op) -> Value {
     *declaration.results().last().expect("a declaration has results")
 }
 
-/// Declares the same variable at another address. `import` gives the values of its shape and length.
-pub fn redeclare(declaration: Op, address: Value, before: Op, mut import: impl FnMut(Value) -> Value) -> Op {
-    let [shape, lengths] = [1, 2].map(|group| declaration.operand_group(group).into_iter().map(&mut import).collect());
-    let copy = before.insert_copy_of(declaration);
-    // The last two groups tie it to its procedure's other dummy arguments, and to a common block.
-    for (group, operands) in [vec![address], shape, lengths, Vec::new(), Vec::new()].iter().enumerate() {
-        copy.set_operand_group(group, operands);
-    }
-    copy.remove_attribute("dummy_arg_no");
-    copy.set_attribute("storage_offset", "0 : ui64");
-    copy
-}
-
+/// Follows views back from an address to its variable.
 pub fn trace(mut address: Value) -> Origin {
-    let mut exposed = false;
+    let mut may_alias = false;
     while let Some(op) = address.definition() {
         if is_declaration(op) {
             let shared = ["target", "volatile", "asynchronous"].iter().any(|flag| op.has_flag("fortran_attrs", flag));
             // Equivalenced variables have pointer types.
-            exposed |= shared || op.operand(0).ty().starts_with("!fir.ptr");
-            // All of a host's variables arrive in one tuple, yet are distinct.
+            may_alias |= shared || op.operand(0).ty().starts_with("!fir.ptr");
+            // An internal procedure gets all of its host's variables through one tuple, which must not become their
+            // common base.
             if op.has_flag("fortran_attrs", "host_assoc") {
                 address = op.result();
                 break;
             }
         } else if op.is("fir.address_of") {
-            return Origin { base: Base::Global(op.attribute("symbol").unwrap_or_default()), exposed };
+            return Origin { base: Base::Global(op.attribute("symbol").unwrap_or_default()), may_alias };
         } else if !is_view(op) {
-            exposed |= !op.is("fir.alloca") && !op.is("fir.allocmem");
+            may_alias |= !op.is("fir.alloca") && !op.is("fir.allocmem");
             break;
         }
-        exposed |= op.is("fir.load") && address.ty().contains("<!fir.ptr<");
+        may_alias |= op.is("fir.load") && address.ty().contains("<!fir.ptr<");
         address = op.operand(0);
     }
-    Origin { base: Base::Value(address), exposed }
+    Origin { base: Base::Value(address), may_alias }
 }
 
-/// Every operation that uses a variable or a view of it, other than to make such a view, with the address that it uses.
+/// Every use of the variable at `addresses`, with the address that is used. Views are followed and not listed, except
+/// that a load counts as a use.
 pub fn accesses(addresses: Vec<Value>) -> Vec<(Op, Value)> {
     let mut found = Vec::new();
     let mut pending = addresses;

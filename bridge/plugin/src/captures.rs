@@ -1,13 +1,15 @@
-//! Finds what a construct's body uses from outside, and turns it into arguments.
+//! Finds the values that a construct's body uses from outside, and turns them into arguments of the body.
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use crate::fir::origin::{self, Base};
+use crate::fir::{emit, names};
 use crate::mlir::{Op, Value};
-use crate::origin::{self, Base};
 
-/// Operations that cost nothing to repeat, or whose results cannot be passed.
+/// Operations that are copied into the body instead of being passed: they cost nothing, or their results cannot be
+/// arguments.
 const REPEATED: &[&str] = &[
     "arith.constant",
     "fir.absent",
@@ -25,7 +27,9 @@ const REPEATED: &[&str] = &[
 
 /// A value that crosses into a construct.
 pub struct Capture {
+    /// The value outside.
     pub actual: Value,
+    /// The body's argument that stands for `actual`.
     pub argument: Value,
     /// For a variable, its declarations outside and inside.
     pub declarations: Option<(Op, Op)>,
@@ -39,16 +43,8 @@ fn outside_uses(construct: Op) -> Vec<(Op, Value)> {
     uses.filter(|(_, value)| !ids.contains(&value.owner().id())).collect()
 }
 
-/// Whether a mangled name is that of a literal, a named constant or a table of flang's.
-pub fn is_constant(symbol: &str) -> bool {
-    let name = crate::region::unmangle(symbol);
-    symbol.starts_with("_QQ")
-        || symbol.contains("E.")
-        || symbol.strip_suffix(name).is_some_and(|scope| scope.ends_with("EC"))
-}
-
 fn is_variable(op: Op) -> bool {
-    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if is_constant(&symbol[1..]));
+    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if names::is_constant(&symbol[1..]));
     origin::is_declaration(op) && !origin::has_attribute(op, "parameter") && !is_table
 }
 
@@ -58,13 +54,13 @@ pub fn variables(construct: Op) -> Vec<Op> {
     definitions.filter(|op| is_variable(*op)).unique_by(|op| op.id()).collect()
 }
 
-/// The other values that it uses from outside.
+/// The values, other than variables, that a construct's body uses from outside.
 pub fn values(construct: Op) -> Vec<Value> {
     let values = outside_uses(construct).into_iter().map(|(_, value)| value);
     values.filter(|value| !value.definition().is_some_and(is_variable)).unique_by(|value| value.id()).collect()
 }
 
-/// Makes a construct's body use only its own arguments, which it must not have yet.
+/// Gives a construct's body an argument for everything that it uses from outside. The body must have no arguments yet.
 pub fn isolate(construct: Op) -> Vec<Capture> {
     let start = construct.body().first();
     let mut importer = Importer { construct, start, imported: HashMap::new(), captures: Vec::new() };
@@ -78,6 +74,7 @@ struct Importer {
     construct: Op,
     /// Imported operations go ahead of this one.
     start: Op,
+    /// The value inside the construct for each value outside, by `Value::id`.
     imported: HashMap<usize, Value>,
     captures: Vec<Capture>,
 }
@@ -88,8 +85,9 @@ impl Importer {
             match value.definition() {
                 Some(op) if is_variable(op) => {
                     let position = self.add_argument(origin::variable(op));
-                    let (argument, start) = (self.captures[position].argument, self.start);
-                    let inner = origin::redeclare(op, argument, start, |value| self.import(value));
+                    let argument = self.captures[position].argument;
+                    let start = self.start;
+                    let inner = emit::redeclare(op, argument, start, |value| self.import(value));
                     self.captures[position].declarations = Some((op, inner));
                     self.record(op, inner);
                 }

@@ -1,18 +1,20 @@
-//! After a `loop` or `simd` construct its variable has the value that a plain `do` loop leaves. `parallel do`, which
-//! stands in for them, leaves the variable as it was.
+//! After a `loop` or `simd` construct, the loop variable must have the value that a plain `do` loop leaves. The
+//! stand-in, `parallel do`, leaves the variable unchanged, so an assignment is added.
 
-use super::edit;
+use crate::fir::origin;
 use crate::mlir::{Op, Value};
-use crate::{origin, private};
+use crate::omp::{edit, private};
 
-/// Assigns each variable of a worksharing loop that may be read later.
+/// Assigns the final value to each of a worksharing loop's variables that may be read later.
 pub fn leave_last_values(worksharing: Op) {
     let nest = edit::loop_nest(worksharing);
-    let (bounds, indices) = (nest.operands(), nest.body().arguments());
+    let bounds = nest.operands();
+    let indices = nest.body().arguments();
     for (level, index) in indices.iter().enumerate() {
         let Some(variable) = original(worksharing, *index).filter(|variable| is_read(*variable)) else { continue };
         let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level]);
-        let (ty, address) = (index.ty(), variable.ty());
+        let ty = index.ty();
+        let address = variable.ty();
         let text = format!(
             "%zero = arith.constant 0 : {ty}
              %span = arith.subi %last, %first : {ty}
@@ -30,14 +32,14 @@ pub fn leave_last_values(worksharing: Op) {
     }
 }
 
-/// The variable whose private copy is given `index`.
+/// The shared variable whose private copy the loop assigns `index` to.
 fn original(worksharing: Op, index: Value) -> Option<Value> {
     let assignment = index.users().find(|op| op.is("hlfir.assign") || op.is("fir.store"))?;
     let copy = assignment.operand(1).definition()?.operand(0);
     private::private_variables(worksharing).into_iter().find(|(_, own)| *own == copy).map(|(variable, _)| variable)
 }
 
-/// A `do` loop that has the same variable reads only what it assigned itself.
+/// Whether the variable may be read after the construct. Reads inside a `do` loop over the same variable do not count.
 fn is_read(variable: Value) -> bool {
     let is_own_loop = |outer: Op| outer.is("fir.do_loop") && origin::assigns(outer.body().first(), variable);
     let reads = |(op, address): (Op, Value)| {

@@ -1,18 +1,20 @@
-//! An internal procedure reaches its host's variables through a tuple of their addresses. A target region that calls
-//! one builds a tuple of its own, so that those variables are mapped like the ones that the region names.
+//! An internal procedure reaches its host's variables through a tuple of their addresses. A target region that calls an
+//! internal procedure builds its own tuple, so that those variables are mapped like the ones that the region names.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::captures;
-use crate::calls::Functions;
-use crate::mapping::types;
-use crate::mlir::{Op, Value, pointee};
-use crate::{origin, private};
+use crate::captures;
+use crate::fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use crate::fir::types::{self, pointee};
+use crate::fir::{emit, origin};
+use crate::functions::Functions;
+use crate::mlir::{Op, Value};
 
 pub fn is_tuple(value: Value) -> bool {
     value.ty().starts_with("!fir.ref<tuple<")
 }
 
+/// Makes a construct's body fill and use its own tuple, if the body uses the host's.
 pub fn rebuild_tuple(construct: Op, functions: &Functions) {
     let Some(tuple) = captures::values(construct).into_iter().find(|value| is_tuple(*value)) else { return };
     let host = construct.ancestors().find(|op| op.is("func.func")).expect("a construct is in a function");
@@ -23,7 +25,7 @@ pub fn rebuild_tuple(construct: Op, functions: &Functions) {
     let ty = tuple.ty();
     let own = start.splice(&[], &format!("%own = fir.alloca {}", pointee(&ty).expect("it is an address"))).result();
     tuple.replace_inside(construct, own);
-    private::store(private::load(tuple, start), own, start);
+    emit::store(emit::load(tuple, start), own, start);
     for (name, member) in used_members(construct, functions) {
         let Some(declaration) = declarations.iter().find(|op| op.string("uniq_name") == Some(name)) else { continue };
         let slot_type = member.result().ty();
@@ -34,7 +36,7 @@ pub fn rebuild_tuple(construct: Op, functions: &Functions) {
         );
         let wanted = slot_type.split_once('<').and_then(|(_, rest)| rest.strip_suffix('>')).unwrap_or_default();
         if let Some(reference) = reference(*declaration, wanted, start) {
-            private::store(reference, start.splice(&[("own", own)], &text).result(), start);
+            emit::store(reference, start.splice(&[("own", own)], &text).result(), start);
         }
     }
 }
@@ -60,12 +62,14 @@ fn used_members(construct: Op, functions: &Functions) -> BTreeMap<&'static str, 
     members
 }
 
-/// Where an address comes from. flang selects between an optional variable's descriptor and an absent one.
+/// The operation that `op` takes its address from. For an optional variable, flang selects between the descriptor and
+/// an absent one.
 fn source(op: Op) -> Option<Op> {
     op.operands().get(usize::from(op.is("arith.select")))?.definition()
 }
 
-/// A variable as a tuple holds it. `None` if the host's own member must do.
+/// A variable's address or descriptor, in the type `wanted` by the tuple. `None` if there is no way to make one, and
+/// the member copied from the host's tuple must stay.
 fn reference(declaration: Op, wanted: &str, before: Op) -> Option<Value> {
     let address = declaration.results().into_iter().find(|result| result.ty() == wanted);
     let variable = origin::variable(declaration);
@@ -74,7 +78,10 @@ fn reference(declaration: Op, wanted: &str, before: Op) -> Option<Value> {
     } else if address.is_some() || !types::is_descriptor(wanted) {
         return address;
     }
-    let shape = declaration.operand_group(1).pop().filter(|_| declaration.operand_group(2).is_empty())?;
+    let shape = declaration
+        .operand_group(DECLARE_SHAPE)
+        .pop()
+        .filter(|_| declaration.operand_group(DECLARE_LENGTHS).is_empty())?;
     let text = format!("%box = fir.embox %variable(%shape) : ({}, {}) -> {wanted}", variable.ty(), shape.ty());
     let is_address = !types::is_descriptor(&variable.ty());
     is_address.then(|| before.splice(&[("variable", variable), ("shape", shape)], &text).result())

@@ -1,14 +1,20 @@
-//! Hands each kind of region to the lifter, and says what became of it.
+//! Hands each kind of region to the lifter, and prints remarks on the outcome. The lifter cuts a region into *pieces*:
+//! *segments*, which have a kernel, and statements that stay native.
+
+pub mod automatic;
+mod tidy;
 
 use fxla_ir::Dump;
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
-use crate::constructs::teams::Threaded;
-use crate::diagnostics::{Diagnostics, Place, contain};
-use crate::mlir::Op;
+use crate::diagnostics::Diagnostics;
+use crate::mlir::{Op, Place};
+use crate::options::Options;
+use crate::panics::contain;
 use crate::region::{self, Kind, Region};
-use crate::{Options, automatic, remarks};
+use crate::remarks;
+use crate::teams::Threaded;
 
 type Pieces = Vec<Piece<'static>>;
 
@@ -24,7 +30,8 @@ impl Lifting<'_> {
         let construct = region.construct;
         let stays_native = |reason: &str| {
             let Place { file, line, .. } = construct.place();
-            let (operations, reason) = (vec![construct.0], Some(reason.to_owned()));
+            let operations = vec![construct.0];
+            let reason = Some(reason.to_owned());
             vec![Piece::Native(Native { operations, file, line, reason, array_statement: false })]
         };
         let pieces = match region.kind {
@@ -38,12 +45,12 @@ impl Lifting<'_> {
             Kind::Loop => self.lift(region, &[construct]),
             _ => self.array_region(region),
         };
-        self.tell(&pieces);
+        self.print_pieces(&pieces);
         pieces
     }
 
     fn array_region(&mut self, region: &Region) -> Pieces {
-        region::tidy(region);
+        tidy::array_region(region);
         let blocks = region.construct.blocks(0).into_iter().map(|block| block.statements());
         let mut pieces =
             blocks.filter(|block| !block.is_empty()).flat_map(|block| self.lift(region, &block)).collect_vec();
@@ -51,7 +58,7 @@ impl Lifting<'_> {
             if let Piece::Native(native) = piece
                 && native.operations.iter().any(|op| Op(*op).name().starts_with("omp."))
             {
-                // These are meant to run natively, so mandatory placement lets them.
+                // Nested constructs are meant to run natively, so mandatory placement must not reject them.
                 native.reason = Some("a nested OpenMP construct runs natively".into());
                 native.array_statement = false;
             }
@@ -59,8 +66,10 @@ impl Lifting<'_> {
         pieces
     }
 
+    /// Lifts the runs of array statements that `--fxla-auto` finds in a function.
     pub fn automatic(&mut self, function: Op) -> Vec<(Region, Pieces)> {
-        let (lifter, procedure) = (self.lifter, region::function_name(function));
+        let lifter = self.lifter;
+        let procedure = region::function_name(function);
         let region = |first: Op| Region {
             kind: Kind::Automatic,
             construct: first,
@@ -75,14 +84,14 @@ impl Lifting<'_> {
                 // Scalar statements between array statements are not worth a remark.
                 pieces.retain(|piece| !matches!(piece, Piece::Native(Native { reason: None, .. })));
                 let first = pieces.first().map(|piece| Op(piece.operations()[0]));
-                self.tell(&pieces);
+                self.print_pieces(&pieces);
                 found.extend(first.map(|first| (region(first), pieces)));
             }
         }
         found
     }
 
-    /// A bug in the lifter leaves the statements native.
+    /// Lifts consecutive operations of a region. A panic in the lifter leaves them native, with a warning.
     fn lift(&mut self, region: &Region, operations: &[Op]) -> Pieces {
         let operations = operations.iter().map(|op| op.0).collect_vec();
         let native = |operations, line, reason| Native {
@@ -113,14 +122,15 @@ impl Lifting<'_> {
             if let Piece::Native(native) = piece
                 && !region.kind.is_array_region()
             {
-                let is_told = std::mem::take(&mut native.array_statement);
-                native.reason.take_if(|_| !is_told);
+                let is_array_statement = std::mem::take(&mut native.array_statement);
+                native.reason.take_if(|_| !is_array_statement);
             }
         }
         pieces
     }
 
-    fn tell(&self, pieces: &[Piece<'static>]) {
+    /// Dumps the kernels and prints the remarks, if the user asked for either.
+    fn print_pieces(&self, pieces: &[Piece<'static>]) {
         for piece in pieces {
             if let Piece::Lifted(segment) = piece {
                 Dump::start("lift", &segment.kernel);
