@@ -1,7 +1,7 @@
 //! Aligns the program's static arrays. The globals that fxla adds shift those arrays, and a vector load that straddles
 //! a page can halve a small loop's speed.
 
-use crate::mlir::Op;
+use fxla_fir::Op;
 
 pub fn align_static_arrays(module: Op) {
     for global in module.body().operations().into_iter().filter(|op| op.is("fir.global")) {

@@ -2,11 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use fxla_fir::origin::{self, Base};
+use fxla_fir::{Op, Value, emit, names};
 use itertools::Itertools;
-
-use crate::fir::origin::{self, Base};
-use crate::fir::{emit, names};
-use crate::mlir::{Op, Value};
 
 /// Operations that are copied into the body instead of being passed: they cost nothing, or their results cannot be
 /// arguments.
@@ -44,8 +42,8 @@ fn outside_uses(construct: Op) -> Vec<(Op, Value)> {
 }
 
 fn is_variable(op: Op) -> bool {
-    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if names::is_constant(&symbol[1..]));
-    origin::is_declaration(op) && !origin::has_attribute(op, "parameter") && !is_table
+    let is_table = matches!(origin::trace(op.result()).base, Base::Global(symbol) if names::is_constant(symbol));
+    origin::is_declaration(op) && !op.declares("parameter") && !is_table
 }
 
 /// The declarations of the variables that a construct's body names.

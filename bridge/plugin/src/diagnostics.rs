@@ -1,8 +1,8 @@
 //! Prints errors, warnings and remarks in flang's format, as flang's options ask.
 
 use fxla_abi::report::Statement;
+use fxla_fir::Place;
 
-use crate::mlir::Place;
 use crate::options::Options;
 use crate::panics::contain;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::mlir::Op;
+use fxla_fir::Op;
 
 /// OpenMP's routines that tell code how many teams and threads run it.
 const THREAD_INQUIRIES: &[&str] = &[

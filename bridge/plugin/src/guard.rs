@@ -1,14 +1,13 @@
 //! The *guard*: the run-time test that picks between a lifted segment's kernel and its native statements.
 
 use fxla_abi::SiteFlags;
+use fxla_fir::origin::{self, Base};
+use fxla_fir::types::{is_intrinsic_scalar, unwrap_type};
+use fxla_fir::{Op, Value, emit};
 use fxla_ir::{Action, ArrayId, Kernel};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 
-use crate::fir::emit;
-use crate::fir::origin::{self, Base};
-use crate::fir::types::{is_intrinsic_scalar, unwrap_type};
-use crate::mlir::{Op, Value};
 use crate::omp::parallel::stack_frame;
 use crate::panics::contain;
 use crate::region::Kind;
@@ -25,15 +24,15 @@ pub struct Surroundings {
 
 /// Puts a segment's statements behind a guard, and returns the run-time estimate of their work. After an error, the
 /// statements are as they were.
-pub fn guard(segment: &Lifted<'static>, surroundings: Surroundings, runtime: &mut Runtime) -> Result<Value, String> {
-    let first = Op(segment.operations[0]);
+pub fn guard(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtime) -> Result<Value, String> {
+    let first = segment.operations[0];
     let start = first.splice(&[], "%start = arith.constant false");
     match contain(|| try_kernel(segment, surroundings, runtime, first)) {
         Ok((ran, work)) => {
             start.erase();
             let native = first.splice(&[("ran", ran)], "fir.if %ran { fir.result } else { fir.result }");
             let end = native.blocks(1)[0].terminator();
-            segment.operations.iter().for_each(|op| Op(*op).move_before(end));
+            segment.operations.iter().for_each(|op| op.move_before(end));
             Ok(work)
         }
         Err(bug) => {
@@ -45,14 +44,9 @@ pub fn guard(segment: &Lifted<'static>, surroundings: Surroundings, runtime: &mu
 
 /// Inserts the code that runs the kernel if the work is large enough. Returns whether the kernel ran, and the estimate
 /// of work.
-fn try_kernel(
-    segment: &Lifted<'static>,
-    surroundings: Surroundings,
-    runtime: &mut Runtime,
-    before: Op,
-) -> (Value, Value) {
+fn try_kernel(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtime, before: Op) -> (Value, Value) {
     let (site, native_below) = runtime.add_site(&segment.kernel, flags(&segment.kernel, surroundings), before);
-    let work = Value(segment.emit_work(before.0));
+    let work = segment.emit_work(before);
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
     let text = "%false = arith.constant false
@@ -61,7 +55,7 @@ fn try_kernel(
 
     let end = attempt.body().terminator();
     let slots_before = stack_frame(before).body().first();
-    let variables = segment.emit_variables(end.0, slots_before.0).into_iter().map(Value).collect_vec();
+    let variables = segment.emit_variables(end, slots_before);
     let results = pass_scalars_by_copy(&segment.kernel, &variables, surroundings, slots_before);
     let ran = Runtime::run(site, &variables, end, slots_before);
     if !results.is_empty() {
@@ -121,10 +115,10 @@ fn pass_scalars_by_copy(
         let Some(scalar) = unwrap_type(&ty, "!fir.ref").filter(|ty| is_intrinsic_scalar(ty)) else { continue };
         // The runtime finds a mapped scalar by its own address, and an absent optional scalar has no value to copy.
         let is_plain = base.definition().is_some() || !surroundings.in_target;
-        let has_flag = |flag| base.users().chain(base.definition()).any(|op| op.has_flag("fortran_attrs", flag));
+        let has_flag = |flag| base.users().chain(base.definition()).any(|op| op.declares(flag));
         // An internal procedure that the kernel inlines reaches its host's variables at their own addresses.
         let is_hosted = has_flag("internal_assoc") || has_flag("host_assoc");
-        let is_alone = !origin.may_alias && origins.iter().filter(|other| other.base == origin.base).count() == 1;
+        let is_alone = !origin.may_alias() && origins.iter().filter(|other| other.base == origin.base).count() == 1;
         if !is_plain || has_flag("optional") || is_hosted || !is_alone || address.ty() != ty {
             continue;
         }

@@ -3,10 +3,10 @@
 //! fail. Start reading at `pass.rs`.
 //!
 //! The modules are in layers, lowest first. A module imports only from those that are listed before it.
+//! Below them all is the crate `fxla-fir`, which reads and edits operations.
 //!
 //! | Layer | Modules | Knows of |
 //! |---|---|---|
-//! | IR | `mlir`, `fir` | Operations, types, names and variables; no OpenMP, diagnostics or runtime |
 //! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `mend`, `alignment`, `runtime` | One job each; no regions |
 //! | Host OpenMP | `omp`, `region` | The host's constructs, and which of them are regions |
 //! | Device directives | `constructs`, `mapping`, `target`, `teams`, `lowering` | Reading directives, and lowering them to host code |
@@ -18,7 +18,6 @@ mod alignment;
 mod captures;
 mod constructs;
 mod diagnostics;
-mod fir;
 mod functions;
 mod guard;
 mod host_loops;
@@ -26,7 +25,6 @@ mod lifting;
 mod lowering;
 mod mapping;
 mod mend;
-mod mlir;
 mod module_calls;
 mod native;
 mod omp;
@@ -49,10 +47,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use fxla_abi::report::Report;
+use fxla_fir::{Op, Place};
 
 use crate::diagnostics::Diagnostics;
 use crate::lifting::automatic;
-use crate::mlir::{Op, Place};
 use crate::options::Options;
 
 /// The directives that [`fxla_scan_source`] found.

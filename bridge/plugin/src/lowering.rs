@@ -1,6 +1,7 @@
 //! Gives OpenMP's device directives their meaning. Data directives become calls of the runtime, each `target` construct
 //! a function, and `teams`, `distribute` and `loop` the host's own `parallel` and `do`.
 
+use fxla_fir::Op;
 use itertools::Itertools;
 
 use crate::constructs::clauses::Clauses;
@@ -9,7 +10,6 @@ use crate::constructs::{Target, concurrent};
 use crate::diagnostics::Diagnostics;
 use crate::functions::Functions;
 use crate::mapping::mappers::Mappers;
-use crate::mlir::Op;
 use crate::omp::edit;
 use crate::omp::private::Privatisers;
 use crate::runtime::Runtime;

@@ -1,11 +1,13 @@
 //! Tells the runtime the source line of each call into the Fortran module `fxla`, so that an error there can name the
 //! caller.
 
-use crate::mlir::Op;
+use fxla_fir::Op;
+use fxla_fir::names::module_function;
+
 use crate::runtime::{POINTER, Runtime};
 
 pub fn find(module: Op) -> Vec<Op> {
-    let is_ours = |call: &Op| call.string("callee").and_then(fxla_lift::module_function).is_some();
+    let is_ours = |call: &Op| call.string("callee").and_then(module_function).is_some();
     module.find_all("fir.call").into_iter().filter(is_ours).collect()
 }
 

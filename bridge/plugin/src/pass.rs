@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use fxla_abi::report::Report;
+use fxla_fir::Op;
 use fxla_lift::{Lifter, Mode, Piece};
 use itertools::Itertools;
 
@@ -11,7 +12,6 @@ use crate::functions::Functions;
 use crate::guard::Surroundings;
 use crate::lifting::{Lifting, automatic};
 use crate::lowering::{self, Lowered, Purpose};
-use crate::mlir::Op;
 use crate::native::Finisher;
 use crate::omp::private::Privatisers;
 use crate::options::Options;
@@ -85,7 +85,7 @@ fn lower_and_lift(
     let marked = region::find(module).into_iter().chain(targets.iter().flat_map(target::regions::find)).collect_vec();
 
     // Everything is lifted before anything is rewritten, since a kernel may inline any procedure.
-    let lifter = Lifter::new(module.0, Mode::Run);
+    let lifter = Lifter::new(module, Mode::Run);
     procedures::embed(&procedures, &lifter, options, &mut runtime);
     let mut lifting = Lifting { lifter: &lifter, options, diagnostics };
     let mut all = marked.iter().map(|region| (region.clone(), lifting.marked(region, &teams))).collect_vec();
@@ -93,7 +93,7 @@ fn lower_and_lift(
     let mut lifted = HashSet::new();
     for piece in all.iter().flat_map(|(_, pieces)| pieces) {
         if let Piece::Lifted(segment) = piece {
-            lifted.extend(segment.operations.iter().map(|op| Op(*op).id()));
+            lifted.extend(segment.operations.iter().map(|op| op.id()));
         }
     }
     targets.iter_mut().for_each(|target| target.map_data(&lifted, &mut runtime));

@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 
+use fxla_fir::Op;
 use fxla_lift::{Lifted, Lifter};
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value};
 use crate::options::Options;
 use crate::panics::contain;
 use crate::runtime::{POINTER, Runtime, record_symbol};
@@ -24,12 +24,12 @@ pub fn find(module: Op) -> Vec<Op> {
 
 /// Adds the runtime's `Record` for each procedure: its kernel, or the reason why it has none. No record refers to a
 /// symbol of the runtime. A record takes as few operations as it can, since flang's time grows with their number.
-pub fn embed(procedures: &[Op], lifter: &Lifter<'static>, options: Options, runtime: &mut Runtime) {
+pub fn embed(procedures: &[Op], lifter: &Lifter, options: Options, runtime: &mut Runtime) {
     let mut suppliers = HashMap::new();
     let mut records = String::new();
-    for procedure in procedures {
+    for &procedure in procedures {
         let symbol = record_symbol(procedure.string("sym_name").unwrap_or_default());
-        records += &match contain(|| lifter.lift_procedure(procedure.0)).flatten() {
+        records += &match contain(|| lifter.lift_procedure(procedure)).flatten() {
             Ok(mut lifted) => {
                 lifted.kernel.contract = options.contract;
                 let variables = add_supplier(&lifted, &mut suppliers, runtime);
@@ -76,11 +76,7 @@ fn record(symbol: &str, variables: Option<String>, callees: &[String], kernel: &
 /// Adds a *supplier*, the function that hands the runtime the module variables that a procedure reads, and returns code
 /// that defines `%variables` as its address. `None` if the procedure reads none. Procedures that read the same
 /// variables share a supplier: `suppliers` maps each one's text to its name.
-fn add_supplier(
-    lifted: &Lifted<'static>,
-    suppliers: &mut HashMap<String, String>,
-    runtime: &Runtime,
-) -> Option<String> {
+fn add_supplier(lifted: &Lifted, suppliers: &mut HashMap<String, String>, runtime: &Runtime) -> Option<String> {
     lifted.kernel.variables().next()?;
     let receiver = format!("({POINTER}, {POINTER}) -> ()");
     let function = runtime.add_symbols(&format!(
@@ -91,7 +87,7 @@ fn add_supplier(
          }}"
     ));
     let call = function.body().first();
-    let variables = lifted.emit_variables(call.0, call.0).into_iter().map(Value).collect_vec();
+    let variables = lifted.emit_variables(call, call);
     call.set_operands(&[call.operand(0), call.operand(1), Runtime::list(&variables, call, call)]);
     let fresh = format!("fxla.variables.{}", suppliers.len());
     let name = suppliers.entry(function.text()).or_insert_with(|| fresh.clone());

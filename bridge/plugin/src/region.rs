@@ -1,8 +1,9 @@
 //! Regions, the pieces of a program that are offered to the lifter, and how to find the array regions that directives
 //! mark.
 
-use crate::fir::names::unmangle;
-use crate::mlir::{Op, Place};
+use fxla_fir::names::unmangle;
+use fxla_fir::{Op, Place};
+
 use crate::omp::parallel::is_parallel_workshare;
 
 /// The attribute of a `taskgroup` that stands in for a `workdistribute` construct.

@@ -1,19 +1,18 @@
 //! Says what became of each statement, in the user's terms, for `-Rpass` remarks and for reports.
 
 use fxla_abi::report::{self, Part, Statement, Verdict};
+use fxla_fir::names::demangle;
+use fxla_fir::{Op, Place, Value, origin};
 use fxla_ir::{Action, ArrayId, Op as KernelOp};
 use fxla_lift::{Lifted, Native, Piece};
 use itertools::Itertools;
 
-use crate::fir::names::unmangle;
-use crate::fir::origin;
-use crate::mlir::{Op, Place, Value};
 use crate::region::Region;
 
 /// The statements of a region's pieces, in order. Statements that share a line and a kernel count as one.
-pub fn describe(pieces: &[Piece<'static>]) -> Vec<Statement> {
+pub fn describe(pieces: &[Piece]) -> Vec<Statement> {
     let mut kernels = 0;
-    let describe = |piece: &Piece<'static>| match piece {
+    let describe = |piece: &Piece| match piece {
         Piece::Lifted(segment) => {
             kernels += 1;
             lifted(segment, kernels)
@@ -28,10 +27,10 @@ fn statement(Place { file, line, column }: Place, verdict: Verdict, names: [Vec<
     Statement { file, line, column, verdict, reads, writes }
 }
 
-fn lifted(segment: &Lifted<'static>, number: u32) -> Vec<Statement> {
+fn lifted(segment: &Lifted, number: u32) -> Vec<Statement> {
     let kernel = &segment.kernel;
     let places =
-        segment.operations.iter().flat_map(|op| Op(*op).walk()).map(Op::place).into_group_map_by(|place| place.line);
+        segment.operations.iter().flat_map(|op| op.walk()).map(Op::place).into_group_map_by(|place| place.line);
     let actions = kernel.statements.iter().map(|statement| (statement.line, &statement.action)).into_group_map();
     let name = |id: ArrayId| Some(kernel.array(id)).filter(|array| array.storage.is_variable());
     let name = |id| name(id).map(|array| array.name.clone());
@@ -55,10 +54,10 @@ fn lifted(segment: &Lifted<'static>, number: u32) -> Vec<Statement> {
     lines.unique().filter(|line| actions.contains_key(line)).sorted().map(describe).collect()
 }
 
-fn native(piece: &Native<'static>) -> Vec<Statement> {
+fn native(piece: &Native) -> Vec<Statement> {
     let describe = |operations: &[Op], reason: &str| {
         let inside = operations.iter().flat_map(|op| op.walk()).collect_vec();
-        let targets = inside.iter().filter_map(|op| target(*op)).filter_map(variable).collect_vec();
+        let targets = inside.iter().filter_map(|op| origin::target(*op)).filter_map(variable).collect_vec();
         let is_named = |value: &Value| declared_name(*value).is_some();
         let mut uses = inside.iter().flat_map(|op| op.operands()).filter(is_named).filter_map(variable).collect_vec();
         for target in &targets {
@@ -71,9 +70,9 @@ fn native(piece: &Native<'static>) -> Vec<Statement> {
         let place = on_its_line.unwrap_or_else(|| operations[operations.len() - 1].place());
         statement(place, Verdict::Native { reason: reason.to_owned() }, [uses, targets])
     };
-    let operations = piece.operations.iter().map(|op| Op(*op)).collect_vec();
+    let operations = &piece.operations;
     match &piece.reason {
-        Some(reason) => vec![describe(&operations, reason)],
+        Some(reason) => vec![describe(operations, reason)],
         None => {
             let statements = operations.split_inclusive(|op| op.is("hlfir.assign"));
             let assignments = statements.filter(|statement| statement[statement.len() - 1].is("hlfir.assign"));
@@ -82,34 +81,19 @@ fn native(piece: &Native<'static>) -> Vec<Statement> {
     }
 }
 
-/// The address that an operation assigns to.
-fn target(op: Op) -> Option<Value> {
-    match op.name() {
-        "hlfir.assign" | "fir.store" => Some(op.operand(1)),
-        "omp.atomic.update" | "omp.atomic.write" => Some(op.operand(0)),
-        "hlfir.region_assign" => {
-            let end = op.blocks(1).last()?.terminator();
-            let end = if end.is("hlfir.elemental_addr") { end.body().terminator() } else { end };
-            end.operands().first().copied()
-        }
-        _ => None,
-    }
-}
-
 /// The name of the outermost declared variable that an address lies in. An inner declaration may be a callee's dummy
 /// argument, which flang declares to find the shape of a result.
 fn variable(address: Value) -> Option<String> {
-    let whole = |address: &Value| address.definition().filter(|op| origin::is_view(*op)).map(|op| op.operand(0));
-    std::iter::successors(Some(address), whole).filter_map(declared_name).last()
+    origin::views(address).filter_map(declared_name).last()
 }
 
 fn declared_name(value: Value) -> Option<String> {
-    let symbol = value.definition().filter(|op| origin::is_declaration(*op))?.string("uniq_name")?;
-    (symbol.starts_with("_Q") && !symbol.starts_with("_QQ")).then(|| unmangle(symbol).to_owned())
+    let declaration = value.definition().filter(|op| origin::is_declaration(*op))?;
+    demangle(declaration.string("uniq_name")?).map(String::from)
 }
 
 /// A region's entry in a report.
-pub fn describe_region(region: &Region, pieces: &[Piece<'static>]) -> report::Region {
+pub fn describe_region(region: &Region, pieces: &[Piece]) -> report::Region {
     let part = |piece: &Piece| match piece {
         Piece::Lifted(segment) => Some(Part::Lifted { kernel: segment.kernel.encode(), lines: segment.lines.clone() }),
         &Piece::Native(Native { line, ref reason, array_statement, .. }) => {

@@ -1,12 +1,10 @@
 //! Rewrites the host code of one lifted region: guards its kernels, and gives its native statements their threads.
 
+use fxla_fir::{Value, emit};
 use fxla_lift::{Native, Piece};
-use itertools::Itertools;
 
 use crate::diagnostics::Diagnostics;
-use crate::fir::emit;
 use crate::guard::{self, Surroundings};
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
 use crate::omp::parallel::if_clause;
 use crate::region::{self, Kind, Region};
@@ -16,7 +14,7 @@ use crate::workshare;
 /// Rewrites a region, piece by piece. Returns the estimate of the last piece's work, if that piece is lifted.
 pub fn host_code(
     region: &Region,
-    pieces: &[Piece<'static>],
+    pieces: &[Piece],
     mut surroundings: Surroundings,
     runtime: &mut Runtime,
     diagnostics: &mut Diagnostics,
@@ -40,7 +38,7 @@ pub fn host_code(
                     diagnostics.warn_of_bug(&region.place, bug);
                     let place = (region.place.file.as_str(), region.place.line);
                     if region.kind != Kind::Automatic {
-                        guard::announce_native(place, bug, Op(segment.operations[0]), surroundings, runtime);
+                        guard::announce_native(place, bug, segment.operations[0], surroundings, runtime);
                     }
                 });
                 work.ok()
@@ -48,17 +46,13 @@ pub fn host_code(
             Piece::Native(Native { operations, file, line, reason: Some(reason), array_statement })
                 if *array_statement || matches!(region.kind, Kind::Loop | Kind::Serial) =>
             {
-                guard::announce_native((file, *line), reason, Op(operations[0]), surroundings, runtime);
+                guard::announce_native((file, *line), reason, operations[0], surroundings, runtime);
                 None
             }
             Piece::Native(_) => continue,
         };
         if region.team.is_some() {
-            workshare::add_team(
-                &piece.operations().iter().map(|op| Op(*op)).collect_vec(),
-                work,
-                surroundings.condition,
-            );
+            workshare::add_team(piece.operations(), work, surroundings.condition);
         }
     }
 

@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use fxla_abi::SiteFlags;
+use fxla_fir::{Op, Place, Value};
 use fxla_ir::Kernel;
-
-use crate::mlir::{Op, Place, Value};
 
 /// The type of every address that the runtime is given.
 pub const POINTER: &str = "!fir.llvm_ptr<i8>";

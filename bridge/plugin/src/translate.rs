@@ -1,13 +1,13 @@
 //! Lifts a module's array regions for `fxla translate`, which wants the kernels and no program around them.
 
 use fxla_abi::report::Report;
+use fxla_fir::Op;
 use fxla_lift::{Lifter, Mode};
 
 use crate::diagnostics::Diagnostics;
 use crate::functions::Functions;
 use crate::lifting::Lifting;
 use crate::lowering::{self, Purpose};
-use crate::mlir::Op;
 use crate::omp::private::Privatisers;
 use crate::options::Options;
 use crate::runtime::Runtime;
@@ -21,7 +21,7 @@ pub fn report(module: Op, options: Options, diagnostics: &mut Diagnostics) -> Re
         let mut runtime = Runtime::declare(module);
         lowering::lower(module, Purpose::Translate, &functions, &privatisers, &mut runtime, diagnostics)?;
     }
-    let lifter = Lifter::new(module.0, Mode::Translate);
+    let lifter = Lifter::new(module, Mode::Translate);
     let mut lifting = Lifting { lifter: &lifter, options, diagnostics };
     let describe = |region| remarks::describe_region(region, &lifting.marked(region, &[]));
     Ok(Report { regions: region::find(module).iter().map(describe).collect() })
@@ -34,7 +34,7 @@ fn restore_descriptor_arguments(module: Op) {
             && argument.definition().is_none()
             && cast.ancestors().next().is_some_and(|parent| parent.is("omp.target"))
         {
-            melior::ir::ValueLike::set_type(&argument.0, melior::ir::ValueLike::r#type(&cast.result().0));
+            argument.take_type(cast.result());
             cast.result().replace_with(argument);
             cast.erase();
         }

@@ -1,13 +1,12 @@
 //! Rewrites `workshare` regions so that one thread reaches each guard, and shares the native statements among threads
 //! where flang does that correctly.
 
+use fxla_fir::operands::PARALLEL_THREADS;
+use fxla_fir::{Op, Value, emit};
 use itertools::Itertools;
 
-use crate::fir::emit;
 use crate::mend::cshift;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
-use crate::omp::operands::PARALLEL_THREADS;
 use crate::omp::parallel::{deactivate, is_parallel_workshare, is_worth_sharing};
 use crate::runtime::Runtime;
 
@@ -83,7 +82,7 @@ fn wrap(operations: &[Op], construct: &str) -> Op {
 /// Splits a `workshare` construct into `workshare` constructs for the statements that flang shares correctly, and
 /// `single` constructs for the rest.
 fn share(construct: Op) {
-    let statements = statements(&construct.body().statements()).expect("the statements are independent");
+    let statements = fxla_lift::statements(&construct.body().statements()).expect("the statements are independent");
     let runs = statements.chunk_by(|a, b| is_shareable(a) == is_shareable(b)).collect_vec();
     for (index, run) in runs.iter().enumerate() {
         let name = if is_shareable(&run[0]) { "omp.workshare" } else { "omp.single" };
@@ -93,14 +92,9 @@ fn share(construct: Op) {
     edit::dissolve(construct);
 }
 
-/// Groups operations into Fortran statements. `None` if values pass from one statement to another.
-fn statements(operations: &[Op]) -> Option<Vec<Vec<Op>>> {
-    let statements = fxla_lift::statements(&operations.iter().map(|op| op.0).collect_vec())?;
-    Some(statements.into_iter().map(|statement| statement.into_iter().map(Op).collect()).collect())
-}
-
 fn has_shareable_statement(operations: &[Op]) -> bool {
-    statements(operations).is_some_and(|statements| statements.iter().any(|statement| is_shareable(statement)))
+    fxla_lift::statements(operations)
+        .is_some_and(|statements| statements.iter().any(|statement| is_shareable(statement)))
 }
 
 /// Whether flang's lowering of `workshare` is right for a statement. flang shares every array loop, even a nested one,

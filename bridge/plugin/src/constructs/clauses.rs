@@ -1,12 +1,11 @@
 //! What a device directive's clauses say about its data and where it runs.
 
 use fxla_abi::MapFlags;
+use fxla_fir::types::{self, is_intrinsic_scalar, pointee};
+use fxla_fir::{Op, Value, origin};
 
 use super::notes::{Directive, Note};
 use super::paths::Path;
-use crate::fir::origin;
-use crate::fir::types::{self, is_intrinsic_scalar, pointee};
-use crate::mlir::{Op, Value};
 
 /// An item of a `map`, `to` or `from` clause.
 pub struct ClauseItem {
@@ -110,7 +109,7 @@ impl Clauses {
         }
         let category = category(declaration);
         // Equivalenced variables have pointer types.
-        let may_have_other_name = origin::has_attribute(declaration, "target") || variable.ty().starts_with("!fir.ptr");
+        let may_have_other_name = declaration.declares("target") || variable.ty().starts_with("!fir.ptr");
         let default = self.defaults.iter().find(|(_, named)| [category, "all"].contains(named));
         match default.map_or("default", |(behaviour, _)| behaviour) {
             "default" if category == "scalar" && !may_have_other_name => Sharing::ImplicitFirstprivate,
@@ -128,7 +127,7 @@ impl Clauses {
 
 /// A variable's category in a `defaultmap` clause.
 pub fn category(declaration: Op) -> &'static str {
-    let attribute = ["allocatable", "pointer"].into_iter().find(|name| origin::has_attribute(declaration, name));
+    let attribute = ["allocatable", "pointer"].into_iter().find(|name| declaration.declares(name));
     let is_scalar = || pointee(&origin::variable(declaration).ty()).is_some_and(is_intrinsic_scalar);
     attribute.unwrap_or_else(|| if is_scalar() { "scalar" } else { "aggregate" })
 }

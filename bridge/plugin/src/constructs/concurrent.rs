@@ -1,11 +1,11 @@
 //! Makes each outermost `do concurrent` a `target` construct, for `-fdo-concurrent-to-openmp=device`.
 
+use fxla_fir::{Op, origin};
+
 use super::Target;
 use super::clauses::Clauses;
 use super::notes::Directive;
 use crate::captures;
-use crate::fir::origin;
-use crate::mlir::Op;
 
 /// The attribute of a `parallel` construct that stands in for one of these `target` constructs.
 const MARK: &str = "fxla.concurrent";

@@ -4,9 +4,8 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use crate::fir::types::{is_intrinsic_scalar, pointee, unwrap_type};
-use crate::fir::{emit, origin};
-use crate::mlir::{Op, Place, Value};
+use fxla_fir::types::{is_intrinsic_scalar, pointee, unwrap_type};
+use fxla_fir::{Op, Place, Value, emit, origin};
 
 /// The host constructs that the front end uses to hold a device directive's body.
 const STAND_INS: &[&str] = &["omp.parallel", "omp.taskgroup", "omp.wsloop", "omp.simd"];

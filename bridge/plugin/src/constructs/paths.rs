@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
+use fxla_fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
+use fxla_fir::{Op, Value, names, origin, types};
 use itertools::Itertools;
 
 use super::notes::Note;
-use crate::fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
-use crate::fir::{origin, types};
-use crate::mlir::{Op, Value};
 
 /// The first position, the last and the step in one dimension. Positions count from zero.
 pub type Bounds = [Value; 3];
@@ -56,7 +55,7 @@ impl Path {
             .collect_vec();
         let declaration = chain.last().copied().filter(|op| origin::is_declaration(*op));
         let declaration = match declaration {
-            Some(declaration) if !origin::has_attribute(declaration, "parameter") => declaration,
+            Some(declaration) if !declaration.declares("parameter") => declaration,
             None if note.store().is_none() => {
                 return Err("has a vector subscript, or is not a variable");
             }
@@ -81,10 +80,10 @@ impl Path {
             }
         }
         note.erase();
-        if origin::has_attribute(declaration, "optional") {
+        if declaration.declares("optional") {
             guard_against_absence(declaration, steps.iter().flat_map(|step| step.bounds.concat()).collect());
         }
-        Ok(Some(Self { variable: origin::variable(declaration), name: origin::name(declaration), steps }))
+        Ok(Some(Self { variable: origin::variable(declaration), name: names::variable_name(declaration), steps }))
     }
 
     /// The names of the components on the path.

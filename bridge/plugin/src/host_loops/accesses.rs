@@ -1,14 +1,13 @@
 //! Finds the array elements that a loop reads and writes, in terms that can be evaluated ahead of the loop.
 
+use fxla_fir::names::unmangle;
+use fxla_fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
+use fxla_fir::origin::{self, Base};
+use fxla_fir::{Op, Value, types};
 use itertools::Itertools;
 
 use super::Nest;
 use super::subscripts::{self, Subscript};
-use crate::fir::names::unmangle;
-use crate::fir::operands::{DESIGNATE_COMPONENT_SHAPE, DESIGNATE_SUBSCRIPTS};
-use crate::fir::origin::{self, Base};
-use crate::fir::types;
-use crate::mlir::{Op, Value};
 
 /// A read or write of some elements of one array.
 #[derive(PartialEq)]
@@ -93,7 +92,7 @@ fn may_be_mapped(root: Value) -> bool {
         }
         Base::Global(_) => false,
     };
-    !is_private && !root.definition().is_some_and(|op| op.has_flag("fortran_attrs", "parameter"))
+    !is_private && !root.definition().is_some_and(|op| op.declares("parameter"))
 }
 
 /// The array that an address lies in, and its subscripts.
@@ -118,11 +117,7 @@ fn subscripted_array(nest: &Nest, designate: Op) -> Option<Path> {
         designate.operand_group(DESIGNATE_COMPONENT_SHAPE).pop()?.definition().filter(|op| op.is("fir.shape"))?;
     let extents: Option<Vec<i64>> = shape.operands().into_iter().map(subscripts::constant).collect();
     let result = designate.result().ty();
-    let ty = format!(
-        "!fir.ref<!fir.array<{}x{}>>",
-        extents?.iter().join("x"),
-        types::array_element(types::referent(&result))
-    );
+    let ty = format!("!fir.ref<!fir.array<{}x{}>>", extents?.iter().join("x"), types::contents(&result).1);
     component(nest, base, name, ty)
 }
 
@@ -130,13 +125,13 @@ fn component(nest: &Nest, base: Value, name: &'static str, ty: String) -> Option
     let whole = base.ty();
     // A parent component is designated by its type's name, which is no field.
     let is_field = [',', '{'].iter().any(|before| whole.contains(&format!("{before}{name}:")));
-    let is_plain = types::referent(&whole).starts_with("!fir.type<") && is_field && ty.starts_with("!fir.ref<");
+    let is_plain = types::data(&whole).starts_with("!fir.type<") && is_field && ty.starts_with("!fir.ref<");
     Some(path(nest, base).filter(|_| is_plain)?.then(Step::Component { name, ty }))
 }
 
 fn path(nest: &Nest, value: Value) -> Option<Path> {
     let ty = value.ty();
-    if ty.ends_with("volatile>") || !types::is_descriptor(&ty) && !types::is_bare_address(&ty) {
+    if ty.ends_with("volatile>") || !types::is_descriptor(&ty) && !types::is_address(&ty) {
         return None;
     } else if !nest.defines(value) {
         return Some(Path { root: value, steps: Vec::new() });
@@ -145,7 +140,7 @@ fn path(nest: &Nest, value: Value) -> Option<Path> {
     let from = *op.operands().first()?;
     if op.is("fir.load") && types::is_descriptor(&ty) {
         return Some(path(nest, from)?.then(Step::Load));
-    } else if op.is("fir.box_addr") && !types::referent(&ty).starts_with("!fir.array<") {
+    } else if op.is("fir.box_addr") && !types::data(&ty).starts_with("!fir.array<") {
         return path(nest, from);
     } else if !op.is("hlfir.designate") {
         return None;
@@ -163,8 +158,7 @@ fn path(nest: &Nest, value: Value) -> Option<Path> {
 
 /// Whether a value of this type is an array whose shape and element size can be found from the value alone.
 fn is_array(ty: &str) -> bool {
-    let has_unknown_size =
-        || types::extent_texts(ty).contains(&"?") || types::array_element(types::referent(ty)).ends_with(",?>");
-    !types::extent_texts(ty).is_empty()
-        && (types::is_descriptor(ty) || types::is_bare_address(ty) && !has_unknown_size())
+    let (extents, element) = types::split_shape(types::data(ty));
+    let has_unknown_size = extents.contains(&None) || element.ends_with(",?>");
+    !extents.is_empty() && (types::is_descriptor(ty) || types::is_address(ty) && !has_unknown_size)
 }

@@ -7,11 +7,10 @@ mod subscripts;
 use std::collections::HashMap;
 
 use fxla_abi::MapFlags;
+use fxla_fir::{Op, Value, types};
 use itertools::Itertools;
 
 use self::accesses::{Access, Step};
-use crate::fir::types;
-use crate::mlir::{Op, Value};
 use crate::omp::parallel::stack_frame;
 use crate::region;
 use crate::runtime::POINTER;
@@ -92,7 +91,7 @@ fn only_if(condition: Value, before: Op) -> Op {
 fn only_if_it_exists(variable: Value, before: Op) -> Op {
     let text = format!("%exists = fir.is_present %variable : ({}) -> i1", variable.ty());
     let before = only_if(before.splice(&[("variable", variable)], &text).result(), before);
-    if types::is_bare_address(&variable.ty()) {
+    if types::is_address(&variable.ty()) {
         return before;
     }
     let text = format!(
@@ -113,10 +112,10 @@ fn announce(access: &Access, list: Value, symbols: &mut Symbols, before: Op) {
         before = only_if_it_exists(array, before);
     }
     let ty = array.ty();
-    let extents = types::extent_texts(&ty);
+    let extents = types::split_shape(types::data(&ty)).0;
     let mut text = String::new();
-    if types::is_bare_address(&ty) {
-        for (dim, extent) in extents.iter().enumerate() {
+    if types::is_address(&ty) {
+        for (dim, extent) in extents.iter().flatten().enumerate() {
             text += &format!("%extent{dim} = arith.constant {extent} : index\n");
         }
         let rank = extents.len();
@@ -165,8 +164,8 @@ fn follow(step: &Step, from: Value, before: Op) -> Value {
     let text = match step {
         Step::Load => format!("%next = fir.load %from : {ty}"),
         Step::Component { name, ty: component } => {
-            let whole = format!("!fir.ref<{}>", types::referent(&ty));
-            let cast = if types::is_bare_address(&ty) { "fir.convert" } else { "fir.box_addr" };
+            let whole = format!("!fir.ref<{}>", types::data(&ty));
+            let cast = if types::is_address(&ty) { "fir.convert" } else { "fir.box_addr" };
             format!(
                 "%whole = {cast} %from : ({ty}) -> {whole}
                  %next = fir.coordinate_of %whole, {name} : ({whole}) -> {component}"

@@ -1,9 +1,9 @@
 //! The least and the greatest value that a subscript takes in a loop.
 
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 use super::Nest;
-use crate::mlir::{Op, Value};
 
 /// A subscript's expression, in terms that can be evaluated ahead of the loop.
 #[derive(PartialEq)]
@@ -71,7 +71,7 @@ fn variable(nest: &Nest, address: Value) -> Option<Subscript> {
     let declaration = address.definition().filter(|op| op.is("hlfir.declare"))?;
     let changes = address.users().filter(|op| nest.holds(*op) && !op.is("fir.load")).collect_vec();
     if !nest.holds(declaration) {
-        let is_plain = changes.is_empty() && !declaration.has_flag("fortran_attrs", "optional");
+        let is_plain = changes.is_empty() && !declaration.declares("optional");
         return is_plain.then_some(Subscript::Variable(address));
     }
     // A loop's index is stored at the top of its body, and nothing else may change it.

@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
+use fxla_fir::operands::DECLARE_DUMMY_SCOPE;
+use fxla_fir::{Block, Op, origin, types};
 use fxla_ir::Action;
 use fxla_lift::{Lifted, Lifter, Piece};
-
-use crate::fir::operands::DECLARE_DUMMY_SCOPE;
-use crate::fir::origin;
-use crate::mlir::{Block, Op};
 
 /// A guard keeps a statement's arrays out of registers. With this few elements, that costs more than the statement
 /// does.
@@ -33,20 +31,16 @@ pub fn functions(module: Op) -> Vec<Op> {
 
 /// Calls `lift` on each run of array statements in a block and in its nested loops and branches. Returns the pieces of
 /// each run.
-pub fn lift_runs(
-    block: Block,
-    lifter: &Lifter<'static>,
-    lift: &mut dyn FnMut(&[Op]) -> Vec<Piece<'static>>,
-) -> Vec<Vec<Piece<'static>>> {
+pub fn lift_runs(block: Block, lifter: &Lifter, lift: &mut dyn FnMut(&[Op]) -> Vec<Piece>) -> Vec<Vec<Piece>> {
     let operations = block.statements();
-    let is_barrier = |op: fxla_lift::Operation<'static>| Op(op).walk().into_iter().any(must_stay);
-    let runs = lifter.array_runs(&operations.iter().map(|op| op.0).collect::<Vec<_>>(), &is_barrier);
+    let is_barrier = |op: Op| op.walk().into_iter().any(must_stay);
+    let runs = lifter.array_runs(&operations, &is_barrier);
     let mut found: Vec<_> = runs.into_iter().map(|run| lift(&operations[run])).collect();
     let segments = found
         .iter()
         .flatten()
         .filter_map(|piece| if let Piece::Lifted(segment) = piece { Some(segment) } else { None });
-    let lifted: HashSet<usize> = segments.flat_map(|segment| &segment.operations).map(|op| Op(*op).id()).collect();
+    let lifted: HashSet<usize> = segments.flat_map(|segment| &segment.operations).map(|op| op.id()).collect();
     for construct in operations.into_iter().filter(|op| CONSTRUCTS.contains(&op.name()) && !lifted.contains(&op.id())) {
         for inner in [0, 1].into_iter().flat_map(|region| construct.blocks(region)) {
             found.extend(lift_runs(inner, lifter, lift));
@@ -60,10 +54,8 @@ pub fn lift_runs(
 fn must_stay(op: Op) -> bool {
     let is_special = |declaration: Op| {
         let is_dummy = || !declaration.operand_group(DECLARE_DUMMY_SCOPE).is_empty();
-        let ty = declaration.operand(0).ty();
-        let last_extent =
-            || ty.split_once("!fir.array<")?.1.split('x').take_while(|n| *n == "?" || n.parse::<u64>().is_ok()).last();
-        declaration.has_flag("fortran_attrs", "asynchronous") || last_extent() == Some("1") && is_dummy()
+        let ends_in_one = || types::contents(&declaration.operand(0).ty()).0.last() == Some(&Some(1));
+        declaration.declares("asynchronous") || ends_in_one() && is_dummy()
     };
     let declarations =
         || op.operands().into_iter().filter_map(|value| value.definition()).filter(|op| origin::is_declaration(*op));

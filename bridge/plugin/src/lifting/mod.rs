@@ -4,22 +4,22 @@
 pub mod automatic;
 mod tidy;
 
+use fxla_fir::{Op, Place};
 use fxla_ir::Dump;
 use fxla_lift::{Lifter, Native, Piece};
 use itertools::Itertools;
 
 use crate::diagnostics::Diagnostics;
-use crate::mlir::{Op, Place};
 use crate::options::Options;
 use crate::panics::contain;
 use crate::region::{self, Kind, Region};
 use crate::remarks;
 use crate::teams::Threaded;
 
-type Pieces = Vec<Piece<'static>>;
+type Pieces = Vec<Piece>;
 
 pub struct Lifting<'a> {
-    pub lifter: &'a Lifter<'static>,
+    pub lifter: &'a Lifter,
     pub options: Options,
     pub diagnostics: &'a mut Diagnostics,
 }
@@ -30,7 +30,7 @@ impl Lifting<'_> {
         let construct = region.construct;
         let stays_native = |reason: &str| {
             let Place { file, line, .. } = construct.place();
-            let operations = vec![construct.0];
+            let operations = vec![construct];
             let reason = Some(reason.to_owned());
             vec![Piece::Native(Native { operations, file, line, reason, array_statement: false })]
         };
@@ -56,7 +56,7 @@ impl Lifting<'_> {
             blocks.filter(|block| !block.is_empty()).flat_map(|block| self.lift(region, &block)).collect_vec();
         for piece in &mut pieces {
             if let Piece::Native(native) = piece
-                && native.operations.iter().any(|op| Op(*op).name().starts_with("omp."))
+                && native.operations.iter().any(|op| op.name().starts_with("omp."))
             {
                 // Nested constructs are meant to run natively, so mandatory placement must not reject them.
                 native.reason = Some("a nested OpenMP construct runs natively".into());
@@ -83,7 +83,7 @@ impl Lifting<'_> {
             for mut pieces in automatic::lift_runs(block, lifter, &mut |run| self.lift(&region(run[0]), run)) {
                 // Scalar statements between array statements are not worth a remark.
                 pieces.retain(|piece| !matches!(piece, Piece::Native(Native { reason: None, .. })));
-                let first = pieces.first().map(|piece| Op(piece.operations()[0]));
+                let first = pieces.first().map(|piece| piece.operations()[0]);
                 self.print_pieces(&pieces);
                 found.extend(first.map(|first| (region(first), pieces)));
             }
@@ -93,7 +93,6 @@ impl Lifting<'_> {
 
     /// Lifts consecutive operations of a region. A panic in the lifter leaves them native, with a warning.
     fn lift(&mut self, region: &Region, operations: &[Op]) -> Pieces {
-        let operations = operations.iter().map(|op| op.0).collect_vec();
         let native = |operations, line, reason| Native {
             operations,
             file: region.place.file.clone(),
@@ -101,9 +100,9 @@ impl Lifting<'_> {
             reason: Some(reason),
             array_statement: true,
         };
-        let mut pieces = contain(|| self.lifter.lift(&operations, &region.procedure)).unwrap_or_else(|bug| {
+        let mut pieces = contain(|| self.lifter.lift(operations, &region.procedure)).unwrap_or_else(|bug| {
             self.diagnostics.warn_of_bug(&region.place, &bug);
-            vec![Piece::Native(native(operations, region.place.line, bug))]
+            vec![Piece::Native(native(operations.to_vec(), region.place.line, bug))]
         });
         for piece in &mut pieces {
             match piece {
@@ -130,7 +129,7 @@ impl Lifting<'_> {
     }
 
     /// Dumps the kernels and prints the remarks, if the user asked for either.
-    fn print_pieces(&self, pieces: &[Piece<'static>]) {
+    fn print_pieces(&self, pieces: &[Piece]) {
         for piece in pieces {
             if let Piece::Lifted(segment) = piece {
                 Dump::start("lift", &segment.kernel);

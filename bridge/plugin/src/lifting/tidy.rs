@@ -1,8 +1,8 @@
 //! Prepares an array region for the lifter, which expects independent statements, each at its own source line.
 
+use fxla_fir::Op;
 use itertools::Itertools;
 
-use crate::mlir::Op;
 use crate::region::Region;
 
 /// Moves what is not one of the user's statements out of a region, and corrects source lines.

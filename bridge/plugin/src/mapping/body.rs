@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::fir::origin::{self, Base};
-use crate::fir::types::{self, is_intrinsic_scalar, pointee};
-use crate::mlir::{Op, Value};
+use fxla_fir::origin::{self, Base};
+use fxla_fir::types::{self, is_intrinsic_scalar, pointee};
+use fxla_fir::{Op, Value};
+
 use crate::region;
 
 /// Operations that use an address or a descriptor, but not the data behind it.

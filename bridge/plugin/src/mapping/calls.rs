@@ -1,11 +1,11 @@
 //! The code that hands a directive's items to the runtime.
 
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 use super::code::Code;
 use super::entries::ENTRY_WORDS;
 use super::items::Items;
-use crate::mlir::{Op, Value};
 use crate::runtime::{POINTER, Runtime};
 
 /// Which directive a call is for.

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
-use crate::mlir::{Op, Value};
 use crate::omp::parallel::stack_frame;
 
 /// FIR text that has yet to be inserted. Methods take and return the names of values in the text, such as `%v3`.

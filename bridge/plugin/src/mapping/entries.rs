@@ -1,15 +1,14 @@
 //! The code that lays out a directive's items on the stack, as the runtime's `RawEntry` and `RawBounds` arrays.
 
 use fxla_abi::MapFlags;
+use fxla_fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use fxla_fir::types::{self, unwrap_type};
+use fxla_fir::{Value, origin};
 use itertools::Itertools;
 
 use super::code::Code;
 use super::items::{Item, Storage};
 use crate::constructs::paths::Component;
-use crate::fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
-use crate::fir::origin;
-use crate::fir::types::{self, unwrap_type};
-use crate::mlir::Value;
 use crate::runtime::{POINTER, Runtime};
 
 /// The size of the runtime's `RawEntry`, in 64-bit words.

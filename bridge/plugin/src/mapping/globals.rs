@@ -4,12 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use fxla_abi::MapFlags;
-use melior::ir::operation::OperationLike;
+use fxla_fir::Op;
+use fxla_fir::names::unmangle;
 
 use super::calls::{Call, DirectiveKind};
 use super::items::Item;
-use crate::fir::names::unmangle;
-use crate::mlir::Op;
 use crate::runtime::Runtime;
 
 /// The attribute that the front end puts on a module variable whose own module says `declare target`.
@@ -79,7 +78,7 @@ pub fn find_device_copies(module: Op) {
 }
 
 fn defined(module: Op) -> impl Iterator<Item = Op> {
-    let is_defined = |op: &Op| op.is("fir.global") && (!op.blocks(0).is_empty() || op.0.has_attribute("initVal"));
+    let is_defined = |op: &Op| op.is("fir.global") && (!op.blocks(0).is_empty() || op.has_attribute("initVal"));
     module.body().operations().into_iter().filter(is_defined)
 }
 
@@ -90,9 +89,9 @@ pub fn declared_globals(module: Op) -> Vec<Op> {
 
 /// Whether each global is `declare target`, by symbol, for the globals of which this file can tell. An undeclared
 /// common block is left out, since another file may declare it.
-pub fn known(module: Op) -> HashMap<String, bool> {
+pub fn known(module: Op) -> HashMap<&'static str, bool> {
     let known = defined(module).filter(|op| is_declared(*op) || op.string("linkName") != Some("common"));
-    known.filter_map(|global| Some((global.attribute("symref")?, is_declared(global)))).collect()
+    known.filter_map(|global| Some((global.string("sym_name")?, is_declared(global)))).collect()
 }
 
 /// Adds a constructor for `requires unified_shared_memory`. If another file's variables were declared earlier, the

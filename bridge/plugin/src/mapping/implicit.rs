@@ -2,17 +2,16 @@
 //! because a clause or an earlier directive may have mapped some components already.
 
 use fxla_abi::MapFlags;
+use fxla_fir::{Op, Value, names, origin, types};
 
 use super::items::{Context, FieldPath, Item, Items};
 use crate::constructs::paths::Component;
-use crate::fir::{origin, types};
-use crate::mlir::{Op, Value};
 
 /// Adds the items for one variable. `outer` declares the variable on the host, and `inner` in the region.
 pub fn add(items: &mut Items, (outer, inner): (Op, Op), flags: MapFlags, context: Context) {
     let variable = origin::variable(outer);
     let key = FieldPath { variable, fields: Vec::new() };
-    add_part(items, Item::whole(variable, origin::name(outer), flags), &key, Some(inner.results()), context);
+    add_part(items, Item::whole(variable, names::variable_name(outer), flags), &key, Some(inner.results()), context);
 }
 
 /// Adds the items for a variable or component. `addresses` are the values through which the region reaches that part,

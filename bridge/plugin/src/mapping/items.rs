@@ -2,14 +2,13 @@
 //! structures and the components that are mapped along with that item.
 
 use fxla_abi::MapFlags;
+use fxla_fir::operands::DECLARE_SHAPE;
+use fxla_fir::{Op, Value, types};
 use itertools::Itertools;
 
 use super::mappers::Mappers;
 use crate::constructs::clauses::ClauseItem;
 use crate::constructs::paths::{Bounds, Component, Step};
-use crate::fir::operands::DECLARE_SHAPE;
-use crate::fir::types;
-use crate::mlir::{Op, Value};
 
 /// Where an item's data is.
 #[derive(Clone)]

@@ -2,16 +2,15 @@
 //! function.
 
 use fxla_abi::MapFlags;
+use fxla_fir::names::unmangle;
+use fxla_fir::operands::{MAP_BOUNDS, MAP_MEMBERS};
+use fxla_fir::{Op, Value, types};
 use itertools::Itertools;
 
 use super::calls;
 use super::items::{Context, Items};
 use crate::constructs::clauses::ClauseItem;
 use crate::constructs::paths::{Component, Path, Step};
-use crate::fir::names::unmangle;
-use crate::fir::types;
-use crate::mlir::{Op, Value};
-use crate::omp::operands::{MAP_BOUNDS, MAP_MEMBERS};
 use crate::runtime::{POINTER, Runtime};
 
 /// flang's name for an unnamed mapper is the type's name followed by this suffix.

@@ -10,12 +10,13 @@ pub mod implicit;
 pub mod items;
 pub mod mappers;
 
+use fxla_fir::emit;
+
 use self::calls::{Call, DirectiveKind};
 use self::items::{Context, Item, Storage};
 use self::mappers::Mappers;
 use crate::constructs::clauses::Clauses;
 use crate::constructs::notes::Directive;
-use crate::fir::emit;
 use crate::omp::edit;
 use crate::runtime::Runtime;
 

@@ -1,10 +1,9 @@
 //! Expands `hlfir.cshift` before flang can. flang 22's own expansion marks arithmetic on negative offsets as never
 //! wrapping, and LLVM then miscompiles that arithmetic.
 
+use fxla_fir::types::{self, is_intrinsic_scalar, unwrap_type};
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
-
-use crate::fir::types::{is_intrinsic_scalar, unwrap_type};
-use crate::mlir::{Op, Value};
 
 pub fn expand_all(module: Op) {
     for cshift in module.find_all("hlfir.cshift") {
@@ -102,30 +101,21 @@ struct Entity {
     ty: String,
     form: Form,
     /// `None` for an extent that is not constant.
-    extents: Vec<Option<u64>>,
+    extents: Vec<Option<i64>>,
     element: String,
 }
 
 impl Entity {
     fn new(name: &'static str, value: Value) -> Self {
         let ty = value.ty();
-        let peel = |ty, wrappers: &[&str]| wrappers.iter().find_map(|wrapper| unwrap_type(ty, wrapper));
-        let addresses = ["!fir.ref", "!fir.heap", "!fir.ptr"];
-        let (form, inner) = if let Some(inner) = peel(&ty, &["!hlfir.expr"]) {
-            (Form::Expression, inner)
-        } else if let Some(inner) = peel(&ty, &["!fir.box", "!fir.class"]) {
-            (Form::Descriptor, peel(inner, &addresses).unwrap_or(inner))
-        } else {
-            peel(&ty, &addresses).map_or((Form::Number, ty.as_str()), |inner| (Form::Address, inner))
+        let form = match &ty {
+            ty if ty.starts_with("!hlfir.expr<") => Form::Expression,
+            ty if types::is_descriptor(ty) => Form::Descriptor,
+            ty if types::is_address(ty) => Form::Address,
+            _ => Form::Number,
         };
-        let mut rest = unwrap_type(inner, "!fir.array").unwrap_or(inner);
-        let mut extents = Vec::new();
-        while rest.starts_with(|letter: char| letter == '?' || letter.is_ascii_digit()) {
-            let (extent, tail) = rest.split_once('x').expect("an element type follows the extents");
-            extents.push(extent.parse().ok());
-            rest = tail;
-        }
-        Self { name, form, extents, element: rest.to_owned(), ty }
+        let (extents, element) = types::split_shape(types::data(&ty));
+        Self { name, form, extents, element: element.to_owned(), ty }
     }
 
     /// A character's kind and its length, if the type says it.

@@ -3,9 +3,8 @@
 
 use std::collections::HashSet;
 
+use fxla_fir::Op;
 use itertools::Itertools;
-
-use crate::mlir::Op;
 
 const SUFFIX: &str = ".concurrent";
 

@@ -2,10 +2,9 @@
 //! storage, which lacks the `target` attribute. The scheduler then assumes that no pointer overlaps a local or common
 //! variable, and overwrites elements before they are read.
 
+use fxla_fir::Op;
+use fxla_fir::operands::{DECLARE_DUMMY_SCOPE, DECLARE_LENGTHS, DECLARE_SHAPE};
 use itertools::Itertools;
-
-use crate::fir::operands::{DECLARE_DUMMY_SCOPE, DECLARE_LENGTHS, DECLARE_SHAPE};
-use crate::mlir::Op;
 
 /// Puts a `fir.declare` with the `target` attribute over the storage of each affected variable. The scheduler does not
 /// look through that operation.
@@ -22,7 +21,7 @@ pub fn mark_all(module: Op) {
             ("fortran_attrs", "#fir.var_attrs<target>"),
             ("operandSegmentSizes", &format!("array<i32: {sizes}>")),
         ];
-        let marked = declaration.insert_with_result("fir.declare", &operands, &attributes, storage);
+        let marked = declaration.insert_with_results("fir.declare", &operands, &attributes, &[&storage.ty()]).result();
         declaration.set_operands(&[&[marked], &declaration.operands()[1..]].concat());
     }
 }
@@ -31,7 +30,7 @@ pub fn mark_all(module: Op) {
 /// data behind a descriptor.
 fn is_hidden_target(declaration: &Op) -> bool {
     let storage = declaration.operand(0);
-    let is = |flag| declaration.has_flag("fortran_attrs", flag);
+    let is = |flag| declaration.declares(flag);
     let is_dummy = !declaration.operand_group(DECLARE_DUMMY_SCOPE).is_empty();
     is("target")
         && !is("allocatable")

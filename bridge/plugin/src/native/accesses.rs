@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::fir::origin;
+use fxla_fir::operands::reduced_variables;
+use fxla_fir::{Op, Value, origin};
+
 use crate::functions::Functions;
-use crate::mlir::{Op, Value};
-use crate::omp::private;
 
 /// Deeper calls are taken to read and assign their arguments.
 const DEEPEST_CALL: u32 = 8;
@@ -64,7 +64,7 @@ fn of_access(op: Op, address: Value, functions: &Functions, depth: u32) -> Effec
         _ if origin::assigns(op, address) && address.owner().is("hlfir.designate") => update,
         _ if origin::assigns(op, address) => Effect { reads: op.operand(0) == address, ..write },
         name if name.starts_with("omp.atomic") => Effect { is_synchronised: true, ..update },
-        "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => update,
+        "omp.parallel" | "omp.wsloop" | "omp.simd" if names(reduced_variables(op)) => update,
         // The construct has a private copy. Its `lastprivate` assignment is an access of its own.
         "omp.parallel" | "omp.wsloop" | "omp.simd" => Effect::default(),
         "fir.call" if is_filled_by_runtime(op) => write,

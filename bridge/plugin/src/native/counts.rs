@@ -1,11 +1,10 @@
 //! How many threads a `parallel` construct gets, and what OpenMP's routines answer inside it.
 
 use fxla_abi::ThreadFlags;
+use fxla_fir::operands::{PARALLEL_IF, PARALLEL_THREADS};
+use fxla_fir::{Op, Value, emit};
 
-use crate::fir::emit;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
-use crate::omp::operands::{PARALLEL_IF, PARALLEL_THREADS};
 use crate::omp::parallel::deactivate;
 use crate::teams::Threaded;
 

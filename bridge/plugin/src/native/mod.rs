@@ -10,9 +10,10 @@ mod work_arrays;
 
 use std::collections::HashMap;
 
+use fxla_fir::{Op, Value};
+
 use crate::diagnostics::Diagnostics;
 use crate::functions::Functions;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
 use crate::omp::parallel::is_worth_sharing;
 use crate::omp::private::Privatisers;

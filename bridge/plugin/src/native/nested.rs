@@ -1,12 +1,12 @@
 //! The `parallel` constructs inside one that has threads. They get one thread, since the outer construct already uses
 //! the whole machine, unless the program can tell the difference.
 
+use fxla_fir::Op;
+use fxla_fir::operands::PARALLEL_THREADS;
 use itertools::Itertools;
 
 use super::{Finisher, counts};
-use crate::mlir::Op;
 use crate::omp::edit;
-use crate::omp::operands::PARALLEL_THREADS;
 use crate::omp::parallel::deactivate;
 use crate::teams::{Threaded, can_tell_threads};
 
@@ -65,7 +65,7 @@ pub fn run_body_alone(nest: Op) {
     let alone = nest.splice(&[], "%false = arith.constant false\n omp.parallel if(%false) { omp.terminator }");
     alone.take_body(nest);
     edit::replace_terminators(alone, "omp.terminator");
-    let body = nest.add_body("omp.yield");
+    let body = nest.add_block(0, "omp.yield");
     for (position, index) in alone.body().arguments().into_iter().enumerate() {
         alone.body().replace_argument(index, body.insert_argument_like(position, index));
     }

@@ -1,12 +1,12 @@
 //! The results that threads leave in shared scalars. Threads add up reductions and store last values in the order of
 //! their thread numbers, so that every run gives the same bits, and the last values are the serial program's.
 
+use fxla_fir::operands::{WSLOOP_CHUNK, reduced_variables};
+use fxla_fir::{Op, Value, emit};
+
 use super::scalars::LastValue;
-use crate::fir::emit;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
-use crate::omp::operands::WSLOOP_CHUNK;
-use crate::omp::private::{self, Privatisers};
+use crate::omp::private::Privatisers;
 
 /// Makes threads take turns after a loop to add up its reductions and store its last values. Also drops a `schedule`
 /// clause that would make the sums vary between runs, or that only suits a GPU.
@@ -45,7 +45,7 @@ pub fn gather(
 
 /// Carries out the reductions of a `parallel` construct itself.
 pub fn reduce_in_order(parallel: Op, privatisers: &Privatisers) {
-    if private::reduced_variables(parallel).is_empty() || !can_take_turns(parallel, parallel) {
+    if reduced_variables(parallel).is_empty() || !can_take_turns(parallel, parallel) {
         return;
     }
     let partials = privatisers.split_reductions(parallel, parallel.body().first());

@@ -1,15 +1,14 @@
 //! Gives each thread its own copy of the scalars that a loop's iterations assign before reading. Published codes often
 //! name these scalars in no clause, because a GPU keeps them in registers.
 
+use fxla_fir::origin::{self, Base};
+use fxla_fir::types::{is_intrinsic_scalar, pointee};
+use fxla_fir::{Op, Value, emit, names};
 use itertools::Itertools;
 
 use super::accesses;
 use crate::captures;
-use crate::fir::emit;
-use crate::fir::origin::{self, Base};
-use crate::fir::types::{is_intrinsic_scalar, pointee};
 use crate::functions::Functions;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
 use crate::target::host_tuple;
 
@@ -27,10 +26,10 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
     let mut last_values = Vec::new();
     for declaration in shared.iter().copied().filter(|declaration| is_scalar(*declaration)) {
         let effect = accesses::effect(nest, declaration.results(), functions);
-        if effect.is_synchronised || origin::has_attribute(declaration, "volatile") {
+        if effect.is_synchronised || declaration.declares("volatile") {
             continue;
         } else if effect.may_assign && (effect.reads || has_other_name(declaration, &shared, nest, functions)) {
-            carried = Some(origin::name(declaration));
+            carried = Some(names::variable_name(declaration));
         } else if effect.may_assign {
             last_values.extend(privatise(declaration, worksharing, parallel, functions));
         } else if effect.is_passed_blindly
@@ -48,7 +47,7 @@ pub fn privatise_all(worksharing: Op, parallel: Op, functions: &Functions) -> (V
 
 /// Whether a variable is a number, a logical or a pointer.
 pub fn is_scalar(declaration: Op) -> bool {
-    let is_pointer = origin::has_attribute(declaration, "pointer");
+    let is_pointer = declaration.declares("pointer");
     pointee(&origin::variable(declaration).ty()).is_some_and(|ty| is_pointer || is_intrinsic_scalar(ty))
 }
 
@@ -56,15 +55,15 @@ pub fn is_scalar(declaration: Op) -> bool {
 fn has_other_name(declaration: Op, shared: &[Op], nest: Op, functions: &Functions) -> bool {
     let origin = origin::trace(declaration.result());
     let calls = nest.walk().into_iter().filter(|op| functions.is_user_call(*op)).collect_vec();
-    let is_hosted = ["internal_assoc", "host_assoc"].iter().any(|flag| origin::has_attribute(declaration, flag));
+    let is_hosted = ["internal_assoc", "host_assoc"].iter().any(|flag| declaration.declares(flag));
     let is_global = match &origin.base {
         Base::Global(_) => true,
         Base::Value(base) => {
             !base.owner().is("fir.alloca") && declaration.string("uniq_name").is_some_and(|name| !name.contains('F'))
         }
     };
-    origin.may_alias && !origin::has_attribute(declaration, "pointer")
-        || origin::has_attribute(declaration, "optional")
+    origin.may_alias() && !declaration.declares("pointer")
+        || declaration.declares("optional")
         || shared.iter().any(|other| *other != declaration && origin::trace(other.result()).base == origin.base)
         || is_global && !calls.is_empty()
         || is_hosted && calls.iter().any(|call| call.operands().into_iter().any(host_tuple::is_tuple))
@@ -153,7 +152,7 @@ fn iteration_number(nest: Op) -> Value {
 
 fn is_local(declaration: Op) -> bool {
     matches!(origin::trace(declaration.result()).base, Base::Value(base) if base.owner().is("fir.alloca"))
-        && !origin::has_attribute(declaration, "internal_assoc")
+        && !declaration.declares("internal_assoc")
 }
 
 /// The distinct outermost loop constructs in which a variable is read, with `None` for reads outside all of them.

@@ -2,11 +2,11 @@
 //! iterations store into at the same place. Threads would race on the variable, whereas one thread gives the serial
 //! answer.
 
+use fxla_fir::operands::DESIGNATE_SUBSCRIPTS;
+use fxla_fir::{Op, Value, names, origin};
+
 use super::accesses::{SYNCHRONISING, is_filled_by_runtime};
 use super::scalars;
-use crate::fir::operands::DESIGNATE_SUBSCRIPTS;
-use crate::fir::origin;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
 
 /// Deeper subscripts are taken to differ between iterations.
@@ -31,7 +31,7 @@ pub fn find(worksharing: Op, parallel: Op) -> Option<&'static str> {
     };
     let mut others =
         scalars::shared_variables(nest, parallel).into_iter().filter(|variable| !scalars::is_scalar(*variable));
-    others.find(|variable| origin::accesses(variable.results()).into_iter().any(races)).map(origin::name)
+    others.find(|variable| origin::accesses(variable.results()).into_iter().any(races)).map(names::variable_name)
 }
 
 fn has_subscripts(address: Value) -> bool {

@@ -1,9 +1,9 @@
 //! Replaces OpenMP's constructs with plain code that one thread runs, and finds their parts.
 
+use fxla_fir::Op;
 use itertools::Itertools;
 
 use super::private::{self, Privatisers};
-use crate::mlir::Op;
 
 /// Replaces a construct by its body, which must have no arguments.
 pub fn dissolve(construct: Op) {

@@ -1,6 +1,5 @@
 //! The host's own OpenMP constructs, as flang lowers them. Nothing here knows of device directives or of the runtime.
 
 pub mod edit;
-pub mod operands;
 pub mod parallel;
 pub mod private;

@@ -1,9 +1,8 @@
 //! Whether a `parallel` construct starts threads, and what it holds.
 
+use fxla_fir::operands::PARALLEL_IF;
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
-
-use super::operands::PARALLEL_IF;
-use crate::mlir::{Op, Value};
 
 /// With fewer points of work than this, starting a team costs more than it saves.
 const SMALLEST_SHARED_WORK: i64 = 2000;

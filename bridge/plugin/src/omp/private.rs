@@ -3,12 +3,10 @@
 
 use std::collections::HashMap;
 
+use fxla_fir::operands::{private_group, private_variables, reduced_variables};
+use fxla_fir::types::pointee;
+use fxla_fir::{Op, Value, emit};
 use itertools::Itertools;
-
-use super::operands::private_group;
-use crate::fir::emit;
-use crate::fir::types::pointee;
-use crate::mlir::{Op, Value};
 
 // The regions of `omp.private`.
 const INIT: usize = 0;
@@ -20,17 +18,6 @@ const ALLOCATE: usize = 0;
 const IDENTITY: usize = 1;
 const COMBINE: usize = 2;
 const CLEAN_UP: usize = 4;
-
-/// Each variable that a construct privatises, with the argument that stands for its copy.
-pub fn private_variables(construct: Op) -> Vec<(Value, Value)> {
-    construct.operand_group(private_group(construct)).into_iter().zip(construct.body().arguments()).collect()
-}
-
-/// Each variable that a construct reduces, with the argument that stands for its copy.
-pub fn reduced_variables(construct: Op) -> Vec<(Value, Value)> {
-    let arguments = construct.body().arguments().into_iter().skip(private_variables(construct).len());
-    construct.operand_group(private_group(construct) + 1).into_iter().zip(arguments).collect()
-}
 
 /// Removes a construct's reductions and lets its body update the variables directly, which is right for one thread.
 pub fn reduce_in_place(construct: Op) {

@@ -3,15 +3,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use fxla_fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
+use fxla_fir::types::{self, pointee};
+use fxla_fir::{Op, Value, emit, origin};
+
 use crate::captures;
-use crate::fir::operands::{DECLARE_LENGTHS, DECLARE_SHAPE};
-use crate::fir::types::{self, pointee};
-use crate::fir::{emit, origin};
 use crate::functions::Functions;
-use crate::mlir::{Op, Value};
 
 pub fn is_tuple(value: Value) -> bool {
-    value.ty().starts_with("!fir.ref<tuple<")
+    types::is_host_tuple(&value.ty())
 }
 
 /// Makes a construct's body fill and use its own tuple, if the body uses the host's.
@@ -50,8 +50,7 @@ fn used_members(construct: Op, functions: &Functions) -> BTreeMap<&'static str, 
         let calls = caller.find_all("fir.call").into_iter().filter(|call| call.operands().into_iter().any(is_tuple));
         for callee in calls.filter_map(|call| functions.callee(call)).filter(|callee| seen.insert(callee.id())) {
             pending.push(callee);
-            let is_used =
-                |op: &Op| origin::has_attribute(*op, "host_assoc") && op.results().iter().any(|it| it.is_used());
+            let is_used = |op: &Op| op.declares("host_assoc") && op.results().iter().any(|it| it.is_used());
             for declaration in callee.find_all("hlfir.declare").into_iter().filter(is_used) {
                 let mut sources = std::iter::successors(Some(declaration), |op| source(*op));
                 let member = sources.find(|op| op.is("fir.coordinate_of") && is_tuple(op.operand(0)));
@@ -73,7 +72,7 @@ fn source(op: Op) -> Option<Op> {
 fn reference(declaration: Op, wanted: &str, before: Op) -> Option<Value> {
     let address = declaration.results().into_iter().find(|result| result.ty() == wanted);
     let variable = origin::variable(declaration);
-    if origin::has_attribute(declaration, "optional") && types::is_descriptor(wanted) {
+    if declaration.declares("optional") && types::is_descriptor(wanted) {
         return None;
     } else if address.is_some() || !types::is_descriptor(wanted) {
         return address;

@@ -3,14 +3,14 @@
 
 use std::collections::HashMap;
 
+use fxla_fir::operands::{private_variables, reduced_variables};
+use fxla_fir::origin::{self, Base};
+use fxla_fir::{Op, Value, names};
 use itertools::Itertools;
 
 use crate::constructs::Target;
 use crate::constructs::clauses::Sharing;
 use crate::diagnostics::Diagnostics;
-use crate::fir::origin::{self, Base};
-use crate::mlir::{Op, Value};
-use crate::omp::private;
 use crate::{captures, mapping, region};
 
 pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
@@ -38,7 +38,7 @@ pub fn warn(module: Op, targets: &[Target], diagnostics: &mut Diagnostics) {
             if !is_result || feeds_later_statement && !program.is_wanted_after(declaration, &accesses, construct) {
                 continue;
             }
-            let name = origin::name(declaration);
+            let name = names::variable_name(declaration);
             let direction = if inside[0].kind == AccessKind::Write { "from" } else { "tofrom" };
             let message = format!(
                 "the value assigned to '{name}' is lost when the target region ends, because the scalar is \
@@ -75,10 +75,8 @@ impl Program<'_> {
         let access = |(op, address): (Op, Value)| {
             let names = |variables: Vec<(Value, Value)>| variables.iter().any(|(variable, _)| *variable == address);
             let kind = match op.name() {
-                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::reduced_variables(op)) => {
-                    AccessKind::Reduction
-                }
-                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private::private_variables(op)) => return None,
+                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(reduced_variables(op)) => AccessKind::Reduction,
+                "omp.parallel" | "omp.wsloop" | "omp.simd" if names(private_variables(op)) => return None,
                 _ if origin::assigns(op, address) => AccessKind::Write,
                 _ => AccessKind::Read,
             };
@@ -115,7 +113,7 @@ impl Program<'_> {
         }
         let outlives_call = match origin::trace(declaration.result()).base {
             // Saved locals and the main program's variables are named after their procedure.
-            Base::Global(symbol) => !symbol.starts_with("@_QF"),
+            Base::Global(symbol) => !symbol.starts_with("_QF"),
             Base::Value(base) => !base.owner().is("fir.alloca"),
         };
         let outermost_loop = target.ancestors().filter(|op| op.is("fir.do_loop")).last();

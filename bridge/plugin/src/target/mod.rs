@@ -8,21 +8,20 @@ pub mod regions;
 use std::collections::{HashMap, HashSet};
 
 use fxla_abi::MapFlags;
+use fxla_fir::operands::DECLARE_ADDRESS;
+use fxla_fir::origin::{self, Base};
+use fxla_fir::{Op, Value, emit, names};
 use itertools::Itertools;
 
 use crate::captures::{self, Capture};
 use crate::constructs::Target;
 use crate::constructs::clauses::{self, Clauses, Sharing};
 use crate::constructs::notes::Directive;
-use crate::fir::operands::DECLARE_ADDRESS;
-use crate::fir::origin::{self, Base};
-use crate::fir::{emit, names};
 use crate::functions::Functions;
 use crate::mapping::calls::{self, Call, DirectiveKind};
 use crate::mapping::items::{Context, Item};
 use crate::mapping::mappers::Mappers;
 use crate::mapping::{self, body, globals};
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
 use crate::omp::private::Privatisers;
 use crate::region;
@@ -91,7 +90,7 @@ pub struct Outliner<'a> {
     privatisers: &'a Privatisers,
     mappers: &'a Mappers,
     /// Whether each global that the file defines is `declare target`.
-    is_declared: HashMap<String, bool>,
+    is_declared: HashMap<&'static str, bool>,
     /// How many functions have been made. Each has its number in its name.
     count: usize,
 }
@@ -159,9 +158,9 @@ impl<'a> Outliner<'a> {
     ) -> Result<Option<usize>, String> {
         let Some((outer, inner)) = capture.declarations else { return Ok(None) };
         let variable = capture.actual;
-        let name = origin::name(outer);
+        let name = names::variable_name(outer);
         let is_declared = match origin::trace(variable).base {
-            Base::Global(symbol) => self.is_declared.get(&symbol).copied(),
+            Base::Global(symbol) => self.is_declared.get(symbol).copied(),
             Base::Value(_) => Some(false),
         };
         let copy_inside =

@@ -1,8 +1,9 @@
 //! Finds the regions, other than array regions, in the function of a `target` construct.
 
+use fxla_fir::Op;
+
 use super::Outlined;
 use crate::mapping::body;
-use crate::mlir::Op;
 use crate::region::{self, Kind, Region};
 
 /// A `Loop` region for each of the function's outermost loop constructs, and one `Serial` region if any other statement

@@ -1,9 +1,10 @@
 //! After a `loop` or `simd` construct, the loop variable must have the value that a plain `do` loop leaves. The
 //! stand-in, `parallel do`, leaves the variable unchanged, so an assignment is added.
 
-use crate::fir::origin;
-use crate::mlir::{Op, Value};
-use crate::omp::{edit, private};
+use fxla_fir::operands::private_variables;
+use fxla_fir::{Op, Value, origin};
+
+use crate::omp::edit;
 
 /// Assigns the final value to each of a worksharing loop's variables that may be read later.
 pub fn leave_last_values(worksharing: Op) {
@@ -36,7 +37,7 @@ pub fn leave_last_values(worksharing: Op) {
 fn original(worksharing: Op, index: Value) -> Option<Value> {
     let assignment = index.users().find(|op| op.is("hlfir.assign") || op.is("fir.store"))?;
     let copy = assignment.operand(1).definition()?.operand(0);
-    private::private_variables(worksharing).into_iter().find(|(_, own)| *own == copy).map(|(variable, _)| variable)
+    private_variables(worksharing).into_iter().find(|(_, own)| *own == copy).map(|(variable, _)| variable)
 }
 
 /// Whether the variable may be read after the construct. Reads inside a `do` loop over the same variable do not count.

@@ -5,17 +5,17 @@
 
 mod indices;
 
+use fxla_fir::operands::{PARALLEL_THREADS, reduced_variables};
+use fxla_fir::origin::{self, Base};
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 use crate::constructs::clauses;
-use crate::fir::origin::{self, Base};
 use crate::functions::Functions;
 use crate::mapping::body;
-use crate::mlir::{Op, Value};
 use crate::omp::edit;
-use crate::omp::operands::PARALLEL_THREADS;
 use crate::omp::parallel::is_parallel_workshare;
-use crate::omp::private::{self, Privatisers};
+use crate::omp::private::Privatisers;
 use crate::target::Outlined;
 use crate::{captures, region};
 
@@ -197,7 +197,7 @@ pub fn can_tell_threads(parallel: Op, functions: &Functions) -> bool {
 
 /// Whether a thread does nothing outside `loops` but set up its own variables.
 fn works_only_in(parallel: Op, loops: &[Op], functions: &Functions) -> bool {
-    let reduced = private::reduced_variables(parallel);
+    let reduced = reduced_variables(parallel);
     let is_own = |address: Value| match origin::trace(address).base {
         Base::Value(base) => {
             (base.owner() == parallel || base.owner().is_inside(parallel))

@@ -1,15 +1,16 @@
 //! Describes a component of every element of an array, such as `p(:)%v(:)`, for which Fortran has no descriptor.
 
-use super::writer::Writer;
-use super::{Part, Root};
-use crate::mlir::Ssa;
-use crate::types::{FirType, Form, element_text};
+use fxla_fir::types::{self, FirType, Form};
 
-/// The address of a descriptor with the dimensions of all the parts, or of the scalar if they have none.
-pub fn describe<'m>(writer: &Writer<'m>, slots: &Writer<'m>, root: &Root<'m>, base: Ssa<'m>) -> Ssa<'m> {
+use super::root::{Part, Root};
+use super::writer::Writer;
+use crate::fir::Ssa;
+
+/// The address of a descriptor that has the dimensions of all the parts. If no part has any, the scalar's address.
+pub fn describe_component(writer: &Writer, slots: &Writer, root: &Root, base: Ssa) -> Ssa {
     let mut dimensions = Vec::new();
-    let mut first_element = |whole: Ssa<'m>| {
-        let text = whole.ty().to_string();
+    let mut first_element = |whole: Ssa| {
+        let text = whole.ty();
         let ty = FirType::parse(&text);
         let described = ty.form == Form::Descriptor;
         if !described && ty.rank() == 0 {
@@ -17,9 +18,11 @@ pub fn describe<'m>(writer: &Writer<'m>, slots: &Writer<'m>, root: &Root<'m>, ba
         }
         let descriptor = if described { whole } else { writer.describe(whole, None, &ty) };
         dimensions.extend((0..ty.rank() as u8).flat_map(|dim| writer.bounds(descriptor, dim)));
-        writer.convert(writer.base_address(descriptor), &format!("!fir.ref<{}>", element_text(&text)))
+        writer.convert(writer.base_address(descriptor), &format!("!fir.ref<{}>", types::contents(&text).1))
     };
-    let (mut address, mut offset, mut words) = (first_element(base), 0, Vec::new());
+    let mut address = first_element(base);
+    let mut offset = 0;
+    let mut words = Vec::new();
     for part in &root.path {
         match part {
             Part::Component { name, extents, element } => {
@@ -41,7 +44,7 @@ pub fn describe<'m>(writer: &Writer<'m>, slots: &Writer<'m>, root: &Root<'m>, ba
     let rank = (words.len() + dimensions.len()) as i64 / 3;
     let header = vec![address, writer.constant(0, "i64"), writer.constant(rank << 32, "i64")];
     let words: Vec<Ssa> = [header, words, dimensions].concat();
-    let slot = slots.slot(slots.ty(&format!("!fir.array<{}xi64>", words.len())));
+    let slot = slots.slot(&format!("!fir.array<{}xi64>", words.len()));
     for (position, word) in (1..).zip(words) {
         writer.store(writer.convert(word, "i64"), writer.word(slot, position));
     }

@@ -1,33 +1,34 @@
-//! The estimate of a kernel's work that the guard compares with its threshold.
+//! Estimates a kernel's work on the host. The guard compares the estimate with a threshold before it calls the runtime.
 
 use std::collections::BTreeMap;
 
+use fxla_fir::types::Form;
 use fxla_ir::{Action, ArrayId, Binary, Kernel, Op, Range, Value};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Root;
+use super::root::Root;
 use super::writer::Writer;
-use crate::Lifted;
-use crate::mlir::Ssa;
-use crate::types::Form;
+use crate::fir::{Node, Ssa};
 
-/// Stands for work that the host cannot count, and so leaves the choice to the runtime.
+/// Stands for work that the host cannot count, which leaves the choice to the runtime.
 const UNKNOWN: i64 = i64::MAX;
 
 /// A longer expression is not worth evaluating in a guard.
 const LONGEST_EXTENT: usize = 200;
 
-pub fn estimate<'m>(lifted: &Lifted<'m>, writer: &mut Writer<'m>) -> Ssa<'m> {
-    let stores = lifted.kernel.statements.iter().filter_map(|statement| match &statement.action {
+/// Writes code ahead of `before` that counts the points of all the kernel's loop nests.
+pub fn estimate_work(kernel: &Kernel, roots: &[Option<Root>], before: Node) -> Ssa {
+    let stores = kernel.statements.iter().filter_map(|statement| match &statement.action {
         Action::Store(store) => Some(store.array),
         _ => None,
     });
-    let mut host = Host { lifted, stored: stores.collect(), writer, known: FxHashMap::default() };
-    host.total().unwrap_or_else(|| writer.constant(UNKNOWN, "i64"))
+    let mut host =
+        Host { kernel, roots, stored: stores.collect(), writer: Writer::before(before), known: FxHashMap::default() };
+    host.total().unwrap_or_else(|| host.writer.constant(UNKNOWN, "i64"))
 }
 
-/// The extents of every loop nest, with the number of nests that have them.
+/// Each set of extents among the kernel's loop nests, with the number of nests that have those extents.
 fn nests(kernel: &Kernel) -> BTreeMap<Vec<Value>, i64> {
     let graph = &kernel.graph;
     let mut nests = BTreeMap::new();
@@ -50,17 +51,19 @@ fn nests(kernel: &Kernel) -> BTreeMap<Vec<Value>, i64> {
 }
 
 /// Evaluates a kernel's integers on the host, all as `i64`.
-struct Host<'a, 'm> {
-    lifted: &'a Lifted<'m>,
+struct Host<'a> {
+    kernel: &'a Kernel,
+    roots: &'a [Option<Root>],
+    /// The arrays that the kernel stores to, whose contents the host cannot know in advance.
     stored: FxHashSet<ArrayId>,
-    writer: &'a mut Writer<'m>,
-    known: FxHashMap<Value, Ssa<'m>>,
+    writer: Writer,
+    known: FxHashMap<Value, Ssa>,
 }
 
-impl<'a, 'm> Host<'a, 'm> {
-    fn total(&mut self) -> Option<Ssa<'m>> {
+impl<'a> Host<'a> {
+    fn total(&mut self) -> Option<Ssa> {
         let mut total = self.writer.constant(0, "i64");
-        for (extents, count) in nests(&self.lifted.kernel) {
+        for (extents, count) in nests(self.kernel) {
             let mut points = self.writer.constant(count, "i64");
             for extent in extents {
                 let extent = self.extent(extent)?;
@@ -71,8 +74,8 @@ impl<'a, 'm> Host<'a, 'm> {
         Some(total)
     }
 
-    fn extent(&mut self, extent: Value) -> Option<Ssa<'m>> {
-        let parts = self.lifted.kernel.graph.reachable_through([extent], |value| !self.known.contains_key(&value));
+    fn extent(&mut self, extent: Value) -> Option<Ssa> {
+        let parts = self.kernel.graph.reachable_through([extent], |value| !self.known.contains_key(&value));
         if parts.len() > LONGEST_EXTENT {
             return None;
         }
@@ -86,8 +89,8 @@ impl<'a, 'm> Host<'a, 'm> {
     }
 
     /// One operation, whose inputs are known.
-    fn integer(&mut self, value: Value) -> Option<Ssa<'m>> {
-        let graph = &self.lifted.kernel.graph;
+    fn integer(&mut self, value: Value) -> Option<Ssa> {
+        let graph = &self.kernel.graph;
         if !graph.ty(value).is_integer() {
             return None;
         }
@@ -122,7 +125,7 @@ impl<'a, 'm> Host<'a, 'm> {
     }
 
     /// A division that cannot trap, even by a stride of zero.
-    fn quotient(&self, a: Ssa<'m>, b: Ssa<'m>, constant: Option<i64>) -> Ssa<'m> {
+    fn quotient(&self, a: Ssa, b: Ssa, constant: Option<i64>) -> Ssa {
         let writer = &self.writer;
         if constant.is_some_and(|n| n != 0) {
             return writer.value("arith.divsi", &[a, b], "i64");
@@ -131,23 +134,23 @@ impl<'a, 'm> Host<'a, 'm> {
         writer.value("arith.divsi", &[a, divisor], "i64")
     }
 
-    /// A variable that is always safe to look at.
-    fn root(&self, array: ArrayId) -> Option<&'a Root<'m>> {
-        self.lifted.roots[array.0 as usize]
+    /// The root of an array, if the variable is certain to exist.
+    fn root(&self, array: ArrayId) -> Option<&'a Root> {
+        self.roots[array.0 as usize]
             .as_ref()
             .filter(|root| !root.optional && root.path.is_empty() && root.loops.is_empty())
     }
 
     /// A dimension's lower bound (0) or extent (1).
-    fn bound(&mut self, array: ArrayId, dim: u8, which: usize) -> Option<Ssa<'m>> {
+    fn bound(&mut self, array: ArrayId, dim: u8, which: usize) -> Option<Ssa> {
         let root = self.root(array)?;
         let (value, shape) = self.writer.reach(root);
         let bound = match root.ty.form {
             Form::Descriptor => self.writer.bounds(value, dim)[which],
             Form::DescriptorAddress => self.writer.bounds(self.writer.load(value), dim)[which],
             Form::Address | Form::Value => match (shape?.definition()?, usize::from(dim)) {
-                (shape, dim) if shape.name() == "fir.shape_shift" => shape.operand(2 * dim + which),
-                (shape, dim) if shape.name() == "fir.shape" && which == 1 => shape.operand(dim),
+                (shape, dim) if shape.is("fir.shape_shift") => shape.operand(2 * dim + which),
+                (shape, dim) if shape.is("fir.shape") && which == 1 => shape.operand(dim),
                 _ => return None,
             },
         };
