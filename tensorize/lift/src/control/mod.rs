@@ -8,17 +8,22 @@ mod constructors;
 mod elementals;
 mod emulation;
 mod external;
+mod holding;
+mod independence;
+mod inlining;
 mod intrinsics;
 mod iterations;
 mod loops;
 mod nests;
+mod repeats;
 mod space;
+mod storing;
 mod subroutines;
 
 use fxla_ir::{Graph, Kernel};
 
-use self::calls::Inlining;
 use self::constructors::Items;
+use self::inlining::Inlining;
 use self::nests::Nest;
 use self::space::Space;
 use crate::fir::{ConstructorPart, Module, Node, is_cleanup};

@@ -6,16 +6,12 @@
 use fxla_fir::operands::{may_have_copies, private_variables, reduced_variables};
 use fxla_fir::origin::is_store;
 use fxla_fir::types::Form;
-use fxla_ir::{Action, ArrayId, Graph, Op, Storage, Unary, Value, Var};
+use fxla_ir::Var;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::Evaluator;
-use super::iterations::Level;
-use super::space::Changes;
-use crate::fir::{
-    Node, Provenance, Ssa, is_harmless, is_live_after, is_own_global, is_temporary_slot, quoted, target_of, wholes,
-};
+use crate::fir::{Node, Provenance, Ssa, is_harmless, is_live_after, is_own_global, quoted, target_of, wholes};
 use crate::memory::NestStores;
 use crate::refusal::{Outcome, refuse};
 use crate::symbolic::{Symbol, View};
@@ -41,16 +37,8 @@ impl Nest {
     }
 }
 
-fn is_construct(node: Node) -> bool {
+pub fn is_construct(node: Node) -> bool {
     ["omp.parallel", "omp.wsloop", "omp.simd", "fir.do_concurrent"].contains(&node.name())
-}
-
-/// The arrays that `values` load.
-fn loaded(graph: &Graph, values: Vec<Value>) -> impl Iterator<Item = ArrayId> {
-    graph
-        .reachable(values)
-        .into_iter()
-        .filter_map(|value| if let Op::Load(array, ..) = graph.op(value) { Some(*array) } else { None })
 }
 
 impl Evaluator<'_> {
@@ -150,112 +138,9 @@ impl Evaluator<'_> {
         stores.into_iter().try_for_each(|(name, variable, value)| self.store(&name, variable, &value, false))
     }
 
-    /// Drops the statements from `first` on that fill a temporary which no statement, no local and not `also` reads.
-    /// Holding a local makes such a temporary whether or not the local is read again.
-    pub(super) fn drop_unused_temporaries(&mut self, first: usize, also: Option<Value>) {
-        let made = self.memory.around.nest.as_ref().map_or(0, |nest| nest.first_array);
-        let kernel = &mut self.memory.builder.kernel;
-        let target = |action: &Action| match action {
-            Action::Store(store)
-                if store.array.0 as usize >= made && kernel.array(store.array).storage == Storage::Temporary =>
-            {
-                Some(store.array)
-            }
-            _ => None,
-        };
-        let statements = kernel.statements[first..].iter().chain(&self.memory.builder.last_checks);
-        let mut uses = statements
-            .map(|statement| (target(&statement.action), kernel.arrays_used(&statement.action)))
-            .into_group_map();
-        let mut pending = uses.remove(&None).unwrap_or_default().concat();
-        let mut needed = FxHashSet::default();
-        let locals = self.memory.locals.iter().flatten().flat_map(|dated| dated.symbol.values(&kernel.graph));
-        pending.extend(loaded(&kernel.graph, locals.chain(also).collect()));
-        while let Some(array) = pending.pop() {
-            if needed.insert(array) {
-                pending.extend(uses.remove(&Some(array)).unwrap_or_default().concat());
-                pending.extend(loaded(&kernel.graph, kernel.array(array).extents.clone()));
-            }
-        }
-        let is_kept = kernel.statements[first..]
-            .iter()
-            .map(|statement| target(&statement.action).is_none_or(|array| needed.contains(&array)));
-        let mut is_kept = std::iter::repeat_n(true, first).chain(is_kept.collect_vec());
-        kernel.statements.retain(|_| is_kept.next() == Some(true));
-    }
-
-    /// The operations in `node` that store to memory, as opposed to locals.
-    fn stores_in(&self, node: Node) -> Vec<Node> {
-        let is_local = |address: Ssa| {
-            let base = wholes(address).last().unwrap_or(address);
-            let is_own = self.nest.operations.contains(&base.owner());
-            let is_slot = is_temporary_slot(base) && self.module.type_of(base).rank() == 0
-                || self.module.type_of(address).form == Form::DescriptorAddress && is_temporary_slot(base);
-            is_own && base.defined_by("fir.address_of").is_none()
-                || is_slot
-                || wholes(address)
-                    .any(|whole| self.nest.shared.iter().any(|(shared, _)| whole.definition() == Some(*shared)))
-        };
-        let stores = |node: &Node| {
-            if is_store(*node) { !is_local(node.operand(1)) } else { node.is("hlfir.region_assign") }
-        };
-        node.walk_by_level().into_iter().filter(stores).collect()
-    }
-
-    /// Whether an operation does more than compute with the locals.
-    fn is_storing(&self, node: Node) -> bool {
-        node.walk_by_level().iter().any(|inner| inner.name().starts_with("omp.loop_nest"))
-            || !self.stores_in(node).is_empty()
-    }
-
-    pub(super) fn changes_of(&self, nodes: &[Node]) -> Changes {
-        nodes.iter().flat_map(|node| self.stores_in(*node)).map(|store| self.changed_by(store)).collect()
-    }
-
-    /// Runs an operation that may store, at each active point.
-    fn storing(&mut self, node: Node) -> Outcome<()> {
-        let bounds = |loops: Node, groups: [Vec<Ssa>; 3]| {
-            let indices = loops.arguments(0).into_iter().take(groups[0].len()).enumerate();
-            indices.map(|(at, index)| Level { index, bounds: groups.each_ref().map(|group| group[at]) }).collect_vec()
-        };
-        match node.name() {
-            "fir.if" if node.results().is_empty() => self.storing_branch(node),
-            "omp.loop_nest" => {
-                let operands = node.operands();
-                let mut groups = operands.chunks(operands.len() / 3).map(<[Ssa]>::to_vec);
-                let levels = bounds(node, [(); 3].map(|()| groups.next().unwrap_or_default()));
-                let around = node.parent().into_iter().flat_map(|inner| [Some(inner), inner.parent()]).flatten();
-                let is_shared = around.map(Node::name).any(|name| name == "omp.wsloop");
-                if is_shared { self.independent_loops(node, &levels) } else { self.ordered_loops(node, &levels) }
-            }
-            "fir.do_concurrent.loop" => {
-                self.privatise(node, "local_syms")?;
-                self.independent_loops(node, &bounds(node, [0, 1, 2].map(|group| node.operand_group(group))))
-            }
-            "fir.do_loop" => {
-                let levels = bounds(node, [0, 1, 2].map(|position| vec![node.operand(position)]));
-                if node.has_attribute("unordered") {
-                    self.independent_loops(node, &levels)
-                } else {
-                    self.ordered_loops(node, &levels)
-                }
-            }
-            _ if is_construct(node) => {
-                if node.is("omp.parallel")
-                    && node.operations(0).any(|inner| !is_construct(inner) && self.is_storing(inner))
-                {
-                    return refuse("each of its threads stores by itself");
-                }
-                self.privatise(node, "private_syms")?;
-                self.storing_body(node, 0)
-            }
-            _ => self.execute(node),
-        }
-    }
-
     /// Binds a construct's private and reduced copies. `attribute` lists the symbols that say how each private copy
     /// starts.
-    fn privatise(&mut self, construct: Node, attribute: &str) -> Outcome<()> {
+    pub(super) fn privatise(&mut self, construct: Node, attribute: &str) -> Outcome<()> {
         if !may_have_copies(construct) {
             return Ok(());
         }
@@ -286,81 +171,5 @@ impl Evaluator<'_> {
             self.memory.bind(copy, symbol);
         }
         Ok(())
-    }
-
-    pub(super) fn storing_body(&mut self, node: Node, region: usize) -> Outcome<()> {
-        if node.blocks(region).len() > 1 {
-            return self.follow_storing_jumps(node, region);
-        }
-        let is_end = |inner: &Node| ["fir.result", "omp.yield", "omp.terminator"].contains(&inner.name());
-        self.storing_sequence(&node.operations(region).filter(|inner| !is_end(inner)).collect_vec())
-    }
-
-    /// Runs operations that may store, and holds each value that is used after a later store.
-    pub(super) fn storing_sequence(&mut self, body: &[Node]) -> Outcome<()> {
-        let stores = body.iter().map(|&inner| self.stores_in(inner).len()).collect_vec();
-        let changes = self.changes_of(body);
-        // How many stores may have run by each value's last use.
-        let mut done = 0;
-        let mut last_use = FxHashMap::default();
-        for (inner, own) in body.iter().zip(&stores) {
-            let seen = done + if is_store(*inner) { 0 } else { *own };
-            last_use.extend(inner.walk_by_level().into_iter().flat_map(Node::operands).map(|value| (value, seen)));
-            done += own;
-        }
-        let mut done = 0;
-        for (&inner, own) in body.iter().zip(stores) {
-            done += own;
-            if self.is_storing(inner) || inner.is("fir.do_concurrent.loop") {
-                self.hold_locals(&self.changes_of(&[inner]));
-                self.storing(inner)?;
-            } else {
-                self.execute_in_space(inner)?;
-            }
-            for value in inner.results().into_iter().filter(|value| last_use.get(value) > Some(&done)) {
-                if let Ok(Symbol::Scalar(now)) = self.memory.symbol(value) {
-                    let kept = self.hold(&[], now, &changes);
-                    self.memory.bind(value, Symbol::Scalar(kept));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes the locals keep their values, whatever `changes` do.
-    pub(super) fn hold_locals(&mut self, changes: &Changes) {
-        for local in 0..self.memory.locals.len() {
-            let held = match self.memory.read_local(local) {
-                Ok(Symbol::Scalar(value)) => Symbol::Scalar(self.hold(&[], value, changes)),
-                Ok(Symbol::View(view)) if !view.variable => {
-                    Symbol::View(View { element: self.hold(&view.over, view.element, changes), ..view })
-                }
-                _ => continue,
-            };
-            self.memory.set_local(local, held);
-        }
-    }
-
-    fn storing_branch(&mut self, node: Node) -> Outcome<()> {
-        let condition = self.memory.scalar(node.operand(0))?;
-        let inside = node.walk_by_level();
-        let is_one_store =
-            inside.iter().filter(|inner| is_store(**inner) || inner.name().contains("loop")).count() == 1;
-        let changes = if is_one_store { Changes::default() } else { self.changes_of(&[node]) };
-        let condition = self.hold(&[], condition, &changes);
-        let opposite = self.graph().unary(Unary::Not, condition);
-        let side = |this: &mut Self, region, taken| {
-            this.scoped(|this| {
-                this.narrow(taken);
-                this.storing_body(node, region)?;
-                this.hold_locals(&changes);
-                Ok(())
-            })
-        };
-        let before = self.memory.locals.clone();
-        side(self, 0, condition)?;
-        let then = self.memory.restore(before);
-        side(self, 1, opposite)?;
-        self.memory.merge_state(condition, then)
     }
 }

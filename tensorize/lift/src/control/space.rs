@@ -3,14 +3,14 @@
 //! Each assignment becomes one store over all the points, so a nest runs assignment by assignment. That is what
 //! `forall` means, and it is right for any loop whose iterations are independent.
 
-use fxla_ir::{Action, Compare, Graph, Op, Range, Storage, Store, Type, Unary, Value, Var};
-use rustc_hash::{FxHashMap, FxHashSet};
+use fxla_ir::{Action, Compare, Range, Storage, Store, Value};
 
 use super::Evaluator;
-use crate::fir::{Node, Ssa, target_of};
+use super::holding::Changes;
+use crate::fir::{Node, Ssa};
 use crate::host::LoopBounds;
 use crate::refusal::{Outcome, refuse};
-use crate::symbolic::{Symbol, View, both, linear, point, under};
+use crate::symbolic::{Symbol, View, both, linear, point};
 
 /// The points at which the current operation runs.
 #[derive(Clone, Default)]
@@ -26,9 +26,6 @@ pub struct Space {
     /// The current array expression, if it is evaluated only at the active elements.
     pub masked: Option<Node>,
 }
-
-/// The types of memory that a construct may change before its last assignment. `None` stands for any.
-pub type Changes = FxHashSet<Option<Type>>;
 
 impl Evaluator<'_> {
     /// Runs `body`, and then leaves the loops and masks that `body` has entered.
@@ -80,70 +77,6 @@ impl Evaluator<'_> {
     pub(super) fn narrow(&mut self, condition: Value) {
         let condition = self.space.square(&mut self.memory.builder.kernel.graph, condition);
         self.space.mask = Some(both(&mut self.memory.builder.kernel.graph, self.space.mask, condition));
-    }
-
-    /// What `assignments` may change. The last does not count, since it reads all that it needs before it stores.
-    pub(super) fn changes(&self, mut assignments: Vec<Node>) -> Changes {
-        assignments.pop();
-        assignments.into_iter().map(|node| self.changed_by(node)).collect()
-    }
-
-    pub(super) fn changed_by(&self, assignment: Node) -> Option<Type> {
-        self.module.type_of(target_of(assignment)).element.stored().ok().map(Type::part)
-    }
-
-    /// An expression that keeps the present `value` at each active point and each of `elements`, whatever `changes` do
-    /// later.
-    pub(super) fn hold(&mut self, elements: &[Range], value: Value, changes: &Changes) -> Value {
-        let graph = &self.memory.builder.kernel.graph;
-        let may_change = |part: Value| match *graph.op(part) {
-            Op::Load(array, ty, _) => {
-                (changes.contains(&Some(ty.part())) || changes.contains(&None)) && !self.memory.is_steady(array)
-            }
-            _ => false,
-        };
-        if changes.is_empty() || !graph.reachable([value]).into_iter().any(may_change) {
-            return value;
-        }
-        // A value that depends on an earlier iteration cannot be stored, but the parts of it that do not can be.
-        let is_open = |part: Value| self.nest.incoming.iter().any(|var| graph.uses(part, *var));
-        if !is_open(value) {
-            return self.keep_in_space(elements, value);
-        }
-        let is_bound = |var: &Var| elements.iter().chain(&self.space.over).any(|range| range.var == *var);
-        let mut parts = graph.reachable_through([value], |part| !graph.free(part).iter().all(is_bound));
-        parts.retain(|part| graph.free(*part).iter().all(is_bound) && !graph.op(*part).is_aggregate());
-        let uses = where_used(self.graph(), value, &parts);
-        let hold = |part: Value| {
-            let graph = self.graph();
-            let zero = graph.number(graph.ty(part), 0);
-            let guarded = if reads_element(graph, part) { under(graph, uses[&part], part, zero) } else { part };
-            let held = self.hold(elements, guarded, changes);
-            (part, if held == guarded { part } else { held })
-        };
-        let held: FxHashMap<_, _> = parts.into_iter().map(hold).collect();
-        self.graph().rewrite(value, |graph, part, op| held.get(&part).copied().unwrap_or_else(|| graph.insert(op)))
-    }
-
-    /// Stores `value` in a temporary at each active point and each of `elements`, and returns the load that reads it
-    /// back.
-    pub(super) fn keep_in_space(&mut self, elements: &[Range], value: Value) -> Value {
-        let graph = &self.memory.builder.kernel.graph;
-        let ty = graph.ty(value);
-        let varies = !graph.free(value).is_empty() || reads_element(graph, value);
-        let graph = &mut self.memory.builder.kernel.graph;
-        let mut kept = if ty == Type::Bool { graph.convert(Type::I8, value) } else { value };
-        kept = self.space.square(graph, kept);
-        let mut elements = elements.to_vec();
-        let within = self.space.square_ranges(graph, &mut elements);
-        for condition in within.into_iter().chain(self.space.mask).filter(|_| !elements.is_empty() || varies) {
-            let zero = graph.number(graph.ty(kept), 0);
-            kept = under(graph, condition, kept, zero);
-        }
-        let all = elements.iter().chain(&self.space.over).copied();
-        let over: Vec<Range> = all.filter(|range| graph.uses(kept, range.var)).collect();
-        let load = self.memory.builder.materialise(&over, kept);
-        self.graph().convert(ty, load)
     }
 
     /// Runs an operation that stores nothing, at each active point.
@@ -255,32 +188,4 @@ impl Evaluator<'_> {
         }
         Ok(())
     }
-}
-
-/// Whether a value loads an array's element. The subscript may be out of range where the program skips the load.
-fn reads_element(graph: &Graph, value: Value) -> bool {
-    let is_element = |part: Value| matches!(graph.op(part), Op::Load(_, _, subscripts) if !subscripts.is_empty());
-    graph.reachable([value]).into_iter().any(is_element)
-}
-
-/// For each of the `parts` of `value`, the condition under which `value` uses that part. Only the selections whose own
-/// condition is among the parts count.
-fn where_used(graph: &mut Graph, value: Value, parts: &[Value]) -> FxHashMap<Value, Value> {
-    let (always, never) = (graph.bool(true), graph.bool(false));
-    let mut uses = FxHashMap::from_iter([(value, always)]);
-    for user in graph.reachable_through([value], |part| !parts.contains(&part)).into_iter().rev() {
-        let Some(&reached) = uses.get(&user).filter(|_| !parts.contains(&user)) else { continue };
-        let inputs = match *graph.op(user) {
-            Op::Select(condition, a, b) if parts.contains(&condition) => {
-                let opposite = graph.unary(Unary::Not, condition);
-                vec![(condition, reached), (a, graph.and(reached, condition)), (b, graph.and(reached, opposite))]
-            }
-            ref op => op.inputs().into_iter().map(|input| (input, reached)).collect(),
-        };
-        for (input, here) in inputs {
-            let elsewhere = uses.entry(input).or_insert(never);
-            *elsewhere = graph.or(*elsewhere, here);
-        }
-    }
-    uses
 }

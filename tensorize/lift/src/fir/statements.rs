@@ -56,7 +56,8 @@ pub fn cut<'r>(nodes: &'r [Node]) -> Vec<Span<'r>> {
     }
 
     let mut spans = Vec::new();
-    let (mut start, mut end) = (0, 0);
+    let mut start = 0;
+    let mut end = 0;
     for at in 0..nodes.len() {
         end = if shared[at] { at } else { end.max(reach[at]) };
         let next_shared = shared.get(at + 1).copied();

@@ -10,13 +10,13 @@ use crate::refusal::{Outcome, refuse};
 use crate::symbolic::{Symbol, View, offset, point, promote, ranges, subscripts_at};
 
 /// The arguments that the three intrinsics share.
-pub struct Search {
-    pub array: Ssa,
-    pub dim: Option<Ssa>,
-    pub mask: Option<Ssa>,
-    pub back: Option<Ssa>,
+struct Search {
+    array: Ssa,
+    dim: Option<Ssa>,
+    mask: Option<Ssa>,
+    back: Option<Ssa>,
     /// The type of the result.
-    pub ty: Type,
+    ty: Type,
 }
 
 pub fn extremum_location(cx: &mut dyn Context, node: Node, reducer: Reducer) -> Outcome<Symbol> {

@@ -62,8 +62,8 @@ pub fn swapped(graph: &mut Graph, view: &View, dim: Value) -> Outcome<View> {
         let first = values[0];
         for other in 1..values.len() {
             let number = graph.int(other as i64 + 1);
-            let is_it = graph.compare(Compare::Eq, dim, number);
-            let choice = graph.convert(Type::I64, is_it);
+            let is_chosen = graph.compare(Compare::Eq, dim, number);
+            let choice = graph.convert(Type::I64, is_chosen);
             (values[0], values[other]) =
                 (blend(graph, choice, values[other], values[0]), blend(graph, choice, first, values[other]));
         }
@@ -154,10 +154,10 @@ fn cholesky(cx: &mut dyn Context, call: Node) -> Outcome<View> {
 }
 
 /// The call of `cholesky` whose result the assignment `node` stores unchanged.
-fn assigned_factor(cx: &mut dyn Context, node: Node) -> Option<Node> {
+fn assigned_factor(cx: &dyn Context, node: Node) -> Option<Node> {
     let value = Some(node).filter(|node| node.is("hlfir.assign"))?.operand(0);
-    let is_it = |call: &Node| call.string("callee").and_then(module_function) == Some("cholesky");
-    let call = value.defined_by("hlfir.eval_in_mem")?.operations(0).find(is_it)?;
+    let is_cholesky = |call: &Node| call.string("callee").and_then(module_function) == Some("cholesky");
+    let call = value.defined_by("hlfir.eval_in_mem")?.operations(0).find(is_cholesky)?;
     (cx.type_of(value).element == cx.type_of(node.operand(1)).element).then_some(call)
 }
 

@@ -25,12 +25,13 @@ fn euclidean_norm(graph: &mut Graph, over: &[Range], x: Value) -> Value {
     // The square of a single-precision number never underflows.
     let least = if graph.ty(x) == Type::F32 { 0.0 } else { 2_f64.powi(-900) };
     let [least, infinity] = [least, f64::INFINITY].map(|limit| graph.real(Type::F64, limit));
-    let (is_large_enough, is_finite) =
-        (graph.compare(Compare::Ge, sum, least), graph.compare(Compare::Lt, sum, infinity));
+    let is_large_enough = graph.compare(Compare::Ge, sum, least);
+    let is_finite = graph.compare(Compare::Lt, sum, infinity);
     let is_safe = graph.and(is_large_enough, is_finite);
     let is_unsafe = graph.unary(Unary::Not, is_safe);
     let root = graph.unary(Unary::Sqrt, sum);
-    let (scaled, plain) = (scaled_norm(graph, over, x), graph.convert(graph.ty(x), root));
+    let scaled = scaled_norm(graph, over, x);
+    let plain = graph.convert(graph.ty(x), root);
     graph.insert(Op::Rarely(is_unsafe, scaled, plain))
 }
 

@@ -6,9 +6,11 @@
 
 mod aliasing;
 mod components;
+mod identities;
 mod locals;
 mod operations;
 mod outside;
+mod recipes;
 mod roots;
 mod slices;
 mod subscripts;

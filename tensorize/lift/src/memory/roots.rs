@@ -10,8 +10,9 @@ use fxla_ir::{ArrayId, Op, Storage, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Memory;
-use crate::fir::{Node, Provenance, Ssa, before_mapping, can_repeat, is_assigned, is_optional, quoted, shape_operand};
-use crate::host::{Part, Root};
+use super::identities::{Identities, Identity};
+use crate::fir::{Node, Provenance, Ssa, can_repeat, is_assigned, is_optional, quoted, shape_operand};
+use crate::host::Root;
 use crate::mode::Mode;
 use crate::refusal::{Outcome, Refusal, refuse};
 use crate::symbolic::{Shape, Symbol, View};
@@ -19,29 +20,11 @@ use crate::symbolic::{Shape, Symbol, View};
 /// A longer constant array stays in the program's memory, and out of the kernel's encoding.
 const LONGEST_TABLE: usize = 1024;
 
-/// A key that is equal for two values that the host computes in the same way, so that they share one root.
-#[derive(PartialEq, Eq, Hash)]
-enum Identity {
-    Value(Ssa),
-    /// The same components of every element of an array.
-    Components(usize, Vec<Part>),
-    /// A value that exists only if loops with these bounds run.
-    InLoops(usize, Vec<Ssa>),
-    Result {
-        operation: &'static str,
-        attributes: Vec<usize>,
-        operands: Vec<usize>,
-        position: usize,
-        ty: String,
-    },
-}
-
-/// The roots of one kernel. An identity is held as its number in `identities`.
+/// The roots of one kernel.
 #[derive(Default)]
 pub struct Roots {
     pub by_array: FxHashMap<ArrayId, Root>,
-    identities: FxHashMap<Identity, usize>,
-    known_identities: FxHashMap<Ssa, usize>,
+    pub identities: Identities,
     by_identity: FxHashMap<usize, ArrayId>,
     /// How many roots have each name.
     names: FxHashMap<String, usize>,
@@ -50,13 +33,6 @@ pub struct Roots {
     /// The operations in loops that may crash the host if it runs them when the loops have no trips.
     pub risky: FxHashSet<Node>,
     pub provenances: RefCell<FxHashMap<ArrayId, Provenance>>,
-}
-
-impl Roots {
-    fn number(&mut self, identity: Identity) -> usize {
-        let next = self.identities.len();
-        *self.identities.entry(identity).or_insert(next)
-    }
 }
 
 impl Memory<'_> {
@@ -183,27 +159,10 @@ impl Memory<'_> {
         array
     }
 
-    /// If the host may evaluate `root` only when the enclosing loops run, records those loops in the root and in the
-    /// identity, which is returned.
-    fn confine(&mut self, root: &mut Root, identity: usize) -> Outcome<usize> {
-        if !root.recipe.iter().any(|node| self.roots.risky.contains(node)) {
-            return Ok(identity);
-        }
-        for mut trip in self.around.loops.clone() {
-            trip.recipe = self.recipe([trip.first, trip.last].into_iter().chain(trip.step).collect())?;
-            if trip.recipe.iter().any(|node| self.roots.risky.contains(node)) {
-                return refuse(format!("where {} lies is not known before the statement runs", quoted(root.value)));
-            }
-            root.loops.push(trip);
-        }
-        let bounds = root.loops.iter().flat_map(|trip| [trip.first, trip.last].into_iter().chain(trip.step));
-        Ok(self.roots.number(Identity::InLoops(identity, bounds.collect())))
-    }
-
     /// The kernel's array for a root that has a path. The designator `part` gives the array its name.
     pub(super) fn component_root(&mut self, part: Ssa, mut root: Root, element: Type, rank: usize) -> Outcome<ArrayId> {
         let identity = Identity::Components(self.identity(root.value), root.path.clone());
-        let identity = self.roots.number(identity);
+        let identity = self.roots.identities.number(identity);
         let identity = self.confine(&mut root, identity)?;
         if let Some(&array) = self.roots.by_identity.get(&identity) {
             return Ok(array);
@@ -235,68 +194,6 @@ impl Memory<'_> {
         }
         root.allocates = true;
         Ok(())
-    }
-
-    /// The statement's operations that the host must copy to compute `wanted`. Each comes after the operations that it
-    /// uses.
-    pub(super) fn recipe(&self, wanted: Vec<Ssa>) -> Outcome<Vec<Node>> {
-        let name = quoted(wanted[0]);
-        let mut recipe = Vec::new();
-        let mut seen = FxHashSet::default();
-        let mut pending: Vec<(Ssa, bool)> = wanted.into_iter().map(|value| (value, false)).collect();
-        while let Some((value, operands_done)) = pending.pop() {
-            let value = self.actual(value);
-            // A temporary's slot lies outside the statement, but the kernel keeps its contents elsewhere.
-            if !self.values.contains_key(&value) && !self.is_inside(value) {
-                continue;
-            }
-            let safe = |node: &Node| self.is_hoistable(*node) || node.operands().is_empty();
-            let Some(node) = value.definition().filter(|&node| can_repeat(node)).filter(safe) else {
-                return refuse(format!("where {name} lies is not known before the statement runs"));
-            };
-            if operands_done {
-                recipe.push(node);
-            } else if seen.insert(node) {
-                if node.is("fir.load") && self.may_have_changed(node.result()) {
-                    return Err(Refusal::AfterEarlierStores);
-                }
-                pending.push((value, true));
-                pending.extend(node.operands().into_iter().map(|operand| (operand, false)));
-            }
-        }
-        Ok(recipe)
-    }
-
-    fn identity(&mut self, value: Ssa) -> usize {
-        let value = self.actual(value);
-        if let Some(&known) = self.roots.known_identities.get(&value) {
-            return known;
-        }
-        let identity = match value.definition() {
-            Some(node) if self.is_inside(value) || node.is("fir.address_of") => Identity::Result {
-                operation: node.name(),
-                attributes: node.attribute_ids(),
-                operands: node.operands().into_iter().map(|operand| self.identity(operand)).collect(),
-                position: value.position(),
-                ty: value.ty(),
-            },
-            // A `target` region declares its variables again.
-            Some(node) if node.is("hlfir.declare") => {
-                let mapped = Some(before_mapping(node.operand(0))).filter(|&mapped| mapped != node.operand(0));
-                Identity::Value(mapped.and_then(|mapped| mapped.defined_by("hlfir.declare")).unwrap_or(node).result())
-            }
-            _ => Identity::Value(value),
-        };
-        let number = self.roots.number(identity);
-        self.roots.known_identities.insert(value, number);
-        number
-    }
-
-    /// Forgets the identities of an inlined procedure's values, which mean something else in the next call.
-    pub fn forget_identities(&mut self, nodes: &[Node]) {
-        for value in nodes.iter().flat_map(|node| node.results()) {
-            self.roots.known_identities.remove(&value);
-        }
     }
 
     /// The user's name for a root. A translated kernel takes its variables by name, so there each name is made unique,

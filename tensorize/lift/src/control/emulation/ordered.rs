@@ -3,7 +3,7 @@
 use fxla_ir::{Type, Unary};
 
 use crate::control::Evaluator;
-use crate::control::space::Changes;
+use crate::control::holding::Changes;
 use crate::fir::{Node, Ssa};
 use crate::host::LoopBounds;
 use crate::refusal::{Outcome, refuse};

@@ -92,11 +92,12 @@ pub fn erfc_scaled(graph: &mut Graph, x: Value) -> Value {
     const HUGE_BELOW: f64 = -26.628;
     let ty = graph.ty(x);
     let x = graph.convert(Type::F64, x);
-    // The square of the leading bits is exact, so `exp` has no rounding error to magnify.
+    // x² is split as head² + tail (x + head). The first term is exact, so `exp` has no rounding error to magnify.
     let head = graph.convert(Type::F32, x);
     let head = graph.convert(Type::F64, head);
-    let (tail, both) = (graph.sub(x, head), graph.add(x, head));
-    let [large, small] = [(head, head), (tail, both)].map(|(a, b)| {
+    let tail = graph.sub(x, head);
+    let sum = graph.add(x, head);
+    let [large, small] = [(head, head), (tail, sum)].map(|(a, b)| {
         let product = graph.mul(a, b);
         graph.math(Function::Exp, &[product])
     });
@@ -118,7 +119,8 @@ pub fn erfc_scaled(graph: &mut Graph, x: Value) -> Value {
     let far = graph.div(far, x);
 
     let [from, below, huge] = [SERIES_FROM, HUGE_BELOW, huge(ty)].map(|number| graph.real(Type::F64, number));
-    let (is_far, overflows) = (graph.compare(Compare::Gt, x, from), graph.compare(Compare::Lt, x, below));
+    let is_far = graph.compare(Compare::Gt, x, from);
+    let overflows = graph.compare(Compare::Lt, x, below);
     let result = graph.select(is_far, far, near);
     let result = graph.select(overflows, huge, result);
     graph.convert(ty, result)
