@@ -10,7 +10,8 @@ use realfft::RealFftPlanner;
 use rustfft::{FftDirection, FftNum, FftPlanner};
 
 use crate::lines::Lines;
-use crate::{Dim, Team, Tensor, zeros};
+use crate::team::Team;
+use crate::tensor::{Dim, Tensor, zeros};
 
 /// The planners keep every plan, so they start afresh after this many lengths.
 const MOST_LENGTHS: usize = 64;
@@ -90,6 +91,10 @@ pub(crate) unsafe fn transform<T: Precision>(
     }
 }
 
+/// One pass along each of `dims`. The first reads `from`, and the rest work in `to`.
+///
+/// # Safety
+/// As for [`transform`].
 unsafe fn complex<T: Precision>(
     from: &Tensor,
     to: &Tensor,
@@ -98,7 +103,8 @@ unsafe fn complex<T: Precision>(
     team: &dyn Team,
 ) {
     for dim in dims.clone() {
-        let (length, is_first) = (to.dims[dim].extent, dim == dims.start);
+        let length = to.dims[dim].extent;
+        let is_first = dim == dims.start;
         let plan = &plans_for::<T>(length).complex.plan_fft(length, direction);
         let start = || {
             let mut scratch = zeros(plan.get_outofplace_scratch_len().max(plan.get_immutable_scratch_len()));
@@ -116,6 +122,8 @@ unsafe fn complex<T: Precision>(
     }
 }
 
+/// # Safety
+/// As for [`transform`].
 unsafe fn from_reals<T: Precision>(from: &Tensor, to: &Tensor, team: &dyn Team) {
     let length = from.dims[0].extent;
     let plan = &plans_for::<T>(length).real.plan_fft_forward(length);
@@ -130,6 +138,8 @@ unsafe fn from_reals<T: Precision>(from: &Tensor, to: &Tensor, team: &dyn Team) 
     unsafe { Lines { from, to, dim: 0, length }.run(team, start) };
 }
 
+/// # Safety
+/// As for [`transform`].
 unsafe fn to_reals<T: Precision>(from: &Tensor, to: &Tensor, scale: T, team: &dyn Team) {
     let length = to.dims[0].extent;
     let plan = &plans_for::<T>(length).real.plan_fft_inverse(length);

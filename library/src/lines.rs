@@ -4,7 +4,8 @@ use std::slice;
 
 use num_traits::Zero;
 
-use crate::{Dim, Team, Tensor, divide, zeros};
+use crate::team::{Team, divide};
+use crate::tensor::{Dim, Tensor, zeros};
 
 /// Strided lines are moved this many bytes abreast, so that whole cache lines are used.
 const ABREAST: usize = 256;
@@ -20,8 +21,9 @@ pub(crate) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// `start` gives each thread the function that makes a line of the result. It is given the line where it lies if
-    /// it can be, and otherwise in the buffer, which it may spoil either way.
+    /// `start` gives each thread the function that makes a line of the result. That function gets three
+    /// slices: the input line where it lies, if it can be read there; a buffer, which otherwise holds the input line
+    /// and may always be overwritten; and the output line.
     ///
     /// # Safety
     /// As for [`crate::apply`], with elements of `S` and `D`, and with equal extents in the other dimensions.
@@ -43,10 +45,12 @@ impl Lines<'_> {
             && self.from.address.is_multiple_of(align_of::<S>());
         let abreast = if from.stride == 1 && is_direct { 1 } else { (ABREAST / size_of::<D>()).min(nearest[1].extent) };
         let outer: usize = others.iter().map(|[_, to]| to.extent).product();
-        let (lines, longest) = (outer * nearest[1].extent, to.extent.max(self.length));
+        let lines = outer * nearest[1].extent;
+        let longest = to.extent.max(self.length);
 
         divide(team, 40 * lines * longest, lines, |part, parts| {
-            let (mut transform, pitch) = (start(), longest.next_multiple_of(2 * PADDING) + PADDING);
+            let mut transform = start();
+            let pitch = longest.next_multiple_of(2 * PADDING) + PADDING;
             let mut inputs = zeros::<S>(abreast * pitch);
             let mut outputs = zeros::<D>(if is_direct { 0 } else { abreast * pitch });
             let (mut line, end) = (lines * part / parts, lines * (part + 1) / parts);

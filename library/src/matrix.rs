@@ -9,7 +9,7 @@ use gemm::Parallelism;
 use num_complex::{Complex32, Complex64, ComplexFloat};
 
 use crate::lines::copy;
-use crate::{Dim, Tensor, zeros};
+use crate::tensor::{Dim, Tensor, zeros};
 
 pub(crate) trait Number: ComplexFloat + From<<Self as ComplexFloat>::Real> + Send + Sync + 'static {
     /// A function that divides by this number.
@@ -40,7 +40,7 @@ numbers!(f32, Complex32; f64, Complex64);
 pub(crate) struct Matrix<T> {
     first: *mut T,
     dims: [Dim; 2],
-    /// Applies to what is read from it.
+    /// Whether reading an element gives its conjugate.
     is_conjugated: bool,
 }
 
@@ -119,7 +119,8 @@ impl<T: Number> Matrix<T> {
     }
 
     pub fn fill_with_zeros(self) {
-        let (zero, strides) = (T::zero(), self.dims.map(|dim| dim.stride));
+        let zero = T::zero();
+        let strides = self.dims.map(|dim| dim.stride);
         // SAFETY: the invariant.
         unsafe { copy(&raw const zero, self.first, [self.columns(), self.rows()], [[0, 0], [strides[1], strides[0]]]) }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_traits::{Float, Zero};
 
 use crate::matrix::{Matrix, Number};
-use crate::{Alone, Team, divide};
+use crate::team::{Alone, Team, divide};
 
 /// Triangles up to this size are done element by element.
 const LEAF: usize = 16;
@@ -41,14 +41,16 @@ fn substitute<T: Number>(a: Matrix<T>, x: Matrix<T>, team: &dyn Team) {
     if a.rows() <= LEAF {
         return pulp::Arch::new().dispatch(Leaf { a, x });
     }
-    let ((first, second), all) = (halves(a.rows()), 0..x.columns());
+    let (first, second) = halves(a.rows());
+    let all = 0..x.columns();
     let (k, m) = (first.len(), second.len());
     let (known, rest) = (x.block(first.clone(), all.clone()), x.block(second.clone(), all.clone()));
     let panel = a.block(second.clone(), first.clone());
     substitute(a.block(first.clone(), first), known, team);
     divide(team, 2 * k * m * all.len().max(LANES), m / LEAF, |part, parts| {
         let own = share(m, part, parts);
-        let (rest, panel) = (rest.block(own.clone(), all.clone()), panel.block(own, 0..k));
+        let rest = rest.block(own.clone(), all.clone());
+        let panel = panel.block(own, 0..k);
         if all.len() <= THIN {
             subtract_thin_product(rest, panel, known, parts > 1)
         } else {
@@ -87,7 +89,8 @@ impl<T: Number> pulp::WithSimd for Leaf<T> {
 
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, _: S) {
-        let (Self { a, x }, mut near) = (self, [[T::zero(); LEAF]; LEAF]);
+        let Self { a, x } = self;
+        let mut near = [[T::zero(); LEAF]; LEAF];
         let n = a.rows();
         (0..n).for_each(|i| (0..=i).for_each(|k| near[i][k] = a.get(i, k)));
         let dividers: [_; LEAF] = std::array::from_fn(|i| near[i][i].divider());
@@ -129,7 +132,8 @@ fn factorise<T: Number>(l: Matrix<T>, team: &dyn Team) {
     }
     let (first, second) = halves(l.rows());
     let (k, m) = (first.len(), second.len());
-    let (known, panel) = (l.block(first.clone(), first.clone()), l.block(second.clone(), first));
+    let known = l.block(first.clone(), first.clone());
+    let panel = l.block(second.clone(), first);
     let rest = l.block(second.clone(), second);
     factorise(known, team);
     divide(team, k * k * m, m, |part, parts| {
@@ -177,7 +181,8 @@ fn subtract_square<T: Number>(l: Matrix<T>, panel: Matrix<T>, columns: Range<usi
         return columns.for_each(|j| (start..j).for_each(|i| l.set(i, j, T::zero())));
     }
     let (first, second) = halves(columns.len());
-    let (triangle, panel) = (l.block(columns.clone(), columns.clone()), rows(columns));
+    let triangle = l.block(columns.clone(), columns.clone());
+    let panel = rows(columns);
     subtract_square(triangle, panel, first);
     subtract_square(triangle, panel, second);
 }
