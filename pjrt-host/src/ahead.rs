@@ -17,8 +17,9 @@ pub fn bundle_beside(program: &Path) -> PathBuf {
     program.with_added_extension("fxla")
 }
 
+/// The running program's bundle, which is read on first use, and the folder that a trial run records into.
 pub struct Ahead {
-    /// With the program beside which it was found, unless the user named it.
+    /// The bundle's path, and the program beside which it was found. No program if the user named the bundle.
     path: Option<(PathBuf, Option<PathBuf>)>,
     bundle: OnceLock<io::Result<Bundle>>,
     record: Option<PathBuf>,
@@ -37,7 +38,7 @@ impl Ahead {
         Self { path, bundle: OnceLock::new(), record: path_variable(RECORD_VARIABLE), warn, warned: Once::new() }
     }
 
-    /// Says once why the bundle has not served.
+    /// The executable, if the bundle has it. The first miss gets a warning with the reason.
     pub(crate) fn find(&self, client: &Client, stablehlo: &str, options: &CompileOptions) -> Option<Executable> {
         let (path, program) = self.path.as_ref()?;
         let find = || {
@@ -49,7 +50,8 @@ impl Ahead {
                 "it lacks an executable, so its trial run had other sizes, threads or code, or another version of fxla"
                     .to_owned(),
             )?;
-            client.deserialize(contents).map_err(|error| error.to_string().replace('\n', " "))
+            // SAFETY: the user vouches for the bundle, whose checksum holds, and the target is this client's.
+            unsafe { client.deserialize(contents) }.map_err(|error| error.to_string().replace('\n', " "))
         };
         let warn = |cause: &String| {
             self.warned.call_once(|| (self.warn)(&format!("passing over the bundle {path:?}: {cause}")))
@@ -65,7 +67,8 @@ impl Ahead {
         contents: Result<Vec<u8>>,
     ) -> Result<()> {
         let Some(folder) = &self.record else { return Ok(()) };
-        let (target, key) = (target(client), key(client, stablehlo, options));
+        let target = target(client);
+        let key = key(client, stablehlo, options);
         let name = blake3::keyed_hash(&key, format!("{target:?}").as_bytes());
         let bundle = Bundle([(target, [(key, contents?)].into())].into());
         let written = bundle.write(&bundle_beside(&folder.join(name.to_string())));
@@ -73,7 +76,7 @@ impl Ahead {
     }
 }
 
-/// One that the user has named is trusted.
+/// A bundle that the user has named is trusted, whoever owns it.
 fn read(path: &Path, program: Option<&Path>) -> io::Result<Bundle> {
     match program {
         Some(program) => Bundle::read_trusted(path, Some(program)),
@@ -85,7 +88,7 @@ fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> [u8; 32] {
     blake3::keyed_hash(blake3::hash(stablehlo.as_bytes()).as_bytes(), &client.encode(options)).into()
 }
 
-/// Dumps change no code.
+/// What the client compiles for. Flags for dumps are left out, since they change no code.
 fn target(client: &Client) -> Target {
     let flags: Vec<&str> =
         crate::xla_flags::users().split_whitespace().filter(|flag| !flag.starts_with("--xla_dump")).collect();

@@ -31,7 +31,7 @@ impl Bundle {
     /// root or the owner of `program` could have written.
     pub fn read_trusted(path: &Path, program: Option<&Path>) -> io::Result<Self> {
         let programs_owner = program.map(fs::metadata).transpose()?.map(|about| about.uid());
-        let is_trusted = |owner| owner == 0 || owner == crate::cache::user() || Some(owner) == programs_owner;
+        let is_trusted = |owner| owner == 0 || owner == crate::host::user() || Some(owner) == programs_owner;
         // The file is judged once it is open, so that it cannot be swapped afterwards.
         let file = open(path)?;
         let about = file.metadata()?;

@@ -13,8 +13,9 @@ use std::time::{Duration, SystemTime};
 
 use blake3::Hash;
 
+use crate::host::user;
 use crate::locate::{entries, path_variable};
-use crate::{Ahead, Client, CompileOptions, Executable, HeldSignals, Result, xla_flags};
+use crate::{Ahead, Client, CompileOptions, Executable, HeldSignals, Origin, Result, xla_flags};
 
 const DEFAULT_LIMIT: u64 = 1 << 30;
 const ENTRY: &str = ".fxla";
@@ -24,19 +25,13 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Entries are spread over this many folders, each with its part of the limit, so that a store lists only one.
 const SHARDS: u8 = 16;
 
+/// Where to look for an executable before compiling it: the program's bundle, then a folder on disk.
 #[derive(Clone)]
 pub struct Cache {
     /// `None` for a user with no home.
     folder: Option<PathBuf>,
     limit: u64,
     ahead: Option<&'static Ahead>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
-    Compiled,
-    Disk,
-    Bundle,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,7 +79,10 @@ impl Cache {
         }
         let key = key(client, stablehlo, options);
         // A loaded executable would serialise without its machine code, so the bytes that it came from are kept.
-        let loaded = self.load(&key).ok().and_then(|contents| Some((client.deserialize(&contents).ok()?, contents)));
+        let loaded = self.load(&key).ok().and_then(|contents| {
+            // SAFETY: only this user could have written the entry, and its checksum ties it to this client's key.
+            Some((unsafe { client.deserialize(&contents) }.ok()?, contents))
+        });
         let (executable, contents, origin) = match loaded {
             Some((executable, contents)) => (executable, Ok(contents), Origin::Disk),
             None => {
@@ -137,7 +135,8 @@ impl Cache {
         if !about.is_file() || about.uid() != user() || about.mode() & 0o022 != 0 || about.len() > self.limit {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        let (mut sum, mut contents) = ([0; blake3::OUT_LEN], Vec::new());
+        let mut sum = [0; blake3::OUT_LEN];
+        let mut contents = Vec::new();
         file.read_exact(&mut sum)?;
         file.read_to_end(&mut contents)?;
         if checksum(key, &contents) != sum {
@@ -159,11 +158,6 @@ impl Cache {
         file.persist(shard.join(format!("{key}{ENTRY}")))?;
         Ok(())
     }
-}
-
-pub(crate) fn user() -> u32 {
-    // SAFETY: the call has no conditions.
-    unsafe { libc::geteuid() }
 }
 
 fn checksum(key: &Hash, contents: &[u8]) -> Hash {
@@ -199,7 +193,9 @@ fn evict(shard: &Path, room: u64) {
 
 /// A hash of everything that changes the code.
 fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> Hash {
-    let (options, flags, properties) = (client.encode(options), xla_flags::users(), client.properties());
+    let options = client.encode(options);
+    let flags = xla_flags::users();
+    let properties = client.properties();
     let own = [env!("CARGO_PKG_VERSION").as_bytes(), stablehlo.as_bytes(), &options, flags.as_bytes()];
     let mut hasher = blake3::Hasher::new();
     for part in own.into_iter().chain(properties.iter().map(|(_, value)| value.as_bytes())) {
@@ -209,7 +205,7 @@ fn key(client: &Client, stablehlo: &str, options: &CompileOptions) -> Hash {
 }
 
 impl Client {
-    /// What its executables hold for. Bundles keep these names and values.
+    /// What the client's executables are compiled for. Bundles keep these names and values.
     pub(crate) fn properties(&self) -> [(&'static str, String); 6] {
         [
             ("platform", self.platform().to_owned()),

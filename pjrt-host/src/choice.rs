@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fxla_stablehlo::Shards;
 
-use crate::host::with_variable;
+use crate::environment::with_variable;
 use crate::signals::warn;
 use crate::{Client, ClientOption, Error, Plugin, Result, Vendor, cpu_plugin, handlers, xla_flags};
 

@@ -1,3 +1,5 @@
+//! What can go wrong with a plugin or a device.
+
 use std::path::PathBuf;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,6 +25,7 @@ pub enum Error {
     /// The process has no card to use, which under `auto` is no fault.
     #[error("{0}")]
     NoGpu(String),
+    /// Host memory ran out. A launch that fails with this has stored nothing.
     #[error("there is no memory for {0} bytes")]
     NoMemory(usize),
     #[error("FXLA_SHARDS is {0:?}: expected a number of devices from 1 to 64")]
@@ -31,6 +34,8 @@ pub enum Error {
     Sharded,
     #[error("FXLA_MATMUL is {0:?}: expected exact, split, tf32 or bf16")]
     UnknownAccuracy(String),
+    #[error("a launch's variables are not in the memory that its device works in")]
+    WrongMemory,
     #[error("XLA would copy an array instead of working in it")]
     NotInPlace,
     #[error("{given} bytes were given for an array of {needed}")]

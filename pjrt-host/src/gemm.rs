@@ -90,7 +90,8 @@ impl Handler for Gemm {
 }
 
 /// # Safety
-/// The operands are live arrays of the reals in `T`, which has at most 16 bytes, and C shares no element with A, B or itself.
+/// The operands are live arrays of the reals in `T`, which has at most 16 bytes, and C shares no element with A, B
+/// or itself.
 unsafe fn multiply<T: One + 'static>(given: Parameters, a: Operand, b: Operand, c: Operand) -> Result<(), String> {
     let Parameters { m, n, k, .. } = given;
     let width = (size_of::<T>() / c.ty.bytes()) as isize;

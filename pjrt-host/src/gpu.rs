@@ -66,8 +66,8 @@ impl Vendor {
         Path::new(self.device_node()).exists() || self == Self::Cuda && Path::new("/dev/dxg").exists()
     }
 
-    /// The first whose driver works and shows a card that a plugin could use. AMD's integrated graphics have the kernel
-    /// driver too, but count only where ROCm is installed.
+    /// The first vendor whose driver works and shows a card that a plugin could use. AMD's integrated graphics have
+    /// the kernel driver too, but count only where ROCm is installed.
     pub fn with_usable_card() -> Option<Self> {
         Self::ALL.into_iter().filter(|vendor| vendor.has_driver()).find(|vendor| {
             let is_usable = |driver: Driver| {
@@ -85,7 +85,7 @@ impl Vendor {
         }
     }
 
-    /// Those of `wheel_sets` that the driver and `cards` can run, and why the others are left out.
+    /// The sets of wheels that the driver and `cards` can run, and why the others are left out.
     fn sets_for(self, driver: &Driver, cards: &[Capability]) -> (&'static [&'static str], Option<&'static str>) {
         if cards.iter().any(|card| *card < OLDEST_FOR_CUDA13) {
             (&["cuda12"], Some("a card older than Turing"))

@@ -7,6 +7,5 @@ mod separate;
 mod wraps;
 
 pub use heap::Heap;
-pub use in_place::{InPlace, InPlaceExecutable, Prepared};
-pub(crate) use scratch::fresh_memory;
+pub use in_place::InPlace;
 pub use separate::Separate;

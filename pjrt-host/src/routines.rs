@@ -9,7 +9,7 @@ use crate::host::DefaultArithmetic;
 use crate::pjrt::{Handler, Operand};
 
 thread_local! {
-    /// That of the launch that this thread is making.
+    /// The threads of the launch that this thread is making.
     pub(crate) static TEAM: Cell<&'static dyn Team> = const { Cell::new(&Alone) };
 }
 
@@ -43,11 +43,14 @@ fn read(words: &[i64], arrays: &[Operand]) -> Option<(Routine, usize, Vec<Tensor
     let mut tensors = Vec::new();
     while let Some((&[array, offset, width, rank], rest)) = words.split_first_chunk() {
         let (dims, rest) = rest.split_at_checked(2 * rank as usize)?;
-        let (array, dims) = (arrays.get(array as usize)?, dims.chunks(2));
+        let array = arrays.get(array as usize)?;
         tensors.push(Tensor {
             address: array.start.expose_provenance() + offset as usize * array.ty.bytes(),
             element: if width == 2 { array.ty.complex() } else { array.ty },
-            dims: dims.map(|dim| Dim { extent: dim[0] as usize, stride: (dim[1] / width) as isize }).collect(),
+            dims: dims
+                .chunks(2)
+                .map(|dim| Dim { extent: dim[0] as usize, stride: (dim[1] / width) as isize })
+                .collect(),
         });
         words = rest;
     }

@@ -7,9 +7,9 @@ use std::mem::MaybeUninit;
 
 const SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
 
-/// While this lives, such a write by this thread only returns an error.
+/// Blocks both signals on this thread until dropped, so that a failing write only returns an error.
 pub struct HeldSignals {
-    /// Those that the program had not blocked itself.
+    /// The signals that the program had not blocked itself.
     held: libc::sigset_t,
     on_this_thread: PhantomData<*const ()>,
 }

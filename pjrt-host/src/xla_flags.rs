@@ -8,12 +8,12 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
-use crate::host::with_variable_replaced;
+use crate::environment::with_variable_replaced;
 use crate::signals::warn;
 
 const VARIABLE: &str = "XLA_FLAGS";
 
-/// The variable's flags, or those in the file that it names, as they were before any plugin was started.
+/// The variable's flags, or those in the file that it names, as they were at the first call.
 pub(crate) fn users() -> &'static str {
     static FLAGS: LazyLock<String> = LazyLock::new(|| {
         let setting = std::env::var_os(VARIABLE).unwrap_or_default();
@@ -22,8 +22,8 @@ pub(crate) fn users() -> &'static str {
     &FLAGS
 }
 
-/// Runs `start`, in which the plugin reads the variable, with `own` flags and then the user's that the plugin has.
-/// Those that begin with one of `foreign` are for other devices, and are left out without a word.
+/// Runs `start`, during which the plugin reads `XLA_FLAGS` and finds `own`, then the user's flags that it knows.
+/// Flags that begin with one of `foreign` are for other devices, and are left out without a word.
 pub(crate) fn with_known<T>(plugin: &Path, own: &[&str], foreign: &[&str], start: impl FnOnce() -> T) -> T {
     let mut wanted = split(users());
     wanted.retain(|flag| !foreign.iter().any(|prefix| flag.starts_with(prefix)));

@@ -1,22 +1,29 @@
-//! The CPU as a device with memory of its own, at the speed of the tiled schedule. It is what a daemon without a GPU
-//! serves.
+//! The CPU as a device with memory of its own, at the speed of the tiled schedule. A daemon without a GPU
+//! serves this device.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use fxla_ir::{FlatKernel, Type};
+use fxla_library::Team;
 use fxla_passes::{Contract, confine};
 use memmap2::MmapMut;
 use parking_lot::{Mutex, MutexGuard};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::fresh_memory;
-use crate::{Cache, Client, Device, Error, Handle, InPlace, InPlaceExecutable, Origin, Result, Team};
+use super::InPlace;
+use crate::host::fresh_memory;
+use crate::{Cache, Client, Device, Error, Handle, Origin, OwnMemory, Result, Variables};
 
+/// Keeps buffers in this process's memory, and runs kernels on them in place.
 pub struct Heap {
     cpu: InPlace,
-    /// A process has one heap, for as long as it runs.
-    threads: &'static Threads,
+    threads: usize,
+}
+
+struct Compiled {
+    in_place: Handle,
+    contract: Contract,
 }
 
 /// The calling thread and a pool. A daemon's node need not have OpenMP.
@@ -48,11 +55,13 @@ impl Heap {
         let count = client.device_count();
         let others = ThreadPoolBuilder::new().num_threads(count.max(2) - 1).build();
         let others = others.map_err(|error| Error::Other(format!("cannot start threads: {error}")))?;
-        Ok(Self { cpu: InPlace::new(client, cache), threads: Box::leak(Box::new(Threads { count, others })) })
+        // A process has one heap, for as long as it runs.
+        let team = Box::leak(Box::new(Threads { count, others }));
+        Ok(Self { cpu: InPlace::new(client, cache, team), threads: count })
     }
 }
 
-impl Device for Heap {
+impl OwnMemory for Heap {
     fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
         self.receive(unit, bytes.len(), &mut |memory| {
             memory.copy_from_slice(bytes);
@@ -90,28 +99,24 @@ impl Device for Heap {
     fn address(&self, buffer: &Handle) -> Result<i64> {
         Ok(lock(buffer).as_mut_ptr().expose_provenance() as i64)
     }
+}
 
-    fn compile(&self, mut kernel: FlatKernel) -> Result<(Handle, Origin)> {
+impl Device for Heap {
+    fn compile(&self, mut kernel: FlatKernel, _: usize) -> Result<(Handle, Origin)> {
         let contract = confine(&mut kernel).map_err(|invalid| Error::Other(invalid.to_string()))?;
-        let (executable, origin) = self.cpu.compile(kernel, self.threads.count)?;
-        Ok((Arc::new((executable, contract)), origin))
+        let (in_place, origin) = self.cpu.compile(kernel, self.threads)?;
+        Ok((Arc::new(Compiled { in_place, contract }), origin))
     }
 
-    fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
-        let (executable, contract): &(InPlaceExecutable, Contract) =
-            executable.downcast_ref().expect("the executable is this device's");
-        let mut memories: Vec<_> = variables.iter().map(lock).collect();
+    fn launch(&self, executable: &Handle, variables: Variables, operands: &[i64]) -> Result<()> {
+        let Compiled { in_place, contract } = executable.downcast_ref().expect("the executable is this device's");
+        let mut memories: Vec<_> = variables.buffers()?.iter().map(lock).collect();
         let sizes = contract.variables.iter().map(|(unit, count)| (unit.bytes() * count).max(1));
         if !sizes.eq(memories.iter().map(|memory| memory.len())) || !contract.accepts(operands) {
             return Err(Error::Other("a launch reaches outside its buffers".into()));
         }
-        let addresses = memories.iter_mut().map(|memory| memory.as_mut_ptr().expose_provenance());
-        let launch = self.cpu.prepare(executable, addresses, operands, self.threads)?;
+        let mut addresses = memories.iter_mut().map(|memory| memory.as_mut_ptr().expose_provenance());
         // SAFETY: the contract keeps the kernel inside these buffers, which are locked.
-        unsafe { launch.run(self.threads) }
-    }
-
-    fn finish(&self) -> Result<()> {
-        Ok(())
+        self.cpu.launch(in_place, unsafe { Variables::in_host_memory(&mut addresses) }, operands)
     }
 }

@@ -1,7 +1,7 @@
 //! The CPU, working in the program's own memory: each thread launches its share of each phase on a device of its own.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use fxla_ir::{ArrayId, FlatKernel, Input, Type};
 use fxla_library::Team;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
 use super::wraps::{Line, Place, Wraps};
-use crate::{Access, Cache, Client, CompileOptions, Error, Executable, Origin, Result};
+use crate::{Access, Cache, Client, CompileOptions, Device, Error, Executable, Handle, Origin, Result, Variables};
 
 /// The plugin copies a buffer that is aligned to less.
 const ALIGNMENT: usize = 64;
@@ -21,38 +21,41 @@ const DISABLED_PASSES: &str = "algsimp,simplification,post_scatter_expansion_sim
     simplification_after_layout_assignment,fusion,fusion-wrapper,layout-assignment,cpu-parallel-task-assigner,\
     small-while-loop-hoisting";
 
+/// Runs the tiled schedule on the caller's threads.
 pub struct InPlace {
     client: Client,
     cache: Cache,
+    team: &'static dyn Team,
     scratch: Pool,
     /// One for each of the client's devices.
     wraps: Vec<Mutex<Wraps>>,
 }
 
-pub struct InPlaceExecutable {
+struct Compiled {
     tiled: Tiled,
     phases: Vec<Executable>,
 }
 
-/// A launch that has all it needs, and has stored nothing yet.
-pub struct Prepared<'a> {
+/// One launch, with an address for each variable and temporary.
+struct Launch<'a> {
     device: &'a InPlace,
-    executable: &'a InPlaceExecutable,
+    executable: &'a Compiled,
     operands: &'a [i64],
     parts: usize,
     addresses: Vec<(ArrayId, usize)>,
-    arena: Option<Arena>,
 }
 
 impl InPlace {
     /// `client` is the CPU's.
-    pub fn new(client: Client, cache: Cache) -> Self {
+    pub fn new(client: Client, cache: Cache, team: &'static dyn Team) -> Self {
         let wraps = (0..client.device_count()).map(|_| Mutex::default()).collect();
-        Self { client, cache, scratch: Pool::default(), wraps }
+        Self { client, cache, team, scratch: Pool::default(), wraps }
     }
+}
 
+impl Device for InPlace {
     /// The origin is that of the phase that was hardest to get.
-    pub fn compile(&self, kernel: FlatKernel, threads: usize) -> Result<(InPlaceExecutable, Origin)> {
+    fn compile(&self, kernel: FlatKernel, threads: usize) -> Result<(Handle, Origin)> {
         let options = CompileOptions::default()
             .with("xla_disable_hlo_passes", DISABLED_PASSES)
             .with("xla_cpu_copy_insertion_use_region_analysis", true)
@@ -75,40 +78,38 @@ impl InPlace {
             phases.push(executable);
             origin = origin.min(from);
         }
-        Ok((InPlaceExecutable { tiled, phases }, origin))
+        Ok((Arc::new(Compiled { tiled, phases }), origin))
     }
 
-    /// `variables` are the addresses of the kernel's variables.
-    pub fn prepare<'a>(
-        &'a self,
-        executable: &'a InPlaceExecutable,
-        variables: impl IntoIterator<Item = usize>,
-        operands: &'a [i64],
-        team: &dyn Team,
-    ) -> Result<Prepared<'a>> {
-        let parts = executable.tiled.parts(operands, team.size());
+    fn launch(&self, executable: &Handle, variables: Variables, operands: &[i64]) -> Result<()> {
+        let executable: &Compiled = executable.downcast_ref().expect("the executable is this device's");
+        let parts = executable.tiled.parts(operands, self.team.size());
         let temporaries = executable.tiled.scratch(operands, parts);
         let (offsets, bytes) = scratch::lay_out(temporaries.iter().map(|(_, bytes, life)| (*bytes, life.clone())));
         let mut arena = self.scratch.take(bytes)?;
         let base = arena.as_mut().map_or(2 * ALIGNMENT, Arena::address);
         let temporaries = temporaries.iter().zip(offsets).map(|((array, ..), offset)| (*array, base + offset));
-        let addresses = executable.tiled.variables().zip(variables).chain(temporaries).collect();
-        Ok(Prepared { device: self, executable, operands, parts, addresses, arena })
+        let addresses = executable.tiled.variables().zip(variables.addresses()?).chain(temporaries).collect();
+        let launch = Launch { device: self, executable, operands, parts, addresses };
+        // SAFETY: whoever made `variables` vouches for them, and the arena is this launch's alone.
+        unsafe { launch.run() }?;
+        self.scratch.put_back(arena);
+        Ok(())
     }
 }
 
-impl Prepared<'_> {
+impl Launch<'_> {
     /// # Safety
-    /// The addresses and operands are those of a stage that the executable was specialised for, and nothing else
-    /// touches the elements that it stores, or stores those that it loads.
-    pub unsafe fn run(self, team: &'static dyn Team) -> Result<()> {
+    /// The addresses are as [`Variables::in_host_memory`] asks.
+    unsafe fn run(&self) -> Result<()> {
+        let team = self.device.team;
         crate::routines::TEAM.set(team);
         let failure = OnceLock::new();
         for (phase, executable) in self.executable.tiled.phases.iter().zip(&self.executable.phases) {
             let parts = self.executable.tiled.parts_of(phase, self.operands, self.parts);
             let share = |part| {
                 // SAFETY: the caller's promise. The schedule gives the parts of a phase different elements to store.
-                if let Err(error) = unsafe { self.launch(phase, executable, part, parts) } {
+                if let Err(error) = unsafe { self.run_part(phase, executable, part, parts) } {
                     failure.get_or_init(|| error);
                 }
             };
@@ -121,7 +122,6 @@ impl Prepared<'_> {
                 return Err(error.clone());
             }
         }
-        self.device.scratch.put_back(self.arena);
         Ok(())
     }
 
@@ -133,7 +133,9 @@ impl Prepared<'_> {
         self.address(array) / ALIGNMENT * ALIGNMENT - TILED_MARGIN as usize
     }
 
-    unsafe fn launch(&self, phase: &TiledPhase, executable: &Executable, part: usize, parts: usize) -> Result<()> {
+    /// # Safety
+    /// As for [`Self::run`], and no other thread runs this part.
+    unsafe fn run_part(&self, phase: &TiledPhase, executable: &Executable, part: usize, parts: usize) -> Result<()> {
         let client = &self.device.client;
         let device = own_device() % client.device_count();
         let mut wraps = self.device.wraps[device].lock();
@@ -162,7 +164,7 @@ impl Prepared<'_> {
     }
 }
 
-/// Two threads on one device would take turns.
+/// A PJRT device for the calling thread. Two threads on one device would take turns.
 fn own_device() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static OWN: usize = NEXT.fetch_add(1, Ordering::Relaxed));

@@ -3,11 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
-use memmap2::{Advice, MmapMut};
+use memmap2::MmapMut;
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::host::fresh_memory;
 
-/// An arena larger than this is given back once this many launches in a row have needed under a quarter of it.
+/// An arena larger than `ALWAYS_KEPT` is given back once `PATIENCE` launches in a row have needed under a quarter of it.
 const ALWAYS_KEPT: usize = 64 << 20;
 const PATIENCE: u32 = 1000;
 
@@ -52,15 +53,7 @@ impl Pool {
     }
 }
 
-/// At least one byte, in huge pages if the system has them.
-pub(crate) fn fresh_memory(bytes: usize) -> Result<MmapMut> {
-    let memory = MmapMut::map_anon(bytes.max(1)).map_err(|_| Error::NoMemory(bytes))?;
-    // Only a hint.
-    let _ = memory.advise(Advice::HugePage);
-    Ok(memory)
-}
-
-/// An offset for each size, and the total. Those whose lifetimes do not overlap may share memory.
+/// An offset for each size, and the total. Temporaries whose lifetimes do not overlap may share memory.
 pub(super) fn lay_out(wanted: impl Iterator<Item = (usize, RangeInclusive<usize>)>) -> (Vec<usize>, usize) {
     let mut placed: Vec<(usize, usize, RangeInclusive<usize>)> = Vec::new();
     for (bytes, life) in wanted {

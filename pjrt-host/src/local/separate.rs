@@ -8,14 +8,18 @@ use fxla_lower::{Lowered, Target, lower};
 use fxla_stablehlo::{Accuracy, Shards, Whole, WholeOptions, retype};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Buffer, Cache, Client, CompileOptions, Device, Error, Event, Executable, Handle, Origin, Result};
+use crate::{
+    Buffer, Cache, Client, CompileOptions, Device, Error, Event, Executable, Handle, Origin, OwnMemory, Result,
+    Variables,
+};
 
+/// Runs the whole-array schedule, with each large array spread over `shards` devices.
 pub struct Separate {
     client: Client,
     cache: Cache,
     accuracy: Accuracy,
     shards: Shards,
-    /// On each device. A GPU runs launches in order, so their ends are the end of all.
+    /// The end of the last launch on each device. A GPU runs launches in order, so earlier ones are over by then.
     last_launch: Mutex<Vec<Event>>,
 }
 
@@ -98,7 +102,7 @@ impl Separate {
     }
 }
 
-impl Device for Separate {
+impl OwnMemory for Separate {
     fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
         self.vector(unit, bytes.len(), |device, start, length| {
             let mut part = Cow::from(&bytes[start..bytes.len().min(start + length)]);
@@ -151,8 +155,10 @@ impl Device for Separate {
             _ => Err(Error::Sharded),
         }
     }
+}
 
-    fn compile(&self, kernel: FlatKernel) -> Result<(Handle, Origin)> {
+impl Device for Separate {
+    fn compile(&self, kernel: FlatKernel, _: usize) -> Result<(Handle, Origin)> {
         let target = WholeOptions { accuracy: self.accuracy, is_for_cpu: self.client.is_cpu(), shards: self.shards };
         let Lowered::Whole(Whole { stablehlo, words, is_stored }) = lower(kernel, Target::Whole(target))? else {
             unreachable!("the target is whole arrays")
@@ -162,10 +168,11 @@ impl Device for Separate {
         Ok((Arc::new(Compiled { executable, words, is_stored, last: Mutex::new(None) }), origin))
     }
 
-    fn launch(&self, executable: &Handle, variables: &[Handle], operands: &[i64]) -> Result<()> {
+    fn launch(&self, executable: &Handle, variables: Variables, operands: &[i64]) -> Result<()> {
         let compiled: &Compiled = executable.downcast_ref().expect("the executable is this device's");
         let words = self.words(compiled, operands)?;
-        let (words, mut vectors) = (words.as_ref().map(lock), variables.iter().map(lock).collect::<Vec<_>>());
+        let words = words.as_ref().map(lock);
+        let mut vectors: Vec<_> = variables.buffers()?.iter().map(lock).collect();
         let on = |device: usize| words.iter().chain(&vectors).map(|vector| &vector.buffers[device]).collect::<Vec<_>>();
         // Devices that met two launches in different orders would wait for each other.
         let mut last = self.last_launch.lock();

@@ -11,10 +11,12 @@ use crate::{Access, Buffer, Client, Executable, Result};
 
 const MOST_KEPT: usize = 64;
 
+/// A cache line of operands. The plugin would copy a buffer that is aligned to less.
 #[repr(align(64))]
 #[derive(Clone, Copy)]
 pub(super) struct Line(pub [i64; 8]);
 
+/// The host memory that a buffer wraps.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Place {
     pub unit: Type,
@@ -23,10 +25,10 @@ pub(super) struct Place {
     pub access: Access,
 }
 
-/// One device's.
+/// The buffers that one PJRT device's launches have used.
 #[derive(Default)]
 pub(super) struct Wraps {
-    /// Where its launches find their operands.
+    /// Where those launches find their operands.
     pub words: Vec<Line>,
     /// The last used first.
     kept: VecDeque<(Place, Buffer)>,

@@ -1,3 +1,5 @@
+//! Starting a plugin's client, and what the client says about its devices.
+
 use super::{ClientOption, CompileOptions, Plugin, slice, sys, text};
 use crate::host::DefaultArithmetic;
 use crate::{Error, Result};

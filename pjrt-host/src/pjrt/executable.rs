@@ -52,11 +52,14 @@ impl Client {
         }
     }
 
-    /// Loads machine code, so `bytes` must be what `Executable::serialize` gave for this plugin and kind of device.
-    pub fn deserialize(&self, bytes: &[u8]) -> Result<Executable> {
+    /// Loads an executable's machine code.
+    ///
+    /// # Safety
+    /// `bytes` is what [`Executable::serialize`] gave for this plugin and kind of device.
+    pub unsafe fn deserialize(&self, bytes: &[u8]) -> Result<Executable> {
         let api = self.plugin().api;
         let _arithmetic = DefaultArithmetic::enter();
-        // SAFETY: the plugin only reads `bytes`, during the call.
+        // SAFETY: the caller's promise, and the plugin only reads `bytes`, during the call.
         unsafe {
             let args = call!(
                 api,
@@ -70,7 +73,7 @@ impl Client {
         }
     }
 
-    /// Starts `executable` on a device that holds all of `arguments`. Those that it aliases to results are used up.
+    /// Starts `executable` on a device that holds all of `arguments`. Arguments aliased to results are used up.
     pub fn execute(
         &self,
         executable: &Executable,
@@ -92,7 +95,8 @@ impl Client {
         device: *mut sys::PJRT_Device,
         arguments: &[Vec<&Buffer>],
     ) -> Result<Vec<Started>> {
-        let (api, count) = (executable.api, arguments.iter().map(Vec::len).min().unwrap_or(0));
+        let api = executable.api;
+        let count = arguments.iter().map(Vec::len).min().unwrap_or(0);
         let arguments: Vec<Vec<_>> =
             arguments.iter().map(|own| own.iter().map(|buffer| buffer.raw).collect()).collect();
         let mut results = vec![vec![null_mut(); executable.results]; arguments.len()];

@@ -94,7 +94,8 @@ impl CompileOptions {
             .iter()
             .chain(&self.flags)
             .map(|(name, flag)| (name.clone(), Override { value: Some(flag.clone()) }));
-        let (partitions, is_spread) = (self.partitions.unwrap_or(1), self.partitions.is_some());
+        let partitions = self.partitions.unwrap_or(1);
+        let is_spread = self.partitions.is_some();
         let build =
             Some(BuildOptions { device_ordinal: -1, replicas: 1, partitions, spmd: is_spread, shardy: is_spread });
         Options { build, portable: !is_spread, overrides: flags.collect() }.encode_to_vec()

@@ -1,10 +1,13 @@
+//! Loading a plugin, and calling through its table of functions.
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::{sys, text};
+use crate::environment::{self, with_variable};
 use crate::error::loaders_words;
-use crate::host::{DefaultArithmetic, with_variable};
+use crate::host::DefaultArithmetic;
 use crate::{Error, Result};
 
 /// A plugin's table of functions. An older plugin's table is shorter than the header's, so it is never read whole.
@@ -80,7 +83,7 @@ impl Plugin {
         // SAFETY: whoever names a plugin vouches for its code; PJRT fixes the type of `GetPjrtApi`.
         let table = unsafe {
             // XLA reads its log level as it loads. Failures reach us as errors, so only a fatal one needs its log.
-            let library = with_variable("TF_CPP_MIN_LOG_LEVEL", "3", || libloading::Library::new(&path));
+            let library = with_variable("TF_CPP_MIN_LOG_LEVEL", "3", || environment::load(&path));
             let library = std::mem::ManuallyDrop::new(library.map_err(|error| failure(loaders_words(&error)))?);
             let get = library.get::<unsafe extern "C" fn() -> *const sys::PJRT_Api>(b"GetPjrtApi\0");
             get.map_err(|_| failure("it does not export GetPjrtApi".into()))?()

@@ -37,7 +37,9 @@ fn double_half(client: &fxla_pjrt::Client, executable: &Executable, x: &mut Alig
 fn a_kernel_runs_on_the_calling_thread_and_keeps_subnormals() {
     // A launch waits its turn behind other tests' unless it has a client to itself.
     let client = fxla_pjrt::Choice::Plugin(crate::PLUGIN.into()).open(1).unwrap();
-    let executable = client.deserialize(&compile().serialize().unwrap()).unwrap();
+    let saved = compile().serialize().unwrap();
+    // SAFETY: the same plugin has just serialised it.
+    let executable = unsafe { client.deserialize(&saved) }.unwrap();
     let mut x = Aligned([f64::from_bits(1); 4096]);
     for _ in 0..40 {
         assert!(double_half(&client, &executable, &mut x));

@@ -22,7 +22,8 @@ fn wrapped_memory_is_updated_in_place_on_any_device() {
 #[test]
 fn uploads_are_copies_and_come_back_whole_or_in_part() {
     let saved = CLIENT.compile(DOUBLE, &CompileOptions::default()).unwrap().serialize().unwrap();
-    let executable = CLIENT.deserialize(&saved).unwrap();
+    // SAFETY: the same client has just serialised it.
+    let executable = unsafe { CLIENT.deserialize(&saved) }.unwrap();
     let buffer = CLIENT.upload(1, Type::F64, &[8], &bytes_of(&[0., 1., 2., 3., 4., 5., 6., 7.])).unwrap();
     let result = CLIENT.run(&executable, 1, &[&buffer]).unwrap().remove(0);
     let mut whole = [0; 64];

@@ -7,15 +7,14 @@ use fxla_ir::Footprint;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::directive::Kind;
-use super::entry::{Entry, Flags};
-use super::spans::Key;
-use super::table::{FOREVER, Table, common_parts, is_inside};
-use super::{Mapping, table};
-use crate::engine::Failure;
-use crate::messages::Place;
+use super::Mapping;
+use super::entry::{Entry, Flags, Kind};
+use super::spans::{Key, common_parts, is_inside};
+use super::table::{FOREVER, Table, table};
+use crate::device::Failure;
+use crate::host::messages::Place;
 
-/// The items that a directive has counted: it counts each once, however often it names it.
+/// The items that a directive has counted. An item is counted once, however often the directive names it.
 #[derive(Default)]
 struct Counted(FxHashSet<Key>);
 
@@ -122,8 +121,9 @@ fn attach(table: &Table, entry: &Entry, mapping: Option<&Arc<Mapping>>) {
 fn insert(table: &mut Table, entry: &Entry, storage: &Footprint, kind: Kind, place: Place) -> Result<(), Failure> {
     let whole = entry.whole.as_ref().unwrap_or(storage).span();
     let is_global = kind == Kind::Declare || table.links.iter().any(|link| link.may_meet(storage));
-    let mapping =
-        Mapping::new(entry.name, storage.clone(), whole, entry.unit, is_global).map_err(Failure::before_storing)?;
+    // SAFETY: the invariant of `Entry`. The storage is the entry's section, or a hull of sections of its variable.
+    let mapping = unsafe { Mapping::new(entry.name, storage.clone(), whole, entry.unit, is_global) };
+    let mapping = mapping.map_err(Failure::before_storing)?;
     // A program's start must not load XLA. Descriptors that no clause names must still say whether they are allocated.
     if kind == Kind::Declare || entry.unit.is_none() && (!entry.is(Flags::TO) || entry.is(Flags::PARTIAL)) {
         mapping.lock().copy_to_shadow(storage, place)?;
@@ -136,7 +136,8 @@ fn insert(table: &mut Table, entry: &Entry, storage: &Footprint, kind: Kind, pla
 fn holder(table: &Table, entry: &Entry, section: &Footprint, kind: Kind) -> Result<Key, Failure> {
     let mut holders = table.storage.meeting(section);
     let (key, held, storage) = holders.next().expect("some of it is mapped");
-    let (name, other) = (entry.name, storage.mapping.name);
+    let name = entry.name;
+    let other = storage.mapping.name;
     // An implicit map may name more than is mapped.
     if !entry.is(Flags::IMPLICIT | Flags::PARTIAL) && !is_inside(section, held) {
         return Err(Failure::before_storing(format_args!(

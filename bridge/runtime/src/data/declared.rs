@@ -1,17 +1,18 @@
-//! What the program's constructors announce. It is known on every device, and without loading XLA.
+//! What the program's constructors announce: `declare target` variables and `requires unified_shared_memory`. These
+//! are recorded whatever the device, and without loading XLA.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_ir::Footprint;
-use parking_lot::RwLock;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard, RwLock};
 
 use super::spans::Spans;
-use super::table;
-use crate::engine;
-use crate::messages::stop;
+use super::table::table;
+use crate::device::engine;
+use crate::host::messages::stop;
 
 static VARIABLES: RwLock<Spans<()>> = RwLock::new(Spans::new());
-/// Those that native code can reach only at the host's address, as in object files of the first format.
+/// The variables that native code can reach only at the host's address, as in object files of the first format.
 static SWAPPED: RwLock<Spans<()>> = RwLock::new(Spans::new());
 static IS_UNIFIED: AtomicBool = AtomicBool::new(false);
 
@@ -33,17 +34,22 @@ pub(super) fn is_swapped(host: &Footprint) -> bool {
     SWAPPED.read().meeting(host).next().is_some()
 }
 
-pub(super) fn has_swapped() -> bool {
-    !SWAPPED.read().is_empty()
+pub(super) type Turn = ReentrantMutexGuard<'static, ()>;
+
+/// Where the device's `declare target` variables are swapped to the host's addresses, a region that may use one
+/// has a turn to itself, and other directives wait for its end. Take the turn before the table.
+pub(super) fn turn() -> Option<Turn> {
+    static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
+    (!SWAPPED.read().is_empty()).then(|| TURN.lock())
 }
 
 /// Whether a map clause gives the device a copy of its own.
-pub(super) fn has_two_copies() -> bool {
+pub(crate) fn has_two_copies() -> bool {
     engine::is_separate() && !IS_UNIFIED.load(Ordering::Relaxed)
 }
 
 /// Other files' constructors may already have mapped their `declare target` variables.
-pub(super) fn require_unified_memory() {
+pub(crate) fn require_unified_memory() {
     let mut table = table();
     IS_UNIFIED.store(true, Ordering::Relaxed);
     for mapping in table.mappings() {

@@ -6,43 +6,17 @@ use fxla_ir::Footprint;
 use fxla_pjrt::DefaultArithmetic;
 
 use super::counts::{map, unmap, update};
-use super::entry::{Entry, Flags};
-use super::icv::{Icv, OnDevice};
+use super::declared::{self, Turn};
+use super::entry::{Entry, Flags, Kind};
+use super::icv::{Icv, OUR_DEVICE, OnDevice, is_host, is_offloading};
 use super::region::Argument;
 use super::spans::Spans;
-use super::table::{Table, Turn};
-use super::{Mapping, OUR_DEVICE, Region, api, declared, table};
-use crate::engine::{self, Failure};
-use crate::messages::{Place, fall_back, stop};
-use crate::process;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Data,
-    Enter,
-    Exit,
-    Update,
-    /// Made when the program starts, for its `declare target` variables.
-    Declare,
-    Target {
-        has_native_code: bool,
-        uses_globals: bool,
-    },
-}
-
-impl Kind {
-    /// The codes are part of the ABI.
-    pub fn from_code(code: i32) -> Self {
-        match code {
-            0 => Self::Data,
-            1 => Self::Enter,
-            2 => Self::Exit,
-            3 => Self::Update,
-            4 => Self::Declare,
-            _ => Self::Target { has_native_code: code & 1 != 0, uses_globals: code & 2 != 0 },
-        }
-    }
-}
+use super::table::{Table, table};
+use super::{Mapping, Region};
+use crate::device::{Failure, engine};
+use crate::host::messages::{Place, stop};
+use crate::host::offload::fall_back;
+use crate::host::process;
 
 /// A `target` or `target data` construct that has begun.
 pub struct Construct {
@@ -51,14 +25,15 @@ pub struct Construct {
     _on_device: Option<OnDevice>,
 }
 
+/// What a construct holds of the data environment until it ends.
 struct Data {
     kind: Kind,
     place: Place<'static>,
-    /// Those that were mapped; the others have no section.
+    /// An entry that was not mapped has no section.
     entries: Vec<Entry>,
     /// What the body is given for each entry.
     addresses: Vec<i64>,
-    /// Some of those addresses point into these.
+    /// Copies of descriptors and scalars, which some of `addresses` point to.
     descriptors: Vec<Vec<u64>>,
     outer: Option<Region>,
     _turn: Option<Turn>,
@@ -68,8 +43,9 @@ fn or_stop<T>(place: Place, outcome: Result<T, Failure>) -> T {
     outcome.unwrap_or_else(|failure| stop(Some(place), failure.cause))
 }
 
-/// Every region that calls a procedure comes here, so nothing is read that shared memory has no use for.
-pub(super) fn begin(
+/// Carries out a directive, or starts a construct. Every region that calls a procedure comes here, so `place` and
+/// `entries` are evaluated only if needed: with shared memory they seldom are.
+pub(crate) fn begin(
     kind: Kind,
     place: impl Fn() -> Place<'static>,
     device: i64,
@@ -81,7 +57,7 @@ pub(super) fn begin(
         swapped.for_each(|entry| declared::add_swapped(entry.variable));
         let plain = entries.iter().filter(|entry| entry.descriptor.is_none());
         plain.filter_map(|entry| entry.section.clone()).for_each(declared::add);
-        if api::is_offloading() {
+        if is_offloading() {
             move_data(kind, place(), || entries);
         }
         return None;
@@ -92,11 +68,11 @@ pub(super) fn begin(
         // The enclosing region has given this code the device's data already.
         return None;
     } else if device != OUR_DEVICE {
-        if !api::is_host(device) {
+        if !is_host(device) {
             fall_back(Some(place()), &format!("there is no device {device}: fxla's is {OUR_DEVICE}"));
         }
         return None;
-    } else if !api::is_offloading() {
+    } else if !is_offloading() {
         return None;
     }
     let data = engine::is_separate().then(|| move_data(kind, place(), entries)).flatten();
@@ -106,7 +82,7 @@ pub(super) fn begin(
 
 fn move_data(kind: Kind, place: Place<'static>, entries: impl FnOnce() -> Vec<Entry>) -> Option<Box<Data>> {
     // Another thread's region may have swapped a descriptor that the entries name.
-    let turn = table::turn();
+    let turn = declared::turn();
     let entries = if declared::has_two_copies() { entries() } else { Vec::new() };
     // XLA's threads inherit the modes of the thread that loads it.
     let _arithmetic = DefaultArithmetic::enter();
@@ -129,7 +105,9 @@ fn declare(mut entries: Vec<Entry>, place: Place<'static>) -> Result<(), Failure
         // What lasts of an allocatable or a pointer is its descriptor.
         if let Some(descriptor) = entry.descriptor.take() {
             entry.section = Some(Footprint::new(entry.variable, descriptor.len() as i64, []));
-            (entry.whole, entry.unit, entry.flags) = (None, None, Flags::TO);
+            entry.whole = None;
+            entry.unit = None;
+            entry.flags = Flags::TO;
         } else if entry.is(Flags::LINK) {
             table.links.extend(entry.section.take());
         }
@@ -138,12 +116,12 @@ fn declare(mut entries: Vec<Entry>, place: Place<'static>) -> Result<(), Failure
 }
 
 impl Construct {
-    /// What the body is given for each entry. Those past the end stay as they are.
-    pub(super) fn addresses(&self) -> &[i64] {
+    /// What the body is given for each entry. Entries past the end keep their own addresses.
+    pub(crate) fn addresses(&self) -> &[i64] {
         self.data.as_ref().map_or(&[], |data| &data.addresses)
     }
 
-    pub(super) fn end(self) {
+    pub(crate) fn end(self) {
         self.data.into_iter().for_each(|data| data.end());
     }
 }
@@ -151,10 +129,13 @@ impl Construct {
 impl Data {
     fn begin(kind: Kind, place: Place<'static>, mut entries: Vec<Entry>, turn: Option<Turn>) -> Result<Self, Failure> {
         let mut table = table();
-        let (is_region, uses_globals) = (kind != Kind::Data, matches!(kind, Kind::Target { uses_globals: true, .. }));
+        let is_region = kind != Kind::Data;
+        let uses_globals = matches!(kind, Kind::Target { uses_globals: true, .. });
         let on_host = if is_region { leave_on_host(&table, &mut entries) } else { Vec::new() };
         let mappings = map(&mut table, &entries, kind, place)?;
-        let (mut addresses, mut descriptors, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
+        let mut addresses = Vec::new();
+        let mut descriptors = Vec::new();
+        let mut arguments = Vec::new();
         let mut needs_turn = uses_globals;
         for (entry, mut mapping) in entries.iter().zip(mappings) {
             if entry.is(Flags::FIRSTPRIVATE) {
@@ -198,7 +179,8 @@ impl Data {
     }
 
     fn end(self) {
-        let (_arithmetic, _turn) = (DefaultArithmetic::enter(), table::turn());
+        let _arithmetic = DefaultArithmetic::enter();
+        let _turn = declared::turn();
         if self.kind != Kind::Data {
             or_stop(self.place, Region::leave(self.outer));
         }

@@ -1,4 +1,4 @@
-//! The default device, and whether the running task is on our device.
+//! Device numbers, the default device, and whether the running task is on our device.
 //!
 //! Threads and tasks that start inside a target region are on the device too. They learn that from a mark on libomp's
 //! default device, which they inherit. The program's own calls reach our routines, which hide the mark.
@@ -6,9 +6,15 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::LazyLock;
 
+use crate::host::offload::{Offload, offload};
+
+/// Our one device. The host's number is the next.
+pub(crate) const OUR_DEVICE: i64 = 0;
+const INITIAL_DEVICE: i64 = -1;
+
 /// Added to the device's number.
 const MARK: c_int = 1 << 30;
-/// Numbers beyond this name no device either, and are clamped so that none looks marked.
+/// Device numbers are clamped to this, so that none looks marked. No number that large names a device.
 const HIGHEST: c_int = MARK / 2 - 1;
 
 struct Libomp {
@@ -38,8 +44,17 @@ static LIBOMP: LazyLock<Libomp> = LazyLock::new(|| {
     }
 });
 
+pub(crate) fn is_offloading() -> bool {
+    offload() != Offload::Disabled
+}
+
+pub(crate) fn is_host(device: i64) -> bool {
+    device == INITIAL_DEVICE || device == i64::from(is_offloading())
+}
+
+/// The running task's internal control variables, as OpenMP calls them, for devices.
 #[derive(Clone, Copy)]
-pub(super) struct Icv {
+pub(crate) struct Icv {
     pub default_device: c_int,
     pub is_on_device: bool,
 }
@@ -61,8 +76,8 @@ unsafe extern "C" {
     safe fn omp_set_num_threads(threads: c_int);
 }
 
-/// While this lives, the task is on our device. The number of threads that it sets there is not the host's.
-pub(super) struct OnDevice {
+/// Marks the task as on our device until dropped. A number of threads that the task sets meanwhile is then undone.
+pub(crate) struct OnDevice {
     icv: Icv,
     threads: c_int,
 }

@@ -1,5 +1,9 @@
 //! The device's copy of one piece of host memory, which at any time is in a device buffer, in the shadow, or both.
 
+mod attachments;
+mod freshness;
+mod shadow;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -9,37 +13,38 @@ use fxla_ir::{Footprint, Type};
 use fxla_pjrt::Handle;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::attachments::Attachments;
-use super::host_loops::Freshness;
-use super::sections;
-use super::shadow::Shadow;
-use crate::engine::{self, Failure};
-use crate::memory::{bytes, bytes_mut, copy};
-use crate::messages::{Place, fall_back};
-use crate::transfer::Transfer;
+use self::attachments::Attachments;
+use self::freshness::Freshness;
+use self::shadow::Shadow;
+use crate::device::{Failure, Transfer, engine, sections};
+use crate::host::messages::Place;
+use crate::host::offload::fall_back;
+use crate::host::window::Window;
 
 /// Up to this many bytes wait in the shadow until a kernel wants them, so that small arrays never load XLA.
 const SMALL: i64 = 64 << 10;
 
+/// A piece of host memory, with its shadow and its device buffer.
 pub(crate) struct Mapping {
     pub name: &'static str,
     pub host: Footprint,
-    /// From the host's copy to the shadow.
+    /// What to add to an address in the host's copy to get the address in the shadow.
     pub distance: i64,
     /// Covers the whole variable, so that no subscript of a partly mapped array can reach another's shadow.
     shadow: Shadow,
     /// A structure may hold descriptors, which the host reads, so its copies always pass through the shadow.
     is_structure: bool,
     is_global: bool,
+    /// Whether the program has been told the buffer's address, so that the buffer must stay where it is.
     is_exposed: AtomicBool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
-pub(crate) struct State {
+struct State {
     buffer: Option<Handle>,
     unit: Option<Type>,
-    /// If neither holds the data, there is none yet.
+    /// Whether the buffer is up to date. If neither it nor the shadow is, there is no data yet.
     in_buffer: bool,
     in_shadow: bool,
     /// How many regions are running native code on the shadow. Meanwhile only the shadow holds the data.
@@ -52,8 +57,11 @@ pub(crate) struct State {
 }
 
 impl Mapping {
-    /// `unit` is `None` for a derived type.
-    pub fn new(
+    /// `whole` is the variable that `host` is part of. `unit` is `None` for a derived type.
+    ///
+    /// # Safety
+    /// The memory in `host` is live whenever the mapping is used, and other threads leave alone what is being copied.
+    pub unsafe fn new(
         name: &'static str,
         host: Footprint,
         whole: Range<i64>,
@@ -78,11 +86,14 @@ impl Mapping {
 
     /// Device memory that stands for no host memory. Its shadow is its own host.
     pub fn without_host(name: &'static str, bytes: i64, unit: Type) -> Result<Self, String> {
-        let mut mapping = Self::new(name, Footprint::new(0, bytes, []), 0..bytes, Some(unit), false)?;
-        (mapping.host, mapping.distance) = (Footprint::new(mapping.distance, bytes, []), 0);
+        // SAFETY: before any use, the host memory becomes the shadow, which the mapping owns.
+        let mut mapping = unsafe { Self::new(name, Footprint::new(0, bytes, []), 0..bytes, Some(unit), false) }?;
+        mapping.host = Footprint::new(mapping.distance, bytes, []);
+        mapping.distance = 0;
         Ok(mapping)
     }
 
+    /// The whole shadow.
     pub fn reserved(&self) -> Range<i64> {
         self.shadow.reserved.clone()
     }
@@ -96,7 +107,7 @@ impl Mapping {
         self.shadow().end - self.shadow().start
     }
 
-    /// Whether it is a `declare target` variable.
+    /// Whether this maps a `declare target` variable.
     pub fn is_global(&self) -> bool {
         self.is_global
     }
@@ -106,26 +117,28 @@ impl Mapping {
     }
 
     pub fn lock(&self) -> Locked<'_> {
-        Locked { mapping: self, state: self.state.lock() }
+        let state = self.state.lock();
+        // SAFETY: the promise of `new`. The mapping owns its shadow, and the lock keeps the runtime's other threads out.
+        let [host, shadow] = [self.host.span(), self.reserved()].map(|span| unsafe { Window::new(span) });
+        Locked { mapping: self, state, host, shadow }
     }
 }
 
+/// A mapping whose data the calling thread may move.
 pub(crate) struct Locked<'a> {
     pub mapping: &'a Mapping,
     state: MutexGuard<'a, State>,
+    host: Window,
+    shadow: Window,
 }
 
 impl Locked<'_> {
     fn transfer<'a>(&self, place: Place<'a>) -> Result<Transfer<'a>, Failure> {
-        Ok(Transfer { device: engine::device()?, place, name: self.mapping.name.into() })
+        Ok(Transfer { device: engine::separate()?, place, name: self.mapping.name })
     }
 
     pub fn resident(&self) -> Resident {
         Resident { span: self.mapping.shadow(), unit: self.state.unit, is_exposed: self.mapping.is_exposed() }
-    }
-
-    pub(super) fn freshness(&mut self) -> &mut Freshness {
-        &mut self.state.freshness
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -138,12 +151,13 @@ impl Locked<'_> {
 
     /// The bytes that would have to move for a kernel on the device, and for code on the host.
     pub fn bytes_to_move(&self) -> (i64, i64) {
-        let (State { in_buffer, in_shadow, .. }, bytes) = (&*self.state, self.mapping.len());
+        let State { in_buffer, in_shadow, .. } = &*self.state;
+        let bytes = self.mapping.len();
         (if *in_shadow && !in_buffer { bytes } else { 0 }, if *in_buffer && !in_shadow { bytes } else { 0 })
     }
 
     /// The type of the buffer's elements, or one that fits if there is no buffer yet.
-    pub(super) fn unit(&self) -> Type {
+    fn unit(&self) -> Type {
         let span = self.mapping.shadow();
         let fits = |unit: &Type| (span.start | span.end) % unit.bytes() as i64 == 0;
         self.state.unit.into_iter().chain([Type::I64, Type::I32]).find(fits).unwrap_or(Type::I8)
@@ -156,7 +170,8 @@ impl Locked<'_> {
     }
 
     fn fill_buffer(&mut self, unit: Type, place: Place) -> Result<Handle, Failure> {
-        let (transfer, shadow) = (self.transfer(place)?, self.mapping.shadow());
+        let transfer = self.transfer(place)?;
+        let shadow = self.mapping.shadow();
         let buffer = match self.state.buffer.clone() {
             Some(buffer) if self.state.in_buffer || self.mapping.is_exposed() => {
                 if self.unit() != unit {
@@ -165,15 +180,22 @@ impl Locked<'_> {
                 }
                 if !self.state.in_buffer {
                     let all = Footprint::new(shadow.start, self.mapping.len(), []);
-                    sections::write(&transfer, &buffer, &self.resident(), &all, 0)?;
+                    sections::write(&transfer, &buffer, &self.resident(), &all, 0, &|run| self.shadow.get(run))?;
                 }
                 buffer
             }
-            _ if self.state.in_shadow => transfer.upload(unit, bytes(shadow))?,
+            _ if self.state.in_shadow => transfer.upload(unit, self.shadow.get(shadow))?,
             _ => transfer.allocate(unit, self.mapping.len() as usize)?,
         };
-        (self.state.buffer, self.state.unit, self.state.in_buffer) = (Some(buffer.clone()), Some(unit), true);
+        self.keep_buffer(buffer.clone(), unit);
         Ok(buffer)
+    }
+
+    /// `buffer` is up to date.
+    fn keep_buffer(&mut self, buffer: Handle, unit: Type) {
+        self.state.buffer = Some(buffer);
+        self.state.unit = Some(unit);
+        self.state.in_buffer = true;
     }
 
     /// Call after a launch that stores into the buffer.
@@ -184,8 +206,8 @@ impl Locked<'_> {
 
     fn fill_shadow(&mut self, place: Place) -> Result<(), Failure> {
         if let Some(buffer) = self.state.buffer.as_ref().filter(|_| !self.state.in_shadow && self.state.in_buffer) {
-            self.transfer(place)?.read(buffer, 0, bytes_mut(self.mapping.shadow()))?;
-            self.state.attachments.patch_all(self.mapping.distance);
+            self.transfer(place)?.read(buffer, 0, self.shadow.get_mut(self.mapping.shadow()))?;
+            self.state.attachments.patch_all(&mut self.shadow, self.mapping.distance);
         }
         // Whoever knows the buffer's address may change it at any time.
         self.state.in_shadow = !self.mapping.is_exposed() || self.is_pinned();
@@ -193,7 +215,7 @@ impl Locked<'_> {
     }
 
     /// Call before changing the shadow.
-    pub(super) fn move_to_shadow(&mut self, place: Place) -> Result<(), Failure> {
+    fn move_to_shadow(&mut self, place: Place) -> Result<(), Failure> {
         self.fill_shadow(place)?;
         (self.state.in_shadow, self.state.in_buffer) = (true, false);
         self.state.buffer.take_if(|_| !self.mapping.is_exposed());
@@ -201,7 +223,7 @@ impl Locked<'_> {
     }
 
     /// Call after changing the shadow.
-    pub(super) fn settle(&mut self, place: Place) -> Result<(), Failure> {
+    fn settle(&mut self, place: Place) -> Result<(), Failure> {
         if self.mapping.is_exposed() && !self.is_pinned() {
             let buffer = self.fill_buffer(self.unit(), place)?;
             self.state.in_shadow = false;
@@ -210,16 +232,18 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// The runs of a section of the host's copy, less the descriptors that differ between the two copies.
-    pub(super) fn plain_runs(&self, section: &Footprint) -> impl Iterator<Item = Range<i64>> {
-        section.runs().flat_map(|run| self.state.attachments.around(run))
+    fn copy_runs_to_shadow(&mut self, section: &Footprint) {
+        for run in self.state.attachments.plain_runs(section) {
+            self.shadow.copy_from(run.start + self.mapping.distance, &self.host, run);
+        }
     }
 
     /// Whether the two copies of a section hold different bytes.
-    pub(super) fn differs(&mut self, section: &Footprint, place: Place) -> Result<bool, Failure> {
+    fn differs(&mut self, section: &Footprint, place: Place) -> Result<bool, Failure> {
         self.fill_shadow(place)?;
         let distance = self.mapping.distance;
-        Ok(self.plain_runs(section).any(|run| bytes(run.start + distance..run.end + distance) != bytes(run)))
+        let mut runs = self.state.attachments.plain_runs(section);
+        Ok(runs.any(|run| self.shadow.get(run.start + distance..run.end + distance) != self.host.get(run)))
     }
 
     /// Copies a section of the host's copy to the device's.
@@ -229,10 +253,9 @@ impl Locked<'_> {
             if section == host && !self.mapping.is_exposed() {
                 *self.state = State { unit: self.state.unit, ..State::default() };
                 if self.mapping.len() > SMALL && engine::has_device() {
-                    match self.transfer(place).and_then(|transfer| transfer.upload(self.unit(), bytes(host.span()))) {
+                    match self.transfer(place).and_then(|transfer| transfer.upload(self.unit(), self.host.all())) {
                         Ok(buffer) => {
-                            (self.state.buffer, self.state.unit, self.state.in_buffer) =
-                                (Some(buffer), Some(self.unit()), true);
+                            self.keep_buffer(buffer, self.unit());
                             return Ok(());
                         }
                         Err(failure) => fall_back(Some(place), &failure.cause),
@@ -240,21 +263,23 @@ impl Locked<'_> {
                 }
             } else if let Some(buffer) = self.buffer_for(section) {
                 self.state.in_shadow = false;
-                sections::write(&self.transfer(place)?, &buffer, &self.resident(), section, *distance)?;
+                sections::write(&self.transfer(place)?, &buffer, &self.resident(), section, *distance, &|run| {
+                    self.host.get(run)
+                })?;
                 return self.settle(place);
             }
         }
         self.copy_to_shadow(section, place)
     }
 
-    /// The same, without loading XLA for it.
+    /// As [`Self::copy_in`], but only as far as the shadow, so that XLA need not be loaded.
     pub fn copy_to_shadow(&mut self, section: &Footprint, place: Place) -> Result<(), Failure> {
         self.move_to_shadow(place)?;
-        self.plain_runs(section).for_each(|run| copy(run.clone(), run.start + self.mapping.distance));
+        self.copy_runs_to_shadow(section);
         self.settle(place)
     }
 
-    /// The buffer, if a kernel is to move this section in or out of it. For a small one, a compile is not worth it.
+    /// The buffer, if a kernel is to move this section in or out of it. A small mapping is not worth the compile.
     fn buffer_for(&self, section: &Footprint) -> Option<Handle> {
         let is_worth_it = self.mapping.len() > SMALL || self.mapping.is_exposed();
         self.state.buffer.clone().filter(|_| is_worth_it && self.state.in_buffer && section.is_made_of(self.unit()))
@@ -266,12 +291,21 @@ impl Locked<'_> {
         let is_direct = !self.mapping.is_structure && (section.is_contiguous() || self.buffer_for(section).is_some());
         match self.state.buffer.as_ref().filter(|_| !self.state.in_shadow && self.state.in_buffer) {
             Some(buffer) if is_direct => {
-                return sections::read(&self.transfer(place)?, buffer, &self.resident(), section, distance);
+                return sections::read(
+                    &self.transfer(place)?,
+                    buffer,
+                    &self.resident(),
+                    section,
+                    distance,
+                    &mut self.host,
+                );
             }
             None if !self.state.in_shadow => return Ok(()),
             _ => self.fill_shadow(place)?,
         }
-        self.plain_runs(section).for_each(|run| copy(run.start + distance..run.end + distance, run.start));
+        for run in self.state.attachments.plain_runs(section) {
+            self.host.copy_from(run.start, &self.shadow, run.start + distance..run.end + distance);
+        }
         Ok(())
     }
 
@@ -286,7 +320,7 @@ impl Locked<'_> {
             Some(_) => self.fill_shadow(place)?,
             None => {}
         }
-        into.copy_from_slice(bytes(span));
+        into.copy_from_slice(self.shadow.get(span));
         Ok(())
     }
 
@@ -294,27 +328,24 @@ impl Locked<'_> {
     pub fn write(&mut self, address: i64, new: &[u8], place: Place) -> Result<(), Failure> {
         self.send_host_results(place)?;
         self.note_device_store();
-        let section = Footprint::new(new.as_ptr().expose_provenance() as i64, new.len() as i64, []);
+        let section = Footprint::new(0, new.len() as i64, []);
         let is_whole_units = (address | new.len() as i64) % self.unit().bytes() as i64 == 0;
         if let Some(buffer) = self.state.buffer.clone().filter(|_| self.state.in_buffer && is_whole_units) {
             self.state.in_shadow = false;
-            sections::write(
-                &self.transfer(place)?,
-                &buffer,
-                &self.resident(),
-                &section,
-                address - section.span().start,
-            )?;
+            sections::write(&self.transfer(place)?, &buffer, &self.resident(), &section, address, &|run| {
+                &new[run.start as usize..run.end as usize]
+            })?;
         } else {
             self.move_to_shadow(place)?;
-            copy(section.span(), address);
+            self.shadow.write(address, new);
         }
         self.settle(place)
     }
 
     /// Gives the descriptor at a host address these bytes on the device.
     pub fn attach(&mut self, address: i64, descriptor: Vec<u8>, target: Weak<Mapping>) {
-        self.state.attachments.insert(address, descriptor, target, self.mapping.distance);
+        self.shadow.write(address + self.mapping.distance, &descriptor);
+        self.state.attachments.insert(address, descriptor, target);
     }
 
     /// The mappings that this one's descriptors point to.
@@ -324,7 +355,8 @@ impl Locked<'_> {
 
     /// The buffer's address in the device's own memory, which from now on stays the same.
     pub fn expose(&mut self, place: Place) -> Result<i64, Failure> {
-        let (buffer, transfer) = (self.buffer(self.unit(), place)?, self.transfer(place)?);
+        let buffer = self.buffer(self.unit(), place)?;
+        let transfer = self.transfer(place)?;
         self.note_device_store();
         self.mapping.is_exposed.store(true, Ordering::Relaxed);
         (self.state.in_shadow, self.state.in_buffer) = (self.is_pinned(), !self.is_pinned());
@@ -338,6 +370,7 @@ impl Locked<'_> {
         *self.state = State { buffer, unit, in_buffer: true, ..State::default() };
     }
 
+    /// Moves the data to the shadow, where it stays until [`Self::unpin`].
     /// With `swap`, the data also goes to the host's address, for native code that names a global directly.
     pub fn pin(&mut self, swap: bool, place: Place) -> Result<(), Failure> {
         self.send_host_results(place)?;
@@ -345,8 +378,8 @@ impl Locked<'_> {
         self.state.pins += 1;
         self.state.swaps += u32::from(swap);
         if swap && self.state.swaps == 1 {
-            self.state.set_aside = bytes(self.mapping.host.span()).to_vec();
-            write_differences(self.mapping.host.span(), bytes(self.mapping.shadow()));
+            self.state.set_aside = self.host.all().to_vec();
+            write_differences(&mut self.host, self.shadow.get(self.mapping.shadow()));
         }
         Ok(())
     }
@@ -355,17 +388,17 @@ impl Locked<'_> {
         self.state.pins -= 1;
         self.state.swaps -= u32::from(swap);
         if swap && self.state.swaps == 0 {
-            copy(self.mapping.host.span(), self.mapping.shadow().start);
-            write_differences(self.mapping.host.span(), &std::mem::take(&mut self.state.set_aside));
+            self.shadow.copy_from(self.mapping.shadow().start, &self.host, self.host.span());
+            write_differences(&mut self.host, &std::mem::take(&mut self.state.set_aside));
         }
         self.note_device_store();
         self.settle(place)
     }
 }
 
-/// Leaves a table that both copies agree on untouched, since it may be constant, or in use by other threads.
-fn write_differences(span: Range<i64>, new: &[u8]) {
-    if bytes(span.clone()) != new {
-        bytes_mut(span).copy_from_slice(new);
+/// Writes nothing if the host has these bytes already, since the variable may be constant, or in use by other threads.
+fn write_differences(host: &mut Window, new: &[u8]) {
+    if host.all() != new {
+        host.all_mut().copy_from_slice(new);
     }
 }

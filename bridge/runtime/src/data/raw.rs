@@ -1,4 +1,4 @@
-//! Reads the entries that compiled programs give, and adds those for each element of an array of structures.
+//! Reads the entries that compiled programs give, and adds entries for each element of an array of structures.
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, c_char, c_void};
@@ -8,14 +8,14 @@ use rustc_hash::FxHashSet;
 
 use super::declared;
 use super::entry::{Entry, Flags};
-use crate::descriptor::Descriptor;
+use crate::host::descriptor::Descriptor;
 
 /// One item of a clause. Members come after their parent.
 #[repr(C)]
 pub struct RawEntry {
     /// The address of the whole variable, or of its descriptor if it is described. Null if it is absent. For an item
     /// that the construct's body receives, `fxla_map_begin` replaces this with what the body must be given.
-    pub(super) variable: *mut c_void,
+    pub(crate) variable: *mut c_void,
     flags: u32,
     /// The size of an element's scalars: negative for reals, and zero for a derived type.
     unit: i32,
@@ -35,7 +35,7 @@ pub struct RawBounds {
     first: i64,
     last: i64,
     step: i64,
-    /// The whole variable's; unused if it is described.
+    /// The whole variable's extent; unused if the variable has a descriptor.
     extent: i64,
 }
 
@@ -52,9 +52,9 @@ impl RawEntry {
         usize::try_from(self.parent).ok()
     }
 
-    /// Makes a scalar that may be `declare target` an implicit map if it is, and else takes its address away.
-    /// Returns true in the first case.
-    pub(super) fn share_if_declared(&mut self) -> bool {
+    /// For a scalar that the compiler could not tell to be `declare target`: if the scalar is, makes the entry an
+    /// implicit map and returns true. Otherwise clears the entry's address.
+    pub(crate) fn share_if_declared(&mut self) -> bool {
         if !self.is(Flags::SHARED_IF_DECLARED) {
             return false;
         }
@@ -136,7 +136,7 @@ pub struct Members {
 ///
 /// # Safety
 /// As for [`RawEntry::read`].
-pub(super) unsafe fn read_entries(raw: &[RawEntry]) -> Vec<Entry> {
+pub(crate) unsafe fn read_entries(raw: &[RawEntry]) -> Vec<Entry> {
     let mut members = Members::default();
     // SAFETY: the caller's promise.
     unsafe { members.add(raw, None) };
@@ -151,7 +151,7 @@ pub(super) unsafe fn read_entries(raw: &[RawEntry]) -> Vec<Entry> {
 impl Members {
     /// # Safety
     /// As for [`RawEntry::read`].
-    pub(super) unsafe fn add_from_mapper(&mut self, raw: &[RawEntry]) {
+    pub(crate) unsafe fn add_from_mapper(&mut self, raw: &[RawEntry]) {
         // SAFETY: the caller's promise.
         unsafe { self.add(raw, Some(self.current)) }
     }
@@ -189,7 +189,7 @@ impl Members {
                     element.address,
                     self.entries[element.entry].flags.bits(),
                 )) {
-                    // SAFETY: the flag says that it is such a function.
+                    // SAFETY: the flag says that `variable` is a mapper.
                     let mapper = unsafe { std::mem::transmute::<*mut c_void, Mapper>(entry.variable) };
                     self.waiting.push_back((mapper, element));
                 }
@@ -211,7 +211,7 @@ fn decayed(own: Flags, outer: Flags) -> Flags {
     (own - ((Flags::TO | Flags::FROM) - outer)) | (outer & inherited)
 }
 
-/// `None` if it has no elements.
+/// The part of `view` within `bounds`. `None` if that has no elements.
 fn section(view: &View, element_bytes: i64, bounds: &[RawBounds]) -> Option<Footprint> {
     let mut first = view.address;
     let dim = |(position, dim): (usize, &Dim)| match bounds.get(position) {

@@ -9,23 +9,25 @@ use fxla_pjrt::DefaultArithmetic;
 use rustc_hash::FxHashMap;
 
 use super::offsets::Offsets;
-use super::{Mapping, declared, table};
-use crate::engine::Failure;
-use crate::messages::{Place, stop};
+use super::table::table;
+use super::{Mapping, declared};
+use crate::device::Failure;
+use crate::host::messages::{Place, stop};
 
 thread_local!(static CURRENT: RefCell<Option<Region>> = const { RefCell::new(None) });
 
+/// The mappings that a running target region uses, and which of them it has pinned.
 pub(crate) struct Region {
     place: Place<'static>,
-    /// What its native code may reach through its arguments.
+    /// The mappings that the region's native code may reach through its arguments.
     arguments: Vec<Argument>,
-    /// What it uses in the host's memory, whatever else is mapped of the same variables.
+    /// The sections that the region uses in the host's memory, whatever else is mapped of the same variables.
     on_host: Vec<Footprint>,
-    /// By their shadows, each with whether it is swapped too. `None` until the region has run native code.
+    /// Pinned mappings by shadow address, and whether each is swapped. `None` until the region has run native code.
     pinned: Option<FxHashMap<i64, (Arc<Mapping>, bool)>>,
-    /// Whether it names a `declare target` variable, or calls a procedure that might.
+    /// Whether the region names a `declare target` variable, or calls a procedure that might.
     uses_globals: bool,
-    /// Held while its native code may look for those variables.
+    /// Held while the region's native code may look for those variables.
     offsets: Option<Offsets>,
 }
 
@@ -72,7 +74,7 @@ impl Region {
         });
     }
 
-    /// Also pins what its descriptors point to.
+    /// Pins a mapping, and those that its descriptors point to.
     fn add_pin(&mut self, mapping: Arc<Mapping>, swap: bool) {
         let Some(pinned) = &mut self.pinned else { return };
         let mut pending = vec![(mapping, swap)];

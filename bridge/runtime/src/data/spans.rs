@@ -1,4 +1,4 @@
-//! Values that are found by the memory that they stand for.
+//! A map from footprints in memory to values, searched by overlap.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,14 +7,14 @@ use fxla_ir::Footprint;
 
 /// Spans of like length are kept together, so that one long span does not widen the search among short ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key {
+pub(crate) struct Key {
     /// The span is shorter than two to this power.
     class: u32,
     start: i64,
     serial: u64,
 }
 
-pub(super) struct Spans<T> {
+pub(crate) struct Spans<T> {
     values: BTreeMap<Key, (Footprint, T)>,
     /// Each class that may have values, with a range that holds all their spans.
     classes: Vec<(u32, Range<i64>)>,
@@ -64,7 +64,7 @@ impl<T> Spans<T> {
         self.values.into_values()
     }
 
-    /// Those that may share a byte with `section`.
+    /// The entries that may share a byte with `section`.
     pub fn meeting(&self, section: &Footprint) -> impl Iterator<Item = (Key, &Footprint, &T)> {
         let Range { start, end } = section.span();
         let classes = self.classes.iter().filter(move |(_, all)| all.start < end && start < all.end);
@@ -93,4 +93,32 @@ impl<T> std::ops::IndexMut<Key> for Spans<T> {
     fn index_mut(&mut self, key: Key) -> &mut T {
         &mut self.values.get_mut(&key).expect("the key has a value").1
     }
+}
+
+/// Whether every byte of `section` is in `other`.
+pub(super) fn is_inside(section: &Footprint, other: &Footprint) -> bool {
+    other.covers(section) || common_parts(section, other).iter().map(Footprint::size).sum::<i64>() == section.size()
+}
+
+/// The bytes that are in both.
+pub(super) fn common_parts(section: &Footprint, item: &Footprint) -> Vec<Footprint> {
+    if item.covers(section) {
+        return vec![section.clone()];
+    } else if section.covers(item) {
+        return vec![item.clone()];
+    }
+    let (mut ours, mut theirs) = (section.runs().peekable(), item.runs().peekable());
+    let mut parts = Vec::new();
+    while let Some((a, b)) = ours.peek().zip(theirs.peek()) {
+        let (start, end) = (a.start.max(b.start), a.end.min(b.end));
+        parts.extend((start < end).then(|| Footprint::new(start, end - start, [])));
+        if a.end < b.end {
+            ours.next()
+        } else {
+            theirs.next()
+        };
+    }
+    // One strided copy is much quicker than a copy for each run.
+    let size: i64 = parts.iter().map(Footprint::size).sum();
+    [section, item].into_iter().find(|whole| whole.size() == size).map_or(parts, |whole| vec![whole.clone()])
 }

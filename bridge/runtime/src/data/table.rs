@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_ir::Footprint;
-use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Mapping;
-use super::spans::{Key, Spans};
-use crate::engine::Failure;
-use crate::messages::Place;
+use super::filter::Filter;
+use super::spans::{Key, Spans, common_parts};
+use crate::device::Failure;
+use crate::host::messages::Place;
 
 static TABLE: Mutex<Table> = Mutex::new(Table {
     storage: Spans::new(),
@@ -23,47 +24,65 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     exposed: BTreeMap::new(),
 });
 
-/// Compiled programs read this too.
+/// The host memory and the shadow of each mapping in the table.
+static OCCUPIED: Filter = Filter::new();
+
+/// Whether the table has any mapping. Compiled programs read this too.
 #[unsafe(export_name = "fxla_has_mappings")]
 pub static HAS_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
 /// The count of what is never unmapped.
-pub(super) const FOREVER: u64 = u64::MAX;
+pub(crate) const FOREVER: u64 = u64::MAX;
 
-pub(super) type Turn = ReentrantMutexGuard<'static, ()>;
-
-/// Where the device's `declare target` variables are swapped to the host's addresses, a region that may use one
-/// has a turn to itself, and other directives wait for its end. Take it before the table.
-pub(super) fn turn() -> Option<Turn> {
-    static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
-    super::declared::has_swapped().then(|| TURN.lock())
-}
-
-/// Take it before any mapping's own lock.
+/// Take this lock before any mapping's own lock.
 pub(crate) fn table() -> MutexGuard<'static, Table> {
     TABLE.lock()
 }
 
-pub(super) fn is_empty() -> bool {
+pub(crate) fn is_empty() -> bool {
     !HAS_MAPPINGS.load(Ordering::Relaxed)
 }
 
+/// Whether any of this host memory is mapped.
+pub(crate) fn is_mapped(footprint: impl FnOnce() -> Option<Footprint>) -> bool {
+    !is_empty() && footprint().is_some_and(|footprint| table().present(&footprint).is_some())
+}
+
+/// Call before freeing the allocation at `start`, to drop its mappings. Returns the mapping instead if `start` is in
+/// that mapping's shadow, which must not be freed; only otherwise is `length` called.
+///
+/// This takes no lock unless the allocation is near mapped memory, or is longer than 64 KiB.
+pub(crate) fn release(start: i64, length: impl FnOnce() -> i64) -> Result<(), Arc<Mapping>> {
+    if OCCUPIED.may_meet(start..start + 1)
+        && let Some(mapping) = table().with_shadow(start)
+    {
+        return Err(mapping);
+    }
+    let freed = start..start + length();
+    if OCCUPIED.may_meet(freed.clone()) {
+        table().forget(freed);
+    }
+    Ok(())
+}
+
+/// Every mapping, found by its host memory, by its shadow or by its address on the device.
 pub(crate) struct Table {
     /// The host memory that each mapping has room for.
-    pub(super) storage: Spans<Storage>,
+    pub(crate) storage: Spans<Storage>,
     /// The parts that count as mapped. An array has one; a structure may have one for each member.
-    pub(super) items: Spans<Item>,
+    pub(crate) items: Spans<Item>,
     /// Keys into `storage`.
     by_shadow: BTreeMap<i64, Key>,
     /// The `declare target` variables.
-    pub(super) globals: Vec<Arc<Mapping>>,
-    /// The variables that count among those while they are mapped.
-    pub(super) links: Vec<Footprint>,
-    /// By their address in the device's own memory, those whose address the program has been told.
+    pub(crate) globals: Vec<Arc<Mapping>>,
+    /// The `declare target link` variables, which count as globals while they are mapped.
+    pub(crate) links: Vec<Footprint>,
+    /// The mappings whose device address the program has been told, by that address.
     exposed: BTreeMap<i64, Arc<Mapping>>,
 }
 
-pub(super) struct Storage {
+/// A mapping, with what keeps it in the table.
+pub(crate) struct Storage {
     pub mapping: Arc<Mapping>,
     items: usize,
     /// How many running constructs need a structure only for its members' sake.
@@ -76,13 +95,14 @@ impl Storage {
     }
 }
 
-pub(super) struct Item {
+/// A mapped section, with OpenMP's reference count.
+pub(crate) struct Item {
     storage: Key,
     pub count: u64,
 }
 
 /// What a section has in common with one item, and that item's count.
-pub(super) struct Part {
+pub(crate) struct Part {
     pub mapping: Arc<Mapping>,
     pub section: Footprint,
     pub count: u64,
@@ -103,34 +123,9 @@ impl Part {
     }
 }
 
-pub(super) fn is_inside(section: &Footprint, other: &Footprint) -> bool {
-    other.covers(section) || common_parts(section, other).iter().map(Footprint::size).sum::<i64>() == section.size()
-}
-
-pub(super) fn common_parts(section: &Footprint, item: &Footprint) -> Vec<Footprint> {
-    if item.covers(section) {
-        return vec![section.clone()];
-    } else if section.covers(item) {
-        return vec![item.clone()];
-    }
-    let (mut ours, mut theirs, mut parts) = (section.runs().peekable(), item.runs().peekable(), Vec::new());
-    while let Some((a, b)) = ours.peek().zip(theirs.peek()) {
-        let (start, end) = (a.start.max(b.start), a.end.min(b.end));
-        parts.extend((start < end).then(|| Footprint::new(start, end - start, [])));
-        if a.end < b.end {
-            ours.next()
-        } else {
-            theirs.next()
-        };
-    }
-    // One strided copy is much quicker than a copy for each run.
-    let size: i64 = parts.iter().map(Footprint::size).sum();
-    [section, item].into_iter().find(|whole| whole.size() == size).map_or(parts, |whole| vec![whole.clone()])
-}
-
 impl Table {
     /// The storage that holds any of `section`, whether or not that part counts as mapped.
-    pub(super) fn holding(&self, section: &Footprint) -> Option<Key> {
+    pub(crate) fn holding(&self, section: &Footprint) -> Option<Key> {
         self.storage.meeting(section).next().map(|(key, ..)| key)
     }
 
@@ -139,7 +134,7 @@ impl Table {
         self.items.meeting(section).next().map(|(.., item)| self.storage[item.storage].mapping.clone())
     }
 
-    pub(super) fn parts(&self, section: &Footprint) -> Vec<Part> {
+    pub(crate) fn parts(&self, section: &Footprint) -> Vec<Part> {
         let parts = self.items.meeting(section).flat_map(|(_, mapped, &Item { storage, count })| {
             let part = move |section| Part { mapping: self.storage[storage].mapping.clone(), section, count };
             common_parts(section, mapped).into_iter().map(part)
@@ -147,7 +142,7 @@ impl Table {
         parts.collect()
     }
 
-    pub(super) fn mappings(&self) -> Vec<Arc<Mapping>> {
+    pub(crate) fn mappings(&self) -> Vec<Arc<Mapping>> {
         self.storage.values().map(|storage| storage.mapping.clone()).collect()
     }
 
@@ -161,35 +156,37 @@ impl Table {
     }
 
     /// The mapping at an address in the device's own memory, and that address in its shadow.
-    pub(super) fn at_device_address(&self, address: i64) -> Option<(Arc<Mapping>, i64)> {
+    pub(crate) fn at_device_address(&self, address: i64) -> Option<(Arc<Mapping>, i64)> {
         let (start, mapping) = self.exposed.range(..=address).next_back()?;
         let shadow = mapping.shadow();
         Some((mapping.clone(), shadow.start + (address - start))).filter(|(_, address)| shadow.contains(address))
     }
 
     /// The first mapping in a span of the device's own memory, and the distance from there to its shadow.
-    pub(super) fn in_device_span(&self, span: Range<i64>) -> Option<(Arc<Mapping>, i64)> {
+    pub(crate) fn in_device_span(&self, span: Range<i64>) -> Option<(Arc<Mapping>, i64)> {
         let at = |address: i64| self.at_device_address(address).map(|(mapping, shadow)| (mapping, shadow - address));
         at(span.start).or_else(|| at(*self.exposed.range(span).next()?.0))
     }
 
-    pub(super) fn insert(&mut self, mapping: Arc<Mapping>) {
+    pub(crate) fn insert(&mut self, mapping: Arc<Mapping>) {
         self.globals.extend(mapping.is_global().then(|| mapping.clone()));
         let shadow = mapping.reserved().start;
+        OCCUPIED.insert(mapping.host.span());
+        OCCUPIED.insert(mapping.reserved());
         let key = self.storage.insert(mapping.host.clone(), Storage { mapping, items: 0, holds: 0 });
         self.by_shadow.insert(shadow, key);
         HAS_MAPPINGS.store(true, Ordering::Relaxed);
     }
 
-    /// Of the section, only what the storage has room for.
-    pub(super) fn add_item(&mut self, storage: Key, section: &Footprint) {
+    /// Adds the parts of `section` that the storage has room for, with a count of zero.
+    pub(crate) fn add_item(&mut self, storage: Key, section: &Footprint) {
         for part in common_parts(section, &self.storage[storage].mapping.host) {
             self.storage[storage].items += 1;
             self.items.insert(part, Item { storage, count: 0 });
         }
     }
 
-    pub(super) fn remove_uncounted_items(&mut self, section: &Footprint) {
+    pub(crate) fn remove_uncounted_items(&mut self, section: &Footprint) {
         for key in self.items.keys_meeting(section) {
             if self.items[key].count == 0 {
                 self.storage[self.items[key].storage].items -= 1;
@@ -198,8 +195,10 @@ impl Table {
         }
     }
 
-    pub(super) fn remove(&mut self, mapping: &Arc<Mapping>) {
+    pub(crate) fn remove(&mut self, mapping: &Arc<Mapping>) {
         let Some(key) = self.by_shadow.remove(&mapping.reserved().start) else { return };
+        OCCUPIED.remove(mapping.host.span());
+        OCCUPIED.remove(mapping.reserved());
         if self.storage.remove(key).is_some_and(|storage| storage.items > 0) {
             for item in self.items.keys_meeting(&mapping.host) {
                 if self.items[item].storage == key {
@@ -218,7 +217,7 @@ impl Table {
 
     /// Removes the storage of those sections that nothing needs. A structure stays as long as a chain of allocatable
     /// or pointer members leads from it to something mapped.
-    pub(super) fn remove_idle<'a>(&mut self, sections: impl Iterator<Item = &'a Footprint>) {
+    pub(crate) fn remove_idle<'a>(&mut self, sections: impl Iterator<Item = &'a Footprint>) {
         let met = sections.flat_map(|section| self.storage.meeting(section));
         let mut idle: FxHashSet<Key> = met.filter(|(.., storage)| storage.is_idle()).map(|(key, ..)| key).collect();
         let mut pending: Vec<Key> = idle.iter().copied().collect();
@@ -241,16 +240,49 @@ impl Table {
         idle.into_iter().for_each(|key| self.remove(&self.storage[key].mapping.clone()));
     }
 
-    pub(super) fn expose(&mut self, mapping: &Arc<Mapping>, place: Place) -> Result<i64, Failure> {
+    pub(crate) fn expose(&mut self, mapping: &Arc<Mapping>, place: Place) -> Result<i64, Failure> {
         let address = mapping.lock().expose(place)?;
         self.exposed.insert(address, mapping.clone());
         Ok(address)
     }
 
     /// Drops the mappings of host memory that is being freed.
-    pub(crate) fn forget(&mut self, freed: Range<i64>) {
+    fn forget(&mut self, freed: Range<i64>) {
         for key in self.storage.keys_meeting(&Footprint::new(freed.start, freed.end - freed.start, [])) {
             self.remove(&self.storage[key].mapping.clone());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn only_freeing_mapped_memory_needs_the_lock() {
+        let array = vec![0u8; 4096];
+        let start = array.as_ptr().expose_provenance() as i64;
+        let section = Footprint::new(start + 2048, 64, []);
+        // SAFETY: the array outlives the mapping.
+        let mapping = Arc::new(unsafe { Mapping::new("array", section.clone(), section.span(), None, false) }.unwrap());
+        table().insert(mapping.clone());
+
+        let locked = table();
+        let (done, outcome) = mpsc::channel();
+        // Of many blocks, few can share a counter with the mapping.
+        for block in (0..16).map(|number| start + (1 << 20) + number * 1024) {
+            let done = done.clone();
+            std::thread::spawn(move || done.send(release(block, || 64).is_ok()));
+        }
+        assert!((0..12).all(|_| outcome.recv_timeout(Duration::from_secs(60)) == Ok(true)));
+        drop(locked);
+
+        assert!(release(mapping.shadow().start, || unreachable!()).is_err());
+        assert!(table().holding(&section).is_some());
+        assert!(release(start, || 4096).is_ok());
+        assert!(is_empty() && !OCCUPIED.may_meet(section.span()));
     }
 }

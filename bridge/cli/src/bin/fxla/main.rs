@@ -13,7 +13,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
-use fxla_remote::daemon;
 
 /// Run Fortran array code on XLA. Compile your own builds with `fxla-flang` in place of flang.
 #[derive(Parser)]
@@ -43,11 +42,11 @@ enum Command {
     /// Keep the executables of a trial run in a file, so that later runs compile nothing
     Bundle(bundle::Arguments),
     /// Let programs on other machines run their regions on this one's device
-    Serve(daemon::Options),
+    Serve(fxla_daemon::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Worker(daemon::WorkerOptions),
+    Worker(fxla_daemon::WorkerOptions),
 }
 
 fn main() -> ExitCode {
@@ -57,8 +56,8 @@ fn main() -> ExitCode {
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
     let outcome = match command {
-        Command::Serve(options) => daemon::serve(options),
-        Command::Worker(options) => daemon::work(options),
+        Command::Serve(options) => fxla_daemon::serve(options),
+        Command::Worker(options) => fxla_daemon::work(options),
         Command::Run(arguments) => run::run(arguments),
         Command::Translate(arguments) => translate::translate(arguments),
         Command::Explain(arguments) => explain::explain(arguments),

@@ -1,0 +1,10 @@
+//! The functions that compiled programs call. Object files keep these calls, so their meaning never changes.
+
+mod allocator;
+mod device_routines;
+mod directives;
+mod league;
+mod module;
+mod sites;
+
+pub use sites::{RawSite, fxla_run};

@@ -1,0 +1,125 @@
+//! The calls through which a program runs a segment, or says that a statement runs natively.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicPtr, Ordering};
+
+use fxla_abi::SiteFlags;
+
+use crate::data::Region;
+use crate::device::engine;
+use crate::host::descriptor::Variable;
+use crate::host::messages::{Place, guarded, stop};
+use crate::host::offload::{Offload, offload};
+use crate::host::profile::{self, Ran};
+use crate::host::team::OpenMp;
+use crate::site::{Code, Site, with_variables};
+
+/// One for each segment, in the program's data.
+#[repr(C)]
+pub struct RawSite {
+    /// The program runs the native copy, without calling, when the segment has fewer points than this.
+    native_below: AtomicI64,
+    state: AtomicPtr<Site>,
+    code: Code,
+    flags: SiteFlags,
+}
+
+impl RawSite {
+    /// What the plugin emits for an encoded kernel.
+    pub fn new(kernel: &'static [u8]) -> Self {
+        Self {
+            native_below: AtomicI64::default(),
+            state: AtomicPtr::default(),
+            code: Code::new(kernel),
+            flags: SiteFlags::empty(),
+        }
+    }
+
+    /// `None` if the kernel cannot be used, and the native copy will do.
+    fn site(&self) -> Option<&Site> {
+        if self.state.load(Ordering::Acquire).is_null() {
+            let site = Site::new(&self.code, self.flags);
+            // Under separate memory even the native copy needs the runtime, to fetch the device's data.
+            let always_calls =
+                !self.flags.contains(SiteFlags::ON_HOST) && engine::is_separate() && offload() != Offload::Disabled;
+            let native_below = site.as_ref().map_or(Some(i64::MAX), Site::native_below).filter(|_| !always_calls);
+            self.native_below.store(native_below.unwrap_or(i64::MIN), Ordering::Relaxed);
+            let site = Box::into_raw(Box::new(site?));
+            if self.state.compare_exchange(std::ptr::null_mut(), site, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: another thread was first, so nothing else has seen this box.
+                drop(unsafe { Box::from_raw(site) });
+            }
+        }
+        // SAFETY: once set, the state is never changed or freed.
+        unsafe { self.state.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// Returns 1 if the segment has run, and 0 if nothing was stored and the native copy must run.
+///
+/// # Safety
+/// `variables` has one entry for each variable of the site's kernel: null if it is absent, else the address of a
+/// scalar or of an array's descriptor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_run(site: &RawSite, variables: *const *mut c_void) -> i32 {
+    guarded(|| {
+        let ran = site.site().is_some_and(|site| {
+            let kernel = site.kernel();
+            let own = kernel.variables().count() - site.providers.iter().map(|provider| provider.count).sum::<usize>();
+            // SAFETY: the caller's promise.
+            let pointers = (0..own).map(|position| unsafe { *variables.add(position) }).collect();
+            let run = |pointers: Vec<*mut c_void>| {
+                // SAFETY: the caller's promise, and the same from the procedures that the kernel calls.
+                let variable = |(pointer, id)| unsafe { Variable::new(pointer, kernel.array(id)) };
+                site.run(&pointers.into_iter().zip(kernel.variables()).map(variable).collect::<Vec<_>>())
+            };
+            with_variables(&site.providers, pointers, &run)
+        });
+        if !ran {
+            Region::pin();
+        }
+        ran.into()
+    })
+}
+
+/// Returns 1, on all threads alike, if the team that meets a `workshare` region is to run its native copy together.
+/// A kernel launched from inside that team would have one thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn fxla_team_runs_natively() -> i32 {
+    guarded(|| (OpenMp::in_parallel_region() && offload() != Offload::Mandatory).into())
+}
+
+/// Comes before an array statement that could not be lifted, while `seen` is zero.
+///
+/// # Safety
+/// `file` and `reason` are C strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_not_lifted(seen: &AtomicI32, file: *const c_char, line: i32, reason: *const c_char) {
+    // SAFETY: the caller's promise.
+    let [file, reason] = [file, reason].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    let place = Place { file: &file, line: line as u32 };
+    guarded(|| {
+        if offload() == Offload::Mandatory {
+            let message = format!("OMP_TARGET_OFFLOAD is mandatory, but this statement cannot be lifted: {reason}");
+            stop(Some(place), message);
+        }
+        record_native(seen, place, &reason);
+    });
+}
+
+/// As [`fxla_not_lifted`], for a target region's loops and serial code. Mandatory placement lets those run natively.
+///
+/// # Safety
+/// `file` and `reason` are C strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fxla_runs_natively(seen: &AtomicI32, file: *const c_char, line: i32, reason: *const c_char) {
+    // SAFETY: the caller's promise.
+    let [file, reason] = [file, reason].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+    guarded(|| record_native(seen, Place { file: &file, line: line as u32 }, &reason));
+}
+
+fn record_native(seen: &AtomicI32, place: Place, reason: &str) {
+    profile::call(place, Ran::Native);
+    profile::note(place, &format!("was not lifted: {reason}"));
+    seen.store((!profile::is_on()).into(), Ordering::Relaxed);
+}

@@ -1,0 +1,81 @@
+//! What a launch, a copy and a compile cost.
+//!
+//! Work is counted in vectorised operations on one element, of which a core does about thirty each nanosecond in cache.
+
+use crate::data::Mapping;
+use crate::device::{Target, engine};
+
+/// With less work than this, a launch costs more than it can save.
+pub(crate) const MIN_WORK: f64 = 3e6;
+
+/// What a segment must have run natively, this call included, to be worth an executable.
+const WORK_PER_EXECUTABLE: f64 = 20e6;
+/// How many of a segment's executables have that price. The disk cache makes them cheap after one run.
+const FIRST_COMPILES: u32 = 8;
+/// Later executables must earn twice what a compile really costs.
+const WORK_PER_COMPILE: f64 = 1e10;
+
+/// Whether one call that would gain this much is worth an executable, whatever came before it.
+pub(crate) fn pays_alone(gain: f64) -> bool {
+    gain >= WORK_PER_EXECUTABLE
+}
+
+/// The work that a segment has done natively for want of an executable.
+#[derive(Default)]
+pub(crate) struct Credit {
+    earned: f64,
+    compiles: u32,
+}
+
+impl Credit {
+    /// Whether to compile for a call that would gain this much. On the CPU a few executables come to serve every
+    /// shape. Elsewhere each shape needs its own. The price soon rises, so that changing shapes do not keep compiling.
+    pub fn affords_compile(&mut self, gain: f64, target: Target) -> bool {
+        self.earned += gain;
+        let price = match self.compiles {
+            ..FIRST_COMPILES if target.has_dynamic_shapes() => WORK_PER_EXECUTABLE,
+            ..FIRST_COMPILES => 0.0,
+            _ => WORK_PER_COMPILE,
+        };
+        let affords = self.earned >= price;
+        if affords {
+            self.earned -= price;
+            self.compiles += 1;
+        }
+        affords
+    }
+}
+
+/// The bytes that a call's variables would have to move, for it to run on the device and on the host.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    for_device: f64,
+    for_host: f64,
+    /// Whether an assumed-size array would have to be copied with no telling how much of it.
+    pub is_unbounded: bool,
+}
+
+impl Traffic {
+    pub fn add_unmapped(&mut self, bytes: i64) {
+        self.for_device += bytes as f64;
+    }
+
+    pub fn add_mapped(&mut self, mapping: &Mapping) {
+        /// A mapping is there to be used again, so a move to the device is shared by about this many calls.
+        const USES: f64 = 16.0;
+        let locked = mapping.lock();
+        let (to_device, to_host) = locked.bytes_to_move();
+        self.for_device += if locked.is_pinned() { 2.0 * mapping.len() as f64 } else { to_device as f64 / USES };
+        self.for_host += to_host as f64;
+    }
+
+    /// The work that a call saves by running on a device with memory of its own, rather than on `threads` of the host.
+    pub fn gain_on_device(&self, work: f64, threads: usize) -> f64 {
+        // The start of a kernel or a copy, and each byte: a bus moves about seven each nanosecond, and a network one.
+        let (latency, per_byte) = if engine::is_remote() { (6e6, 30.0) } else { (6e5, 4.0) };
+        /// How many cores a GPU is taken to be worth.
+        const DEVICE_SPEED: f64 = 200.0;
+        let fetch = if self.for_host > 0.0 { latency + self.for_host * per_byte } else { 0.0 };
+        (fetch + work / threads as f64) - (latency + self.for_device * per_byte + work / DEVICE_SPEED)
+    }
+}

@@ -1,0 +1,149 @@
+//! A *site* is the runtime's state for one segment: its kernel, and its executables on each device. This module decides
+//! where each call runs.
+
+mod attempt;
+mod call;
+mod launch;
+mod memory;
+mod procedures;
+mod recall;
+mod snapshot;
+
+use fxla_abi::SiteFlags;
+use fxla_bind::{Launch, Template};
+use fxla_ir::{Dump, Kernel};
+use fxla_pjrt::DefaultArithmetic;
+
+use self::attempt::Backend;
+use self::call::Call;
+use self::memory::Memory;
+use self::procedures::Provider;
+pub(crate) use self::procedures::{Code, with_variables};
+use self::recall::Recall;
+use crate::data::Region;
+use crate::device::{Target, engine};
+use crate::host::descriptor::Variable;
+use crate::host::messages::Place;
+use crate::host::offload::{Offload, fall_back, offload};
+use crate::host::process;
+use crate::host::profile::{self, Ran};
+use crate::host::team::OpenMp;
+use crate::placement::MIN_WORK;
+
+pub(crate) struct Site {
+    template: Template,
+    flags: SiteFlags,
+    /// Supply the module variables of the procedures that were inlined from other files.
+    pub providers: Vec<Provider>,
+    separate: Backend,
+    in_place: Backend,
+    /// The last call's estimate of work.
+    work: Recall<f64>,
+}
+
+impl Site {
+    pub fn new(code: &Code, flags: SiteFlags) -> Option<Self> {
+        if offload() == Offload::Disabled {
+            return None;
+        }
+        let _arithmetic = DefaultArithmetic::enter();
+        let kernel = code.decode().inspect_err(|cause| fall_back(None, cause)).ok()?;
+        let file = kernel.file.clone();
+        let line = kernel.line();
+        let prepare = |(kernel, providers)| {
+            Dump::start("link", &kernel);
+            let template = Template::new(kernel).map_err(|error| error.to_string())?;
+            let [separate, in_place] =
+                [Target::Separate, Target::InPlace].map(|target| Backend::new(template.kernel(), target));
+            Ok(Self { template, flags, providers, separate, in_place, work: Recall::default() })
+        };
+        code.link(kernel)
+            .and_then(prepare)
+            .inspect_err(|cause| fall_back(Some(Place { file: &file, line }), cause))
+            .ok()
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        self.template.kernel()
+    }
+
+    /// The number of points below which the program may run the native copy without calling; `None` if it must call.
+    pub fn native_below(&self) -> Option<i64> {
+        let _arithmetic = DefaultArithmetic::enter();
+        (offload() == Offload::Default && !profile::is_on()).then(|| (MIN_WORK / self.template.work_per_point()) as i64)
+    }
+
+    /// Whether the segment has run. If not, nothing was stored.
+    pub fn run(&self, variables: &[Variable]) -> bool {
+        let line = self.kernel().statements.first().map_or(0, |first| first.line);
+        let place = Place { file: &self.kernel().file, line };
+        let ran = if process::must_run_natively() {
+            profile::note(place, "ran natively for its floating-point mode");
+            Ran::Native
+        } else if self.flags.contains(SiteFlags::IS_AUTOMATIC)
+            && offload() == Offload::Default
+            && OpenMp::in_parallel_region()
+        {
+            profile::note(place, "ran natively inside a parallel region");
+            Ran::Native
+        } else if self.flags.contains(SiteFlags::IS_AUTOMATIC) && self.uses_mapped_data(variables) {
+            // The native copy of a `do concurrent` tells the data environment what it reads and writes.
+            profile::note(place, "ran natively on the host's copy of a mapped array");
+            Ran::Native
+        } else {
+            self.place_and_run(variables, place)
+        };
+        profile::call(place, ran);
+        !matches!(ran, Ran::Native)
+    }
+
+    fn uses_mapped_data(&self, variables: &[Variable]) -> bool {
+        self.kernel().variables().zip(variables).any(|(id, variable)| {
+            crate::data::is_mapped(|| variable.view()?.footprint(self.kernel().array(id).element.bytes()))
+        })
+    }
+
+    fn work(&self, call: &Call, in_region: bool, place: Place) -> f64 {
+        let views = call.views();
+        // SAFETY: only a launch on the call's views is given this.
+        let mut memory = unsafe { Memory::new(place, in_region.then(|| call.mappings())) };
+        // SAFETY: likewise, and the record is this kernel's.
+        unsafe { self.work.find(views, &memory) }.unwrap_or_else(|| {
+            let work = Launch::new(&self.template, views.to_vec()).work(&mut memory);
+            if let Some(reads) = memory.take_reads() {
+                self.work.keep(views, reads, &work);
+            }
+            work
+        })
+    }
+
+    fn place_and_run(&self, variables: &[Variable], place: Place) -> Ran {
+        let _arithmetic = DefaultArithmetic::enter();
+        let in_region = engine::is_separate() && Region::is_running() && !self.flags.contains(SiteFlags::IS_AUTOMATIC);
+        let mut call = Call::locate(&self.template, variables, in_region);
+        let may_choose = offload() == Offload::Default;
+        let work = may_choose.then(|| self.work(&call, in_region, place));
+        if in_region {
+            let gain = work.map(|work| call.traffic.gain_on_device(work, OpenMp::threads()));
+            let is_worth_it = !call.traffic.is_unbounded && gain.is_none_or(|gain| gain > 0.0);
+            if is_worth_it && engine::has_device() && self.separate.run(&self.template, &call, gain, place.line) {
+                return Ran::Device;
+            }
+            Region::pin();
+            // Pinning may have moved globals to the host's addresses.
+            call = Call::locate(&self.template, variables, in_region);
+        }
+        if work.is_some_and(|work| work < MIN_WORK) {
+            profile::note(place, "was too small to offload");
+            return Ran::Native;
+        } else if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
+            engine::report_idle_gpu(place);
+        }
+        if may_choose && self.flags.contains(SiteFlags::IS_BETTER_NATIVE) {
+            profile::note(place, "ran as OpenMP's own loop, which is faster on the CPU");
+        } else if engine::has_cpu() && self.in_place.run(&self.template, &call, work, place.line) {
+            return Ran::Cpu;
+        }
+        Ran::Native
+    }
+}

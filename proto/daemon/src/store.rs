@@ -1,0 +1,130 @@
+//! One session's buffers and executables. Every number from the client is checked here before a device sees it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use fxla_ir::{FlatKernel, Type};
+use fxla_passes::{Contract, confine};
+use fxla_pjrt::{Handle, Origin, OwnMemory, Variables};
+use fxla_remote::wire::{Buffer, Compile, Done, Launch, MAX_KERNEL_BYTES, Read, SMALL_BYTES};
+use itertools::Itertools;
+
+const PAGE: u64 = SMALL_BYTES as u64;
+/// By how much small buffers may pass the quota, since a client does not wait to hear of their refusal.
+const GRACE: u64 = 16 << 20;
+const MOST_EXECUTABLES: usize = 16_384;
+
+pub(crate) struct Store {
+    device: Box<dyn OwnMemory>,
+    buffers: HashMap<u64, Vector>,
+    executables: HashMap<u64, (Handle, Contract)>,
+    quota: u64,
+    used: u64,
+}
+
+struct Vector {
+    handle: Handle,
+    unit: Type,
+    bytes: usize,
+}
+
+fn unit_of(buffer: &Buffer) -> Result<Type> {
+    buffer
+        .element()
+        .filter(|unit| buffer.bytes.is_multiple_of(unit.bytes() as u64))
+        .context("a buffer is not made of its unit")
+}
+
+impl Store {
+    pub fn new(device: Box<dyn OwnMemory>, quota: u64) -> Self {
+        Self { device, buffers: HashMap::new(), executables: HashMap::new(), quota, used: 0 }
+    }
+
+    fn require_room(&self, bytes: u64) -> Result<()> {
+        let room = self.quota.saturating_add(if bytes <= PAGE { GRACE } else { 0 }).saturating_sub(self.used);
+        let [wanted, used, quota] = [bytes, self.used, self.quota].map(ByteSize);
+        ensure!(bytes <= room, "{wanted} more would pass the quota of {quota} (--max-memory), with {used} in use");
+        Ok(())
+    }
+
+    fn require_new(&self, id: u64) -> Result<()> {
+        ensure!(!self.buffers.contains_key(&id) && !self.executables.contains_key(&id), "the number {id} is in use");
+        Ok(())
+    }
+
+    fn buffer(&self, id: u64) -> Result<&Vector> {
+        self.buffers.get(&id).with_context(|| format!("this session has no buffer {id}"))
+    }
+
+    pub fn add_buffer(
+        &mut self,
+        buffer: Buffer,
+        make: impl FnOnce(&dyn OwnMemory, Type, usize) -> fxla_pjrt::Result<Handle>,
+    ) -> Result<()> {
+        let unit = unit_of(&buffer)?;
+        let bytes = buffer.bytes as usize;
+        self.require_new(buffer.id)?;
+        self.require_room(buffer.bytes.max(PAGE))?;
+        self.buffers.insert(buffer.id, Vector { handle: make(&*self.device, unit, bytes)?, unit, bytes });
+        self.used += buffer.bytes.max(PAGE);
+        Ok(())
+    }
+
+    pub fn readable(&self, read: Read) -> Result<(&dyn OwnMemory, &Handle, Range<usize>)> {
+        let buffer = self.buffer(read.buffer)?;
+        let end = read.offset.checked_add(read.bytes).filter(|end| *end <= buffer.bytes as u64);
+        Ok((
+            &*self.device,
+            &buffer.handle,
+            read.offset as usize..end.context("a read passes its buffer's end")? as usize,
+        ))
+    }
+
+    pub fn retype(&mut self, new: Buffer) -> Result<()> {
+        let unit = unit_of(&new)?;
+        let old = self.buffer(new.id)?;
+        ensure!(old.bytes as u64 == new.bytes, "a buffer cannot change its size");
+        self.device.retype(&old.handle, unit)?;
+        self.buffers.entry(new.id).and_modify(|buffer| buffer.unit = unit);
+        Ok(())
+    }
+
+    pub fn compile(&mut self, Compile { id, kernel }: &Compile) -> Result<Done> {
+        self.require_new(*id)?;
+        ensure!(kernel.len() <= MAX_KERNEL_BYTES, "a kernel may have at most {MAX_KERNEL_BYTES} bytes");
+        ensure!(self.executables.len() < MOST_EXECUTABLES, "a session may have at most {MOST_EXECUTABLES} executables");
+        let mut kernel = FlatKernel::decode(kernel)?;
+        let contract = confine(&mut kernel)?;
+        self.require_room(contract.temporary_bytes as u64)?;
+        let (executable, origin) = self.device.compile(kernel, 1)?;
+        self.executables.insert(*id, (executable, contract));
+        Ok(Done { was_cached: origin != Origin::Compiled })
+    }
+
+    /// Waits for the launch to end, so that the daemon's time limit covers all of it.
+    pub fn launch(&mut self, Launch { executable, buffers, operands }: &Launch) -> Result<()> {
+        let (handle, contract) =
+            self.executables.get(executable).with_context(|| format!("this session has no executable {executable}"))?;
+        let vectors: Vec<&Vector> = buffers.iter().map(|id| self.buffer(*id)).try_collect()?;
+        let given = vectors.iter().map(|vector| (vector.unit, vector.bytes / vector.unit.bytes()));
+        ensure!(
+            given.eq(contract.variables.iter().copied()) && buffers.iter().all_unique(),
+            "the buffers do not fit the kernel"
+        );
+        ensure!(contract.accepts(operands), "the launch would reach outside its buffers");
+        let variables = vectors.iter().map(|vector| vector.handle.clone()).collect_vec();
+        self.device.launch(handle, Variables::Buffers(&variables), operands)?;
+        Ok(self.device.finish()?)
+    }
+
+    pub fn free(&mut self, id: u64) -> Result<()> {
+        match self.buffers.remove(&id) {
+            Some(buffer) => self.used -= PAGE.max(buffer.bytes as u64),
+            None if self.executables.remove(&id).is_some() => {}
+            None => bail!("this session has nothing numbered {id}"),
+        }
+        Ok(())
+    }
+}

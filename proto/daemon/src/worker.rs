@@ -1,0 +1,144 @@
+//! The process that carries out one session's requests. Its standard input is a socket to the daemon.
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+
+use anyhow::{Result, bail, ensure};
+use fxla_pjrt::{Cache, Choice, Error, Heap, OwnMemory, Separate, shards_from_env};
+use fxla_remote::wire::reply::Outcome;
+use fxla_remote::wire::request::Action;
+use fxla_remote::wire::{CHUNK_BYTES, Done, Reply, Request};
+use prost::Message;
+use tokio::process::Command;
+
+use crate::frames::{Frame, chunk_header, framed};
+use crate::store::Store;
+
+/// What one copy takes from the device.
+const READ_BYTES: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct WorkerOptions {
+    /// In bytes. Without it, the worker only describes its device
+    #[arg(long)]
+    quota: Option<u64>,
+}
+
+/// Starts a worker in a process group of its own, so that a terminal's signals spare it while the daemon drains.
+pub(crate) fn command() -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap_or_default());
+    command.arg("worker").process_group(0).kill_on_drop(true);
+    command
+}
+
+/// Fails early if no worker could open the device.
+pub(crate) async fn describe_device() -> Result<String> {
+    let output = command().stdin(Stdio::null()).output().await?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cannot open the device: {}", complaint.trim().trim_start_matches("fxla: "));
+    complaint
+        .lines()
+        .filter_map(|line| line.strip_prefix("fxla: warning: "))
+        .for_each(|cause| tracing::warn!("{cause}"));
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn open() -> Result<(Box<dyn OwnMemory>, String)> {
+    // A shell that is set up for clients may start the daemon too.
+    let choice =
+        Some(Choice::from_env()?).filter(|choice| !matches!(choice, Choice::Remote(_))).unwrap_or(Choice::Auto);
+    let threads = std::thread::available_parallelism()?.get();
+    let shards = shards_from_env()?;
+    let client = choice.open_several(threads, shards)?;
+    let description = format!("{} x {}", shards.0, client.device_kind());
+    Ok(if client.is_cpu() && shards.0 == 1 && choice != Choice::CpuDiscrete {
+        (Box::new(Heap::new(client, Cache::from_env())?), description)
+    } else {
+        (Box::new(Separate::new(client, Cache::from_env(), shards)?), description)
+    })
+}
+
+/// Returns when the daemon closes the socket.
+pub fn work(options: WorkerOptions) -> Result<()> {
+    // SAFETY: the call only sets a property of this process. A kernel that never ends would not notice a dead daemon.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    let (device, description) = open()?;
+    let Some(quota) = options.quota else { return Ok(writeln!(io::stdout(), "{description}")?) };
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut worker = Worker { input: BufReader::new(&socket), output: BufWriter::new(&socket) };
+    let mut store = Store::new(device, quota);
+    while let Ok(frame) = worker.next_frame() {
+        let (Frame::Message(length) | Frame::Chunk(length)) = frame;
+        let mut body = vec![0; length];
+        worker.input.read_exact(&mut body)?;
+        if let Frame::Message(_) = frame {
+            let outcome = worker.carry_out(Request::decode(&body[..])?, &mut store);
+            let outcome = outcome.map_or_else(|cause| Outcome::Refusal(cause.to_string()), Outcome::Done);
+            worker.output.write_all(&framed(&Reply::from(outcome)))?;
+            worker.output.flush()?;
+        }
+    }
+    Ok(())
+}
+
+struct Worker<'a> {
+    input: BufReader<&'a UnixStream>,
+    output: BufWriter<&'a UnixStream>,
+}
+
+impl Worker<'_> {
+    fn next_frame(&mut self) -> io::Result<Frame> {
+        let mut header = [0; 4];
+        self.input.read_exact(&mut header)?;
+        Ok(Frame::read(header))
+    }
+
+    fn carry_out(&mut self, request: Request, store: &mut Store) -> Result<Done> {
+        match request.action {
+            Some(Action::Allocate(buffer)) => {
+                store.add_buffer(buffer, |device, unit, bytes| device.allocate(unit, bytes / unit.bytes()))?
+            }
+            Some(Action::Upload(buffer)) => {
+                store.add_buffer(buffer, |device, unit, bytes| {
+                    device.receive(unit, bytes, &mut |into| self.fill(into))
+                })?;
+            }
+            Some(Action::Read(read)) => {
+                let (device, buffer, span) = store.readable(read)?;
+                for start in span.clone().step_by(READ_BYTES) {
+                    device.lend(buffer, start..span.end.min(start + READ_BYTES), &mut |bytes| self.send(bytes))?;
+                }
+            }
+            Some(Action::Retype(buffer)) => store.retype(buffer)?,
+            Some(Action::Compile(compile)) => return store.compile(&compile),
+            Some(Action::Launch(launch)) => store.launch(&launch)?,
+            Some(Action::Free(id)) => store.free(id)?,
+            Some(Action::Chunk(_)) | None => bail!("the daemon does not know this request; it may need an upgrade"),
+        }
+        Ok(Done::default())
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let send = |chunk: &[u8]| {
+            self.output.write_all(&chunk_header(chunk.len())).and_then(|()| self.output.write_all(chunk))
+        };
+        bytes.chunks(CHUNK_BYTES).try_for_each(send).map_err(|error| Error::Other(error.to_string()))
+    }
+
+    /// A broken upload leaves the stream in the middle of a frame, so it ends the session.
+    fn fill(&mut self, mut into: &mut [u8]) -> Result<(), Error> {
+        while !into.is_empty() {
+            let part = match self.next_frame() {
+                Ok(Frame::Chunk(length)) => into.split_off_mut(..length),
+                _ => None,
+            };
+            if part.is_none_or(|part| self.input.read_exact(part).is_err()) {
+                drop(self.output.get_ref().shutdown(std::net::Shutdown::Both));
+                return Err(Error::Other("an upload's chunks do not add up to its size".into()));
+            }
+        }
+        Ok(())
+    }
+}

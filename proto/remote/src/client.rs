@@ -1,0 +1,131 @@
+//! The [`Device`] whose buffers and executables are in a daemon.
+
+mod address;
+mod link;
+mod trust;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use address::Address;
+use bytes::Bytes;
+use fxla_ir::{FlatKernel, Type};
+use fxla_pjrt::{Device, Error, Handle, Origin, OwnMemory, Result, Variables};
+use link::Link;
+use memmap2::{Mmap, MmapOptions};
+use parking_lot::Mutex;
+
+use crate::wire::request::Action;
+use crate::wire::{Buffer, CHUNK_BYTES, Compile, Launch, MAX_KERNEL_BYTES, Read, SMALL_BYTES};
+
+/// One session with a daemon.
+pub struct Remote {
+    link: Arc<Mutex<Link>>,
+    last_id: AtomicU64,
+}
+
+/// A buffer or an executable on the daemon.
+struct Object {
+    id: u64,
+    bytes: usize,
+    link: Arc<Mutex<Link>>,
+    /// The process that made the object. A child of `fork` must leave its parent's connection alone.
+    process: u32,
+    /// Address space that stands for the buffer, where the program asks for a device address.
+    stand_in: Mutex<Option<Mmap>>,
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            // The end of a session frees everything.
+            let mut link = self.link.lock();
+            if link.post(Action::Free(self.id), None).is_ok() && self.bytes > SMALL_BYTES {
+                let _ = link.flush();
+            }
+        }
+    }
+}
+
+fn object(handle: &Handle) -> &Object {
+    handle.downcast_ref().expect("the handle is this device's")
+}
+
+impl Remote {
+    pub fn connect(address: &Address) -> Result<Self> {
+        Ok(Self { link: Arc::new(Mutex::new(Link::open(address)?)), last_id: AtomicU64::new(0) })
+    }
+
+    /// Waits only for a buffer that the daemon may have no room for.
+    fn add_buffer(&self, action: fn(Buffer) -> Action, unit: Type, bytes: usize, contents: &[u8]) -> Result<Handle> {
+        let mut chunks = contents.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice);
+        let add = |link: &mut Link, id| match action(Buffer::new(id, unit, bytes)) {
+            action if bytes <= SMALL_BYTES => link.post(action, chunks.next()),
+            action => link.ask(action, chunks, &mut []).map(drop),
+        };
+        Ok(self.create(bytes, add)?.0)
+    }
+
+    /// `make` gets a new number, and has the daemon make an object under that number.
+    fn create<T>(&self, bytes: usize, make: impl FnOnce(&mut Link, u64) -> Result<T>) -> Result<(Handle, T)> {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let made = make(&mut self.link.lock(), id)?;
+        let object =
+            Object { id, bytes, link: self.link.clone(), process: std::process::id(), stand_in: Mutex::default() };
+        Ok((Arc::new(object), made))
+    }
+}
+
+impl OwnMemory for Remote {
+    fn upload(&self, unit: Type, bytes: &[u8]) -> Result<Handle> {
+        self.add_buffer(Action::Upload, unit, bytes.len(), bytes)
+    }
+
+    fn allocate(&self, unit: Type, count: usize) -> Result<Handle> {
+        self.add_buffer(Action::Allocate, unit, count * unit.bytes(), &[])
+    }
+
+    fn read(&self, buffer: &Handle, offset: usize, into: &mut [u8]) -> Result<()> {
+        let read = Read { buffer: object(buffer).id, offset: offset as u64, bytes: into.len() as u64 };
+        self.link.lock().ask(Action::Read(read), [], into).map(drop)
+    }
+
+    fn wait(&self, _: &Handle) -> Result<()> {
+        self.link.lock().catch_up()
+    }
+
+    fn retype(&self, buffer: &Handle, unit: Type) -> Result<()> {
+        let Object { id, bytes, .. } = *object(buffer);
+        self.link.lock().post(Action::Retype(Buffer::new(id, unit, bytes)), None)
+    }
+
+    fn address(&self, buffer: &Handle) -> Result<i64> {
+        let Object { bytes, stand_in, .. } = object(buffer);
+        let mut stand_in = stand_in.lock();
+        let reserve = || MmapOptions::new().len(*bytes.max(&1)).no_reserve_swap().map_anon()?.make_read_only();
+        let reserved = stand_in.take().map_or_else(reserve, Ok).map_err(|_| Error::NoMemory(*bytes))?;
+        Ok(stand_in.insert(reserved).as_ptr().addr() as i64)
+    }
+}
+
+impl Device for Remote {
+    fn compile(&self, mut kernel: FlatKernel, _: usize) -> Result<(Handle, Origin)> {
+        // The daemon has no use for the path.
+        kernel.file.clear();
+        let kernel = Bytes::from(kernel.encode());
+        if kernel.len() > MAX_KERNEL_BYTES {
+            return Err(Error::Other(format!("a kernel of {} bytes is too large for a daemon", kernel.len())));
+        }
+        let (handle, done) =
+            self.create(0, |link, id| link.ask(Action::Compile(Compile { id, kernel }), [], &mut []))?;
+        Ok((handle, if done.was_cached { Origin::Disk } else { Origin::Compiled }))
+    }
+
+    fn launch(&self, executable: &Handle, variables: Variables, operands: &[i64]) -> Result<()> {
+        let buffers = variables.buffers()?.iter().map(|buffer| object(buffer).id).collect();
+        let launch = Launch { executable: object(executable).id, buffers, operands: operands.to_vec() };
+        let mut link = self.link.lock();
+        link.post(Action::Launch(launch), None)?;
+        link.flush()
+    }
+}

@@ -1,0 +1,40 @@
+//! The messages of `fxla.proto`, and the sizes that both ends agree on.
+
+use fxla_ir::Type;
+
+tonic::include_proto!("fxla.v1");
+
+pub const MAX_KERNEL_BYTES: usize = 4 << 20;
+pub const MAX_MESSAGE_BYTES: usize = MAX_KERNEL_BYTES + (64 << 10);
+/// A buffer is charged at least this much. Buffers up to this size may pass the quota a little.
+pub const SMALL_BYTES: usize = 4096;
+/// Small enough to stay in cache while a chunk is copied on its way.
+pub const CHUNK_BYTES: usize = 256 << 10;
+/// What may be in flight, which is enough for 100 Gbit/s over half a millisecond.
+pub const WINDOW_BYTES: u32 = 8 << 20;
+pub const FRAME_BYTES: u32 = 512 << 10;
+
+/// In the order of [`Unit`].
+const UNITS: [Type; 7] = [Type::Bool, Type::I8, Type::I16, Type::I32, Type::I64, Type::F32, Type::F64];
+
+impl Buffer {
+    pub fn new(id: u64, unit: Type, bytes: usize) -> Self {
+        Self { id, unit: UNITS.iter().position(|known| *known == unit).map_or(-1, |at| at as i32), bytes: bytes as u64 }
+    }
+
+    pub fn element(&self) -> Option<Type> {
+        UNITS.get(usize::try_from(self.unit).ok()?).copied()
+    }
+}
+
+impl From<request::Action> for Request {
+    fn from(action: request::Action) -> Self {
+        Self { action: Some(action) }
+    }
+}
+
+impl From<reply::Outcome> for Reply {
+    fn from(outcome: reply::Outcome) -> Self {
+        Self { outcome: Some(outcome) }
+    }
+}
