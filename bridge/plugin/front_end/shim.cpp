@@ -14,7 +14,7 @@
 using namespace Fortran;
 using namespace Fortran::frontend;
 
-// src/lib.rs defines and describes these.
+// src/lib.rs and src/options.rs define and describe these.
 extern "C" {
 struct FxlaOptions {
   bool contract, silenceWarnings, warningsAreErrors, remarkLifted, remarkNative;
