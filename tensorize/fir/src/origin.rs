@@ -102,8 +102,7 @@ pub fn trace(address: Value) -> Origin {
             // Equivalenced variables have pointer types.
             origin.pointers_may_reach |= op.declares("target") || op.operand(0).ty().starts_with("!fir.ptr");
             origin.is_volatile |= op.declares("volatile") || op.declares("asynchronous");
-            // A contained procedure gets all its host's variables in one tuple, which must not become their common
-            // base.
+            // A contained procedure gets its host's variables in one tuple, which must not be their common base.
             if op.declares("host_assoc") {
                 return Origin { base: Base::Value(op.result()), ..origin };
             }

@@ -31,7 +31,7 @@ pub struct Lifted {
 }
 
 impl Lifted {
-    /// A variable's extent, if its type has it.
+    /// A variable's extent, if the variable's type fixes it.
     pub fn declared_extent(&self, array: ArrayId, dim: usize) -> Option<i64> {
         let root = self.roots[array.0 as usize].as_ref().filter(|root| root.path.is_empty())?;
         *root.ty.extents.get(dim)?
@@ -57,6 +57,6 @@ pub struct Native {
     pub line: u32,
     /// Why a statement could not be lifted. Declarations, and scalar statements on their own, have no reason.
     pub reason: Option<String>,
-    /// Whether this is one statement that works on arrays. Such a piece always has a reason.
+    /// Whether the piece is one statement that works on arrays. If it is, `reason` is set.
     pub array_statement: bool,
 }

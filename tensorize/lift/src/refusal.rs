@@ -4,8 +4,7 @@
 pub enum Refusal {
     /// No kernel can express the statement. The reason is in the user's terms, and calls the statement "it".
     Unsupported(String),
-    /// The host must evaluate something that the kernel's earlier statements may change. A new kernel may take the
-    /// statement.
+    /// The host must read something that the kernel's earlier statements may change. A new kernel can cure that.
     AfterEarlierStores,
 }
 

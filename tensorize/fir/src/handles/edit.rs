@@ -97,8 +97,7 @@ impl Op {
         op
     }
 
-    /// Inserts a `fir.if` before this operation. Each branch holds only its terminator, which the caller gives its
-    /// results.
+    /// Inserts a `fir.if` before this operation. Each branch holds only a terminator, which has no operands yet.
     pub fn insert_branch(self, condition: Value, results: &[&str]) -> Op {
         let builder = OperationBuilder::new("fir.if", self.0.location()).add_regions([Region::new(), Region::new()]);
         let branch = self.build(builder, &[condition], results);

@@ -48,8 +48,7 @@ impl Op {
         Value(self.0.operand(index).expect("the operation has this operand"))
     }
 
-    /// One of the lists of operands of an operation that has several, by the list's position in the operation's
-    /// definition.
+    /// The operands of one group, such as a clause, by the group's position in the operation's definition.
     pub fn operand_group(self, group: usize) -> Vec<Value> {
         let sizes =
             self.raw_attribute("operandSegmentSizes").and_then(|sizes| DenseI32ArrayAttribute::try_from(sizes).ok());
@@ -58,7 +57,7 @@ impl Op {
         (start..start + size(group)).map(|index| self.operand(index)).collect()
     }
 
-    /// The operand of a list that holds at most one.
+    /// The operand of a group that holds at most one.
     pub fn optional_operand(self, group: usize) -> Option<Value> {
         self.operand_group(group).pop()
     }

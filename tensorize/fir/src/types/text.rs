@@ -20,8 +20,7 @@ pub fn referent(ty: &str) -> Option<&str> {
     pointee(ty).or_else(|| unwrap_type(ty, "!fir.heap"))
 }
 
-/// The type that a load gives. Unlike [`referent`], this takes the raw pointers that flang uses for its own purposes
-/// too.
+/// The type that a load gives. Unlike [`referent`], this accepts flang's own raw pointers too.
 pub fn loaded(ty: &str) -> Option<&str> {
     referent(ty).or_else(|| unwrap_type(ty, "!fir.llvm_ptr"))
 }

@@ -23,7 +23,7 @@ pub fn fault_value(graph: &mut Graph, condition: Value, status: Value) -> Value 
     if graph.as_int(status) == Some(1) {
         return condition;
     }
-    // The bit above the status keeps one of zero from passing the check.
+    // A check passes if its operand is zero. The bit above the status makes a status of zero fail too.
     let marked = graph.with(status, Binary::Or, 0x100);
     let zero = graph.number(Type::I32, 0);
     graph.select(condition, marked, zero)

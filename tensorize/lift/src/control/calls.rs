@@ -14,8 +14,7 @@ use crate::refusal::{Outcome, Refusal, refuse};
 use crate::symbolic::Symbol;
 
 impl Evaluator<'_> {
-    /// Evaluates an operation if it is a call, or needs other handling inside a procedure or a loop nest. Otherwise
-    /// `None`.
+    /// Evaluates a call, or an operation that means something else inside a procedure or a nest. `None` for the rest.
     pub(super) fn procedural(&mut self, node: Node) -> Outcome<Option<Vec<Symbol>>> {
         let in_procedure = !self.inlining.frames.is_empty() || self.is_in_nest();
         let is_subroutine_statement = !self.is_in_nest() && self.memory.around.depth == 0 && node.results().is_empty();
@@ -83,8 +82,7 @@ impl Evaluator<'_> {
                 }
                 let actuals = self.actuals(function, &operands, &arguments)?;
                 self.memory.around.actuals.extend(actuals.iter().copied());
-                // A refusal pops no frames. The count of frames therefore picks out the innermost procedure, to be
-                // named.
+                // A refusal pops no frames, so their count picks out the innermost procedure for the message.
                 let depth = self.inlining.frames.len();
                 let results = self.inline(function, arguments).map_err(|refusal| match refusal {
                     Refusal::Unsupported(why) if self.inlining.frames.len() == depth + 1 => {
@@ -127,8 +125,7 @@ impl Evaluator<'_> {
         self.memory.snapshot(memory)
     }
 
-    /// Keeps a function's allocatable result in a local, since the statement looks at the descriptor again to free the
-    /// array.
+    /// Keeps a function's allocatable result in a local, where the code that frees the array looks for it.
     fn save_allocated_result(&mut self, node: Node) -> Outcome<Vec<Symbol>> {
         let result = self.memory.view(node.operand(0))?;
         let Symbol::Local(slot) = self.memory.symbol(node.operand(1))? else {
@@ -139,8 +136,7 @@ impl Evaluator<'_> {
         Ok(Vec::new())
     }
 
-    /// `stop` and `error stop`. flang's routine takes a code, or a text and its length, and then whether it is `error
-    /// stop`.
+    /// `stop` or `error stop`. The call has a code, or a text and its length, and then a flag for `error stop`.
     fn stop(&mut self, call: Node) -> Outcome<Vec<Symbol>> {
         let first_operand = |value: &Ssa| value.definition()?.operands().first().copied();
         let source = successors(call.operands().first().copied(), first_operand).last();

@@ -1,5 +1,4 @@
-//! Elementwise array expressions. The body of an `hlfir.elemental` is evaluated once, with variables for its
-//! subscripts.
+//! Elementwise array expressions. The body of an `hlfir.elemental` is evaluated once, on symbolic subscripts.
 
 use fxla_fir::operands::DESIGNATE_SUBSCRIPTS;
 use fxla_ir::{Binary, Range, Value};
@@ -35,8 +34,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Ranges with these extents, to whose variables the arguments of the region of `node` are bound, counting from
-    /// one.
+    /// Makes ranges with these extents, and binds the arguments of the body of `node` to subscripts over them.
     pub(super) fn bind_subscripts(&mut self, node: Node, extents: &[Value]) -> Vec<Range> {
         let over = ranges(self.graph(), extents);
         for (argument, position) in node.arguments(0).into_iter().zip(point(self.graph(), &over)) {

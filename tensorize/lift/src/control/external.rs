@@ -11,8 +11,7 @@ use crate::refusal::{Outcome, refuse};
 use crate::symbolic::{Shape, Symbol, View, point, ranges};
 
 impl Evaluator<'_> {
-    /// The rank with which an argument crosses between files. An array passed by its address is only a sequence of
-    /// elements.
+    /// An argument's rank in a call between files. An array passed by address is only a sequence of elements.
     fn passed_rank(&self, value: Ssa) -> Outcome<usize> {
         let ty = self.module.type_of(value);
         match ty.form {
@@ -94,8 +93,7 @@ impl Evaluator<'_> {
                 self.ask(&call, Query::Result, self.module.element_type(result)?, &extents)?;
             return Ok(vec![Symbol::array(self.graph(), over, element)]);
         }
-        // The same variable may be passed twice as an input, so each argument is assigned only if the callee assigns
-        // it.
+        // A variable may be passed twice as an input, so an argument is stored only if the callee assigns it.
         for (position, ((symbol, passed), operand)) in
             arguments.iter().zip(&call.arguments).zip(node.operands()).enumerate()
         {

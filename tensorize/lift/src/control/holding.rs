@@ -25,8 +25,7 @@ impl Evaluator<'_> {
         self.module.type_of(target_of(assignment)).element.stored().ok().map(Type::part)
     }
 
-    /// An expression that keeps the present `value` at each active point and each of `elements`, whatever `changes` do
-    /// later.
+    /// An expression for `value` at each active point and each of `elements`, which later `changes` leave as it is.
     pub(super) fn hold(&mut self, elements: &[Range], value: Value, changes: &Changes) -> Value {
         let graph = &self.memory.builder.kernel.graph;
         let may_change = |part: Value| match *graph.op(part) {
@@ -58,8 +57,7 @@ impl Evaluator<'_> {
         self.graph().rewrite(value, |graph, part, op| held.get(&part).copied().unwrap_or_else(|| graph.insert(op)))
     }
 
-    /// Stores `value` in a temporary at each active point and each of `elements`, and returns the load that reads it
-    /// back.
+    /// Stores `value` in a temporary at each active point and each of `elements`, and returns the temporary's load.
     pub(super) fn keep_in_space(&mut self, elements: &[Range], value: Value) -> Value {
         let graph = &self.memory.builder.kernel.graph;
         let ty = graph.ty(value);

@@ -90,15 +90,13 @@ impl Evaluator<'_> {
         } else if self.inlining.frames.len() == DEEPEST_CALL {
             return refuse(format!("calls are nested more than {DEEPEST_CALL} deep"));
         }
-        // The outermost call works on copies of its arguments, so another name for an argument would miss an
-        // assignment.
+        // The outermost call works on copies of its arguments, and an alias would not see a copy change.
         if self.inlining.frames.is_empty() && function.arguments(0).into_iter().any(may_assign_alias) {
             return refuse("a procedure assigns an argument that is a `target`, and so may have another name");
         }
         let nodes = function.walk_by_level();
         let locals = self.memory.locals.len();
-        // The host may compute the procedure's addresses ahead of the call, but may load only from the tuple of host
-        // variables.
+        // The host may compute the procedure's addresses in advance, but may load only from the host's tuple.
         let reads = |node: Node| node.is("fir.load") && !node.operand(0).definition().is_some_and(finds_host_variable);
         nodes.iter().for_each(|&node| self.memory.include(node, !reads(node)));
         function
@@ -121,8 +119,7 @@ impl Evaluator<'_> {
         Ok(results)
     }
 
-    /// Whether an operation only names a variable that its procedure never uses. flang names all that a used module
-    /// holds.
+    /// Whether an operation only names a variable that is never used. flang names all the variables of a used module.
     pub(super) fn is_unused(&self, node: Node) -> bool {
         let names = ["fir.address_of", "hlfir.declare", "fir.shape", "fir.shape_shift", "omp.threadprivate"];
         !self.inlining.frames.is_empty()

@@ -59,8 +59,7 @@ impl Evaluator<'_> {
         self.scoped(|this| this.one_by_one(node, level))
     }
 
-    /// Runs a loop's body once, and returns the locals that the body assigns. Each of those starts out as a new
-    /// variable.
+    /// Runs a loop's body once, and returns the locals that the body assigns. Each starts out as a new variable.
     pub(super) fn iteration(&mut self, node: Node, index: Ssa) -> Outcome<Vec<Assigned>> {
         // flang carries the user's variable beside the loop's own.
         if let (&[_, own], "fir.do_loop") = (&node.arguments(0)[..], node.name()) {
@@ -157,8 +156,7 @@ impl Evaluator<'_> {
             let is_private = !is_ordered && !is_shared;
             let after = match (before, now) {
                 (&Symbol::Scalar(before), Ok(Symbol::Scalar(value))) => {
-                    // Any iteration may be its thread's first, so a private scalar starts each one with its first
-                    // value.
+                    // Any iteration may be its thread's first, and see a private scalar's first value.
                     unseen.extend(
                         (is_private && Reduction::of(graph, value, *var, true).is_none()).then_some((*var, before)),
                     );

@@ -10,8 +10,7 @@ use crate::fir::{Node, Ssa};
 use crate::refusal::{Outcome, refuse};
 use crate::symbolic::{Symbol, View, linear, point};
 
-/// A loop of at most this many trips is unrolled, unless that and the loops around it make more than `MOST_COPIES`
-/// copies.
+/// A loop of at most this many trips is unrolled, unless nested loops would make over `MOST_COPIES` copies.
 const MOST_UNROLLED: i64 = 16;
 
 const MOST_COPIES: i64 = 128;
@@ -98,8 +97,7 @@ impl Evaluator<'_> {
         self.counted([0, 1, 2].map(|group| nest.operand_group(group)[level]), body).map(drop)
     }
 
-    /// Runs `body` for each value of a counter with these first, last and step values. Returns the counter after the
-    /// loop.
+    /// Runs `body` for each value of a counter from a first to a last by a step. Returns the counter's final value.
     fn counted(&mut self, bounds: [Ssa; 3], body: &mut dyn FnMut(&mut Self, Value) -> Outcome<()>) -> Outcome<Value> {
         let first = self.memory.index(bounds[0])?;
         let last = self.memory.index(bounds[1])?;
@@ -149,7 +147,7 @@ impl Evaluator<'_> {
             if graph.as_const(trips).is_some() { any } else { graph.and(reached, any) }
         });
 
-        // A trip that knows fewer constants may change more, so it is tried until it changes nothing new.
+        // Once a local is a variable of the loop, a trip may change further locals. Retry until no new one changes.
         let mut carried: Vec<Carried> = Vec::new();
         self.inlining.path.push(going);
         let mut again = loop {
@@ -183,7 +181,7 @@ impl Evaluator<'_> {
             });
         }
         let (mut vars, mut first): (Vec<Var>, Vec<Value>) = carried.iter().flat_map(|c| c.vars.iter().copied()).unzip();
-        // A fault ends the loop, and is looked at after it.
+        // A fault ends the loop. The loop carries each fault's condition out, to be checked afterwards.
         let graph = &mut self.memory.builder.kernel.graph;
         for fault in &self.memory.builder.faults[faults..] {
             let sound = graph.unary(Unary::Not, fault.condition);

@@ -115,8 +115,7 @@ impl Evaluator<'_> {
         Ok(variables)
     }
 
-    /// Stores what the nest has left in the locals of its shared scalars, unless the program never reads a scalar
-    /// again.
+    /// Stores what the nest has left in the locals of its shared scalars, if the program may read them again.
     fn store_scalars(&mut self, nest: Node, variables: Vec<View>) -> Outcome<()> {
         let mut stores = Vec::new();
         for ((declaration, local), variable) in self.nest.shared.clone().into_iter().zip(&variables) {
@@ -138,8 +137,7 @@ impl Evaluator<'_> {
         stores.into_iter().try_for_each(|(name, variable, value)| self.store(&name, variable, &value, false))
     }
 
-    /// Binds a construct's private and reduced copies. `attribute` lists the symbols that say how each private copy
-    /// starts.
+    /// Binds a construct's private and reduced copies. `attribute` lists the recipes for the private copies.
     pub(super) fn privatise(&mut self, construct: Node, attribute: &str) -> Outcome<()> {
         if !may_have_copies(construct) {
             return Ok(());

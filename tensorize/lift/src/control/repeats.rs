@@ -89,7 +89,7 @@ impl Evaluator<'_> {
             let is_outer = |this: &Self, value| {
                 this.nest.incoming.iter().any(|var| this.memory.builder.kernel.graph.uses(value, *var))
             };
-            // What an enclosing iteration began with is not known yet, so only the change to it can be kept.
+            // The local's value at the start of an enclosing iteration is not known yet. Keep only the change to it.
             let after = if is_outer(self, value) {
                 None
             } else if !is_outer(self, before) {

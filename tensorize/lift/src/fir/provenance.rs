@@ -60,19 +60,20 @@ impl Provenance {
         let is_base = |value: &Ssa| value.definition().is_some_and(|node| origin.base == Base::Value(node.result()));
         let holds_pointer =
             wholes(address).take_while_inclusive(|value| !is_base(value)).any(|value| value.ty().contains("!fir.ptr<"));
+        // Only the run decides whether a repacked dummy is its actual argument or a copy.
+        let is_repacked = wholes(address).any(|value| value.defined_by("fir.pack_array").is_some());
         let is_renamed = wholes(address).filter_map(Ssa::definition).filter(|node| is_declaration(*node)).count() > 1;
         // A common block or a `bind(c)` variable has a symbol that flang did not mangle.
         let has_other_names = is_renamed || matches!(origin.base, Base::Global(symbol) if !symbol.starts_with("_Q"));
         Self {
             base: origin.base,
-            is_exposed: pointers_may_reach || holds_pointer,
+            is_exposed: pointers_may_reach || holds_pointer || is_repacked,
             is_unknown: false,
             path: designator(address).filter(|_| !has_other_names),
         }
     }
 
-    /// Forgets the provenance of an address that is computed in an inlined procedure, whose dummies may stand for
-    /// anything.
+    /// An address that is computed in an inlined procedure may be anywhere, since a dummy may stand for anything.
     pub fn unless_inlined(self, is_inlined: bool) -> Self {
         Self { is_unknown: is_inlined, ..self }
     }

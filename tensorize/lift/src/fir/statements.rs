@@ -48,7 +48,7 @@ pub fn cut<'r>(nodes: &'r [Node]) -> Vec<Span<'r>> {
             next_shared = at;
         }
     }
-    // A statement also holds every use of its temporaries, whose slots flang puts at the start of the procedure.
+    // A statement extends to the last use of its temporaries, although flang allocates them at the procedure's start.
     for (node, &at) in &holder {
         for slot in node.operands().into_iter().filter(|&operand| is_temporary_slot(operand)) {
             reach[at] = reach[at].max(last_use(slot).filter(|&last| last != usize::MAX).unwrap_or(at));

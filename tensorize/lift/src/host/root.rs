@@ -16,8 +16,7 @@ pub struct Root {
     pub shape: Option<Ssa>,
     /// Whether the variable is an optional dummy argument.
     pub optional: bool,
-    /// The lifted operations that compute `value` and `shape`, in order. They have no effects, and the host runs
-    /// copies.
+    /// The lifted operations that compute `value` and `shape`, in order. The host runs copies of them.
     pub recipe: Vec<Node>,
     /// What the dummy arguments in the recipe stand for, if part of the recipe comes from an inlined procedure.
     pub actuals: FxHashMap<Ssa, Ssa>,
@@ -25,7 +24,7 @@ pub struct Root {
     pub path: Vec<Part>,
     /// Whether the variable is an allocatable scalar that the host must allocate if it is not yet allocated.
     pub allocates: bool,
-    /// The variable need not exist unless all these loops run. It counts as absent otherwise.
+    /// The variable need not exist unless all these loops run. Otherwise the host passes it as absent.
     pub loops: Vec<LoopBounds>,
 }
 

@@ -14,7 +14,7 @@ use crate::fir::{Node, Ssa};
 /// Stands for work that the host cannot count, which leaves the choice to the runtime.
 const UNKNOWN: i64 = i64::MAX;
 
-/// A longer expression is not worth evaluating in a guard.
+/// The most operations in an extent that is worth evaluating in a guard.
 const LONGEST_EXTENT: usize = 200;
 
 /// Writes code ahead of `before` that counts the points of all the kernel's loop nests.
@@ -88,7 +88,7 @@ impl<'a> Host<'a> {
         Some(self.known[&extent])
     }
 
-    /// One operation, whose inputs are known.
+    /// Evaluates one operation, whose inputs are already in `known`.
     fn integer(&mut self, value: Value) -> Option<Ssa> {
         let graph = &self.kernel.graph;
         if !graph.ty(value).is_integer() {

@@ -168,7 +168,7 @@ impl Writer {
 
     /// A root's value and shape. If lifted operations compute them, the results of copies of those operations.
     pub fn reach(&mut self, root: &Root) -> (Ssa, Option<Ssa>) {
-        // Each call of a procedure gives its operations another meaning.
+        // Each call of an inlined procedure gives its operations other operands, so no earlier copy can be reused.
         if !root.actuals.is_empty() {
             self.copies.clear();
         }

@@ -55,7 +55,8 @@ fn scaled_norm(graph: &mut Graph, over: &[Range], x: Value) -> Value {
         let scaled = if scale == one { part } else { graph.mul(part, scale) };
         graph.mul(scaled, scaled)
     });
-    // flang's runtime gives infinity for one infinite element and NaN for more, so here only two of them overflow.
+    // flang's runtime gives infinity for one infinite element and NaN for more. Each counts as 2^1023 here, so two
+    // overflow the sum.
     let large = graph.select(is_infinite, greatest, large);
     let [large, middling, small] = [large, middling, small]
         .map(|square| if square == zero { zero } else { graph.reduce(Reducer::Sum, over, square) });

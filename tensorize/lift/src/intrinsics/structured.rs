@@ -17,16 +17,16 @@ enum Factor {
     Dense(View),
     Identity(Value),
     Fourier(Value),
-    /// With its diagonal as an array of this shape, element (j, i) is `exp(-2πi · i · j / n)`.
+    /// A diagonal matrix. With the diagonal as an array of this shape, element (j, i) is `exp(-2πi · i · j / n)`.
     Twiddle([Value; 2]),
-    /// Reads a vector as an array of this shape, and transposes that.
+    /// The permutation that reads a vector as an array of this shape, and transposes the array.
     Stride([Value; 2]),
     Kron(Box<[Factor; 2]>),
     Product(Box<[Factor; 2]>),
 }
 
 impl Factor {
-    /// Its rows and its columns.
+    /// The numbers of rows and of columns.
     fn shape(&self, graph: &mut Graph) -> [Value; 2] {
         match self {
             Self::Dense(view) => [view.over[0].extent, view.over[1].extent],
@@ -65,7 +65,7 @@ fn split(graph: &mut Graph, x: &View, shape: [Value; 2]) -> Outcome<View> {
     })
 }
 
-/// Computes `x` once, and makes one dimension of its first `count`.
+/// Makes one dimension of the first `count` dimensions of `x`, in a routine, so that `x` is computed only once.
 fn joined(graph: &mut Graph, x: View, count: usize) -> Outcome<View> {
     let extents = [&[graph.volume(&x.over[..count])], &x.extents()[count..]].concat();
     apply_routine(graph, Routine::Reshape, 0, &[x], &extents)

@@ -61,8 +61,7 @@ impl Memory<'_> {
         Ok(Symbol::View(self.builder.whole(array)))
     }
 
-    /// The extents of the array that `allocation` makes. `None` if its type and its operands together do not give them
-    /// all.
+    /// The extents of the array that `allocation` makes. `None` unless its type and its operands give them all.
     pub fn allocated_extents(&mut self, allocation: Node) -> Outcome<Option<Vec<Value>>> {
         let ty = self.module.type_of(allocation.result());
         let mut given = self.indices(&allocation.operand_group(1))?.into_iter();
@@ -130,8 +129,7 @@ impl Memory<'_> {
         Ok(vec![Symbol::View(view); 2])
     }
 
-    /// A dimension's lower bound and extent. The stride has no meaning in a kernel, so a statement that uses it is
-    /// refused.
+    /// A dimension's lower bound and extent. A kernel has no strides, so a statement that uses the stride is refused.
     fn box_dims(&mut self, node: Node) -> Outcome<Vec<Symbol>> {
         let view = self.view(node.operand(0))?;
         let dim = self.index(node.operand(1))?;

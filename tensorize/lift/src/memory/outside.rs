@@ -16,8 +16,7 @@ use crate::symbolic::{Symbol, View};
 const LONGEST_CHAIN: usize = 64;
 
 impl Memory<'_> {
-    /// Imports the variables that `nodes` use. Doing so first makes each use of an extent refer to its array's
-    /// descriptor.
+    /// Imports the variables that `nodes` use. This comes first, so that an extent is always read from its descriptor.
     pub(super) fn meet_variables(&mut self, nodes: &[Node]) -> Outcome<()> {
         for value in nodes.iter().flat_map(|node| node.operands()) {
             if value.definition().is_some_and(is_declaration) && !self.is_inside(value) {
@@ -111,8 +110,7 @@ impl Memory<'_> {
         Ok(Symbol::View(view))
     }
 
-    /// Gives a variable the extent that the source declares, if other variables can express it, and tells whether they
-    /// can.
+    /// Gives a variable its declared extent, if that can be written in terms of other variables. True if it can.
     fn declare_extent(&mut self, view: &mut View, dim: usize, extent: Ssa) -> Outcome<bool> {
         let extent = self.index(extent)?;
         let graph = &self.builder.kernel.graph;

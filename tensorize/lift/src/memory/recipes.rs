@@ -9,8 +9,7 @@ use crate::host::Root;
 use crate::refusal::{Outcome, Refusal, refuse};
 
 impl Memory<'_> {
-    /// The statement's operations that the host must copy to compute `wanted`. Each comes after the operations that it
-    /// uses.
+    /// The operations that the host must copy to compute `wanted`, each after the operations that it uses.
     pub(super) fn recipe(&self, wanted: Vec<Ssa>) -> Outcome<Vec<Node>> {
         let name = quoted(wanted[0]);
         let mut recipe = Vec::new();

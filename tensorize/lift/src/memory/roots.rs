@@ -1,5 +1,4 @@
-//! Roots: the kernel's variables. A root is a whole variable, or any other value that the host computes before a
-//! launch.
+//! Roots: the kernel's variables. A root is a whole variable, or any value that the host computes before a launch.
 
 use std::cell::RefCell;
 
@@ -17,7 +16,7 @@ use crate::mode::Mode;
 use crate::refusal::{Outcome, Refusal, refuse};
 use crate::symbolic::{Shape, Symbol, View};
 
-/// A longer constant array stays in the program's memory, and out of the kernel's encoding.
+/// The most elements of a constant array that goes into a kernel. A longer one stays in the program's memory.
 const LONGEST_TABLE: usize = 1024;
 
 /// The roots of one kernel.

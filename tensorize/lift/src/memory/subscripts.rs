@@ -107,8 +107,7 @@ impl Memory<'_> {
         let varies = |value: Value| !graph.free(value).is_empty();
         let gathers = |value: Value| varies(value) && matches!(graph.op(value), Op::Load(..));
         let is_checked_here = match *graph.op(view.element) {
-            // A check on a subscript that is affine in a loop's variable would keep the loop from becoming an array
-            // expression.
+            // Checking an affine subscript would keep its loop from becoming an array expression.
             _ if self.part_of_local(view).is_some() => !varies(subscript) || !linear::is_affine(graph, subscript),
             Op::Load(array, ..)
                 if !matches!(self.builder.kernel.array(array).storage, Storage::Temporary | Storage::Argument(_)) =>

@@ -1,5 +1,4 @@
-//! Sums of subscripts in one normal form. flang adds an array's lower bound and later subtracts it, and here the two
-//! cancel.
+//! Sums of subscripts in a normal form, in which the lower bounds that flang adds and later subtracts cancel.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +15,7 @@ pub fn sub(graph: &mut Graph, a: Value, b: Value) -> Value {
     sum(graph, vec![(a, 1), (b, -1)])
 }
 
-/// The number of values from `first` to `last`. It may be below zero.
+/// The number of values from `first` to `last` by `step`. Negative for some empty ranges.
 pub fn trips(graph: &mut Graph, first: Value, last: Value, step: Value) -> Value {
     let reach = sum(graph, vec![(last, 1), (first, -1), (step, 1)]);
     graph.div(reach, step)
@@ -32,8 +31,7 @@ pub fn is_affine(graph: &Graph, value: Value) -> bool {
     })
 }
 
-/// An integer as an `i64`. Arithmetic on loop indices is redone in `i64`, which is safe because Fortran forbids
-/// overflow.
+/// An integer as an `i64`. Arithmetic on loop indices is redone in `i64`, since Fortran forbids it to overflow.
 pub fn widen(graph: &mut Graph, integer: Value) -> Value {
     let mut budget = MOST_PARTS;
     widen_within(graph, integer, &mut budget)

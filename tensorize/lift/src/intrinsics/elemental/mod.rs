@@ -39,8 +39,7 @@ enum Rule {
     Converts(fn(&mut Graph, Type, Value) -> Value),
 }
 
-/// The first row that has a name and takes the arguments applies. A row lists each way in which flang spells the
-/// intrinsic:
+/// The first row that has the name and takes the arguments applies. A row lists each name that flang may use:
 ///
 /// | flang writes | The name is |
 /// |---|---|
@@ -119,8 +118,7 @@ impl Takes {
     }
 }
 
-/// The intrinsic `name` of `args`. `None` unless the table has a row for these arguments whose result has the type
-/// `ty`.
+/// The intrinsic `name` of `args`. `None` unless a row takes these arguments and gives a result of the type `ty`.
 pub fn apply(graph: &mut Graph, name: &str, ty: Type, args: &[Value]) -> Option<Value> {
     let types = args.iter().map(|&arg| graph.ty(arg)).collect_vec();
     let &(_, _, rule) = ELEMENTALS.iter().find(|(names, takes, _)| names.contains(&name) && takes.accepts(&types))?;

@@ -13,8 +13,7 @@ pub fn whole(graph: &mut Graph, base: Value, exponent: Value) -> Value {
     let one = graph.number(ty, 1);
     let zero = graph.number(counter, 0);
     let inverse = if ty.is_integer() {
-        // The inverse of an integer power is zero unless the base is 1 or -1. The power may have wrapped, so test the
-        // base.
+        // The inverse of an integer power is zero unless the base is 1 or -1. The power itself may have wrapped.
         let size = graph.unary(Unary::Abs, base);
         let nothing = graph.number(ty, 0);
         let unit = graph.compare(Compare::Eq, size, one);
