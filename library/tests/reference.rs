@@ -43,7 +43,8 @@ fn shapes(routine: Routine, random: &mut TestRng) -> (usize, Vec<(Type, Vec<i64>
 
 /// Adds an array of noise, with a heavy diagonal.
 fn lay_out(ty: Type, extents: &[i64], memory: &mut Vec<u8>, random: &mut TestRng) -> View {
-    let (start, mut stride) = (memory.len(), ty.bytes() as i64);
+    let start = memory.len();
+    let mut stride = ty.bytes() as i64;
     let (mut view, first) =
         (View::packed(start as i64, ty.bytes(), extents.iter().copied()), random.random_range(0..extents.len()));
     for dim in (0..extents.len()).map(|dim| (dim + first) % extents.len()) {
@@ -88,10 +89,12 @@ proptest! {
 
     #[test]
     fn the_library_agrees_with_the_interpreter(which in 0..7_usize, seed: u64) {
-        let (routine, mut random) = (Routine::ALL[which], TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat()));
+        let routine = Routine::ALL[which];
+        let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
         let ((rank, shapes), mut memory) = (shapes(routine, &mut random), Vec::new());
         let views: Vec<View> = shapes.iter().map(|(ty, extents)| lay_out(*ty, extents, &mut memory, &mut random)).collect();
-        let (kernel, mut expected) = (kernel(routine, rank, &shapes), memory.clone());
+        let kernel = kernel(routine, rank, &shapes);
+        let mut expected = memory.clone();
         kernel.verify().unwrap();
         interpret(&kernel, &mut expected, &mut views.iter().cloned().map(Some).collect::<Vec<_>>(), &[]).unwrap();
 

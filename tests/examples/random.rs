@@ -98,8 +98,8 @@ fn main() -> Result<ExitCode> {
         if retry {
             retried.add(tally);
         } else {
-            let (seeds, seconds) = (seeds.to_vec(), start.elapsed().as_secs_f64());
-            let entry = Entry { seeds, device: device.clone(), flags: flags.clone(), seconds, tally };
+            let seconds = start.elapsed().as_secs_f64();
+            let entry = Entry { seeds: seeds.to_vec(), device: device.clone(), flags: flags.clone(), seconds, tally };
             // One write, so that several processes can share the log.
             log.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())?;
         }

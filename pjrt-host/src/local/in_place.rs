@@ -10,7 +10,7 @@ use fxla_stablehlo::{TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
-use super::wraps::{Line, Place, Wraps};
+use super::wraps::{HostVector, Line, Wraps};
 use crate::{Access, Cache, Client, CompileOptions, Device, Error, Executable, Handle, Origin, Result, Variables};
 
 /// The plugin copies a buffer that is aligned to less.
@@ -37,7 +37,7 @@ struct Compiled {
 }
 
 /// One launch, with an address for each variable and temporary.
-struct Launch<'a> {
+struct Execution<'a> {
     device: &'a InPlace,
     executable: &'a Compiled,
     operands: &'a [i64],
@@ -90,7 +90,7 @@ impl Device for InPlace {
         let base = arena.as_mut().map_or(2 * ALIGNMENT, Arena::address);
         let temporaries = temporaries.iter().zip(offsets).map(|((array, ..), offset)| (*array, base + offset));
         let addresses = executable.tiled.variables().zip(variables.addresses()?).chain(temporaries).collect();
-        let launch = Launch { device: self, executable, operands, parts, addresses };
+        let launch = Execution { device: self, executable, operands, parts, addresses };
         // SAFETY: whoever made `variables` vouches for them, and the arena is this launch's alone.
         unsafe { launch.run() }?;
         self.scratch.put_back(arena);
@@ -98,7 +98,7 @@ impl Device for InPlace {
     }
 }
 
-impl Launch<'_> {
+impl Execution<'_> {
     /// # Safety
     /// The addresses are as [`Variables::in_host_memory`] asks.
     unsafe fn run(&self) -> Result<()> {
@@ -155,10 +155,10 @@ impl Launch<'_> {
         wraps.words.iter_mut().flat_map(|line| &mut line.0).zip(words).for_each(|(place, word)| *place = word);
         let arrays = phase.arrays.iter().map(|&(array, unit, is_stored)| {
             let access = if is_stored { Access::Write } else { Access::Read };
-            Place { unit, address: self.wrapped_at(array), count: TILED_LENGTH as usize, access }
+            HostVector { unit, address: self.wrapped_at(array), count: TILED_LENGTH as usize, access }
         });
         let address = wraps.words.as_ptr().expose_provenance();
-        let words = Place { unit: Type::I64, address, count, access: Access::Read };
+        let words = HostVector { unit: Type::I64, address, count, access: Access::Read };
         // SAFETY: the launch touches only the words and the stage's own elements.
         unsafe { wraps.run(client, device, executable, &[words].into_iter().chain(arrays).collect::<Vec<_>>()) }
     }

@@ -18,7 +18,7 @@ pub(super) struct Line(pub [i64; 8]);
 
 /// The host memory that a buffer wraps.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Place {
+pub(super) struct HostVector {
     pub unit: Type,
     pub address: usize,
     pub count: usize,
@@ -31,7 +31,7 @@ pub(super) struct Wraps {
     /// Where those launches find their operands.
     pub words: Vec<Line>,
     /// The last used first.
-    kept: VecDeque<(Place, Buffer)>,
+    kept: VecDeque<(HostVector, Buffer)>,
 }
 
 impl Wraps {
@@ -44,9 +44,9 @@ impl Wraps {
         client: &Client,
         device: usize,
         executable: &Executable,
-        places: &[Place],
+        places: &[HostVector],
     ) -> Result<()> {
-        let buffer = |place: &Place| {
+        let buffer = |place: &HostVector| {
             let kept = self.kept.iter().position(|(known, _)| known == place).and_then(|at| self.kept.remove(at));
             let start = std::ptr::with_exposed_provenance(place.address);
             // SAFETY: the caller's promise, and the module's invariant.

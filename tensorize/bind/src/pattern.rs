@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use crate::form::Slot;
 
-/// The sizes, offsets and scalars of one stage, which a launch passes as operands. The first is always zero, as the
-/// daemon's protocol requires.
+/// The sizes, offsets and scalars of one stage, which a launch passes as operands. The first is always zero: a
+/// daemon of another version may take its opaque zero from there, and refuses a launch without it.
 #[derive(Clone, Debug)]
 pub struct Numbers {
     values: Vec<i64>,

@@ -4,5 +4,5 @@ mod pipeline;
 mod shapes;
 mod translate;
 
-pub use pipeline::{Lowered, Miscompiled, PASSES, Pass, Target, lower};
+pub use pipeline::{Lowered, Miscompiled, Pass, Target, lower, passes};
 pub use translate::translate;

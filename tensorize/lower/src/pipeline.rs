@@ -24,26 +24,42 @@ pub enum Lowered {
     Standalone(FlatKernel),
 }
 
-/// Runs the passes that `target` needs, and writes the result.
-pub fn lower(kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompiled> {
-    let mut lowering = Lowering::start(kernel)?;
-    lowering.run(SIMPLIFY)?;
+/// The passes that a target needs, in order.
+pub fn passes(target: Target) -> Vec<Pass> {
     match target {
-        Target::Tiled { threads } => {
-            lowering.run(ISOLATE_IN_PLACE)?;
-            lowering.run(HOIST)?;
-            lowering.run(SEPARATE)?;
-            lowering.schedule_and_write(threads)
-        }
-        Target::Whole(_) | Target::Standalone => {
-            lowering.run(ISOLATE)?;
-            // The CPU's own exponential and logarithm mishandle subnormals.
-            let is_for_cpu = matches!(target, Target::Whole(options) if options.is_for_cpu);
-            lowering.run(if is_for_cpu { EXPAND_FOR_CPU } else { EXPAND })?;
-            lowering.run(KEY_EXTREMA)?;
-            Ok(lowering.write_whole(target))
-        }
+        // Scheduling expands each statement itself, once it has seen which are products and rolling updates.
+        Target::Tiled { .. } => vec![SIMPLIFY, ISOLATE_IN_PLACE, HOIST, SEPARATE],
+        // The CPU's own exponential and logarithm mishandle subnormals.
+        Target::Whole(WholeOptions { is_for_cpu: true, .. }) => vec![SIMPLIFY, ISOLATE, EXPAND_FOR_CPU, KEY_EXTREMA],
+        Target::Whole(_) | Target::Standalone => vec![SIMPLIFY, ISOLATE, EXPAND, KEY_EXTREMA],
     }
+}
+
+/// Runs a target's passes, and writes the result.
+pub fn lower(mut kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompiled> {
+    let mut dump = Dump::start("specialise", &kernel);
+    kernel.verify().map_err(blame("specialise"))?;
+    for Pass { name, run } in passes(target) {
+        run(&mut kernel);
+        dump.write(name, &kernel);
+        kernel.verify().map_err(blame(name))?;
+    }
+    Ok(match target {
+        Target::Tiled { threads } => {
+            let schedule = schedule(kernel, threads as i64);
+            dump.write("schedule", &schedule);
+            schedule.verify().map_err(blame("schedule"))?;
+            let tiled = Tiled::new(schedule);
+            tiled.phases.iter().for_each(|phase| dump.write("stablehlo", &phase.stablehlo));
+            Lowered::Tiled(tiled)
+        }
+        Target::Whole(options) => {
+            let whole = Whole::new(kernel, options);
+            dump.write("stablehlo", &whole.stablehlo);
+            Lowered::Whole(whole)
+        }
+        Target::Standalone => Lowered::Standalone(kernel),
+    })
 }
 
 /// A rewrite of a flat kernel, with the name that dumps and file tests know it by.
@@ -63,10 +79,6 @@ const EXPAND: Pass = Pass { name: "expand", run: |kernel| expand(kernel, Flavour
 const EXPAND_FOR_CPU: Pass = Pass { name: "expand_for_cpu", run: |kernel| expand(kernel, Flavour::Vector) };
 const KEY_EXTREMA: Pass = Pass { name: "key_extrema", run: key_extrema };
 
-/// For tests, which find a pass by its name.
-pub const PASSES: [Pass; 8] =
-    [SIMPLIFY, ISOLATE_IN_PLACE, HOIST, SEPARATE, ISOLATE, EXPAND, EXPAND_FOR_CPU, KEY_EXTREMA];
-
 /// A pass has made an invalid program, which is a bug in fxla.
 #[derive(Debug, thiserror::Error)]
 #[error("a bug in fxla: after the pass `{pass}`, {invalid}")]
@@ -77,40 +89,4 @@ pub struct Miscompiled {
 
 fn blame(pass: &'static str) -> impl Fn(Invalid) -> Miscompiled {
     move |invalid| Miscompiled { pass, invalid }
-}
-
-/// A kernel on its way through the passes.
-struct Lowering {
-    kernel: FlatKernel,
-    dump: Dump,
-}
-
-impl Lowering {
-    fn start(kernel: FlatKernel) -> Result<Self, Miscompiled> {
-        let dump = Dump::start("specialise", &kernel);
-        kernel.verify().map_err(blame("specialise"))?;
-        Ok(Self { kernel, dump })
-    }
-
-    fn run(&mut self, Pass { name, run }: Pass) -> Result<(), Miscompiled> {
-        run(&mut self.kernel);
-        self.dump.write(name, &self.kernel);
-        self.kernel.verify().map_err(blame(name))
-    }
-
-    fn schedule_and_write(mut self, threads: usize) -> Result<Lowered, Miscompiled> {
-        let schedule = schedule(self.kernel, threads as i64);
-        self.dump.write("schedule", &schedule);
-        schedule.verify().map_err(blame("schedule"))?;
-        let tiled = Tiled::new(schedule);
-        tiled.phases.iter().for_each(|phase| self.dump.write("stablehlo", &phase.stablehlo));
-        Ok(Lowered::Tiled(tiled))
-    }
-
-    fn write_whole(mut self, target: Target) -> Lowered {
-        let Target::Whole(options) = target else { return Lowered::Standalone(self.kernel) };
-        let whole = Whole::new(self.kernel, options);
-        self.dump.write("stablehlo", &whole.stablehlo);
-        Lowered::Whole(whole)
-    }
 }

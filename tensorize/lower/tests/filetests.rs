@@ -1,5 +1,5 @@
 //! Each file in `filetests/` has a line `run: PASS`, a kernel, a line of dashes, and the text that the pass gives.
-//! `FXLA_BLESS=1` writes that text afresh.
+//! `FXLA_BLESS=1` writes that text afresh. A test that expects an error has `refuse:` in place of `run:`.
 
 mod support;
 
@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fxla_bind::{Launch, Pattern, Template};
 use fxla_ir::{FlatKernel, Kernel, View};
-use fxla_lower::{Lowered, PASSES, Target, lower, translate};
+use fxla_lower::{Lowered, Pass, Target, lower, passes, translate};
 use fxla_passes::confine;
 use fxla_schedule::schedule;
 use fxla_stablehlo::{Accuracy, Shards, WholeOptions};
@@ -19,9 +19,18 @@ const DASHES: &str = "\n----\n";
 
 type Outcome<T = String> = Result<T, Box<dyn std::error::Error>>;
 
-/// What a test's `run:` line asks for. An error is a result too.
+const TILED: Target = Target::Tiled { threads: 2 };
+
+fn whole(is_for_cpu: bool) -> Target {
+    Target::Whole(WholeOptions { accuracy: Accuracy::Declared, is_for_cpu, shards: Shards(1) })
+}
+
+fn all_passes() -> impl Iterator<Item = Pass> {
+    [TILED, whole(true), whole(false)].into_iter().flat_map(passes)
+}
+
+/// What a test's `run:` line asks for.
 fn run(command: &str, input: &str) -> Outcome {
-    let whole = |accuracy| Target::Whole(WholeOptions { accuracy, is_for_cpu: false, shards: Shards(1) });
     match command {
         "print" => Ok(input.parse::<Kernel>()?.to_string()),
         "verify" => Ok(input.parse::<Kernel>()?.verify().map(|()| "valid\n".to_owned())?),
@@ -39,11 +48,11 @@ fn run(command: &str, input: &str) -> Outcome {
             schedule.verify()?;
             Ok(schedule.to_string())
         }
-        "lower tiled" => stablehlo(flat(input)?, Target::Tiled { threads: 2 }),
-        "lower whole" => stablehlo(flat(input)?, whole(Accuracy::Declared)),
+        "lower tiled" => stablehlo(flat(input)?, TILED),
+        "lower whole" => stablehlo(flat(input)?, whole(false)),
         name => {
             let mut kernel = flat(input)?;
-            (PASSES.iter().find(|pass| pass.name == name).expect("the test names a pass").run)(&mut kernel);
+            (all_passes().find(|pass| pass.name == name).ok_or("there is no such pass")?.run)(&mut kernel);
             kernel.verify()?;
             Ok(kernel.to_string())
         }
@@ -76,12 +85,13 @@ fn specialise(kernel: Kernel) -> Outcome {
     let mut memory = Memory(Vec::new());
     let allocate = |id| {
         let array = kernel.array(id);
-        let extents = array.extents.iter().map(|extent| kernel.graph.as_int(*extent).expect("extents are constants"));
+        let extents: Option<Vec<i64>> = array.extents.iter().map(|extent| kernel.graph.as_int(*extent)).collect();
+        let extents = extents.ok_or("to specialise here, give each variable constant extents")?;
         let view = View::packed(memory.0.len() as i64, array.element.bytes(), extents);
         memory.0.resize((memory.0.len() + view.elements() as usize * array.element.bytes()).next_multiple_of(16), 0);
-        Some(view)
+        Outcome::Ok(Some(view))
     };
-    let views = kernel.variables().map(allocate).collect_vec();
+    let views: Vec<_> = kernel.variables().map(allocate).try_collect()?;
     let template = Template::new(kernel)?;
     let mut launch = Launch::new(&template, views);
     let mut stages = String::new();
@@ -104,9 +114,19 @@ fn each_pass_gives_the_expected_text() {
     for path in fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).sorted() {
         let text = fs::read_to_string(&path).unwrap();
         let (test, expected) = text.split_once(DASHES).unwrap_or((text.trim_end(), ""));
-        let command = test.lines().find_map(|line| line.strip_prefix("run: ")).expect("a test has a `run:` line");
-        // As a comment, the command keeps the kernel's line numbers those of the file.
-        let actual = run(command, &test.replacen("run: ", "# ", 1)).unwrap_or_else(|error| format!("error: {error}\n"));
+        let header = test.lines().find(|line| line.starts_with("run: ") || line.starts_with("refuse: "));
+        let header = header.unwrap_or_else(|| panic!("{} has no `run:` line", path.display()));
+        let (verb, command) = header.split_once(": ").unwrap();
+        // An empty comment in the header's place keeps the kernel's line numbers those of the file.
+        let actual = match (verb, run(command, &test.replacen(header, "#", 1))) {
+            ("run", Ok(text)) => text,
+            ("refuse", Err(error)) => format!("{error}\n"),
+            (_, outcome) => panic!(
+                "{} is to {verb}, and gives: {}",
+                path.display(),
+                outcome.unwrap_or_else(|error| error.to_string())
+            ),
+        };
         if std::env::var_os("FXLA_BLESS").is_some() {
             fs::write(&path, format!("{test}{DASHES}{actual}")).unwrap();
         } else if actual != expected {
@@ -115,6 +135,6 @@ fn each_pass_gives_the_expected_text() {
         commands.push(command.to_owned());
     }
     assert!(failures.is_empty(), "{}\nIf that is right, run again with FXLA_BLESS=1.", failures.join("\n"));
-    let untested = PASSES.iter().map(|pass| pass.name).filter(|name| !commands.iter().any(|command| command == name));
+    let untested = all_passes().map(|pass| pass.name).filter(|name| !commands.iter().any(|command| command == name));
     assert_eq!(untested.collect_vec(), [""; 0], "these passes have no file test");
 }

@@ -4,15 +4,13 @@ mod support;
 
 use fxla_bind::{Block, Launch, Pattern, Stage, Template};
 use fxla_ir::{FlatKernel, Kernel, Marker, Program, View, interpret};
-use fxla_lower::PASSES;
+use fxla_lower::{Pass, Target, passes};
 use fxla_random_kernels::Case;
 use fxla_schedule::schedule;
 use proptest::prelude::{ProptestConfig, proptest};
 use proptest::test_runner::RngSeed;
 use support::Memory;
 
-const TILED: [&str; 4] = ["simplify", "isolate_in_place", "hoist", "separate"];
-const WHOLE: [&str; 4] = ["simplify", "isolate", "expand", "key_extrema"];
 /// The interpreters are slow, and the runtime's own tests have the larger calls.
 const MOST_BYTES: usize = 400_000;
 
@@ -54,10 +52,10 @@ fn after_stage(kernel: &FlatKernel, memory: &[u8], stage: &Stage) -> Vec<u8> {
     after
 }
 
-/// Runs the named passes, each of which must leave `expected` in memory.
-fn check_passes(mut kernel: FlatKernel, names: &[&str], memory: &[u8], stage: &Stage, expected: &[u8]) -> FlatKernel {
-    for name in names {
-        (PASSES.iter().find(|pass| pass.name == *name).unwrap().run)(&mut kernel);
+/// Runs a target's passes, each of which must leave `expected` in memory.
+fn check_passes(mut kernel: FlatKernel, target: Target, memory: &[u8], stage: &Stage, expected: &[u8]) -> FlatKernel {
+    for Pass { name, run } in passes(target) {
+        run(&mut kernel);
         assert!(after_stage(&reparsed(&kernel), memory, stage) == expected, "{name} changed the answer of\n{kernel}");
     }
     kernel
@@ -117,8 +115,8 @@ proptest! {
             let pattern = if is_general { Pattern::general(&stage.numbers, true) } else { Pattern::exact(&stage.numbers) };
             let flat = template.specialise(&stage.form, &pattern);
             let after = after_stage(&flat, &memory.0, &stage);
-            check_passes(flat.clone(), &WHOLE, &memory.0, &stage, &after);
-            let separated = check_passes(flat, &TILED, &memory.0, &stage, &after);
+            check_passes(flat.clone(), Target::Standalone, &memory.0, &stage, &after);
+            let separated = check_passes(flat, Target::Tiled { threads: 2 }, &memory.0, &stage, &after);
             check_schedule(separated, parts, &memory.0, &stage, &after);
             memory.0 = after;
             if stage.is_last {

@@ -1,4 +1,4 @@
-//! Rewrites of flat kernels. No pass changes the interpreter's answer. `fxla_lower::lower` gives their order.
+//! Rewrites of flat kernels. No pass changes the interpreter's answer. `fxla_lower::passes` gives their order.
 
 mod complex;
 mod confine;

@@ -138,7 +138,8 @@ fn the_default_device_comes_from_the_environment() {
 
 #[test]
 fn a_missing_plugin_costs_one_warning_unless_offload_is_mandatory() {
-    let (program, missing) = (fixture("time_loop"), ("FXLA_DEVICE", "./missing_plugin.so"));
+    let program = fixture("time_loop");
+    let missing = ("FXLA_DEVICE", "./missing_plugin.so");
     let run = program.run(&[missing, DEFAULT]);
     assert_eq!(run.stdout, program.serial_output());
     let warning = run.stderr.lines().exactly_one().unwrap();
@@ -170,7 +171,8 @@ fn rounding_modes_forks_and_exits_are_the_programs_own() {
 
 #[test]
 fn the_trace_is_json_whatever_the_source_is_called() {
-    let (name, sandbox) = ("a \"b\" \\ é\t}.f90", Sandbox::default());
+    let name = "a \"b\" \\ é\t}.f90";
+    let sandbox = Sandbox::default();
     let source = sandbox.write(name, fs::read(checkout("fixtures/data/time_loop.f90")).unwrap());
     let program = Program::from_file(&source, &[]);
     assert_eq!(program.run(&[DISCRETE, ("FXLA_PROFILE", "my trace.json")]).stderr, "");

@@ -135,7 +135,9 @@ fn perform(operation: &Operation, x: &mut Array, y: &mut Array) -> bool {
 /// The program's input for those operations that are allowed, and the output that it must give.
 fn script(third: usize, operations: Vec<Operation>) -> (String, String) {
     let mut arrays = [Array::new(3 * third, 1), Array::new(3 * third, 7)];
-    let (mut input, mut output, mut open) = (format!("{third}\n"), String::new(), Vec::<Operation>::new());
+    let mut input = format!("{third}\n");
+    let mut output = String::new();
+    let mut open = Vec::<Operation>::new();
     let ends = vec![Operation { code: EndData, ..operations[0].clone() }; operations.len()];
     for mut operation in operations.into_iter().chain(ends) {
         if operation.code == EndData {

@@ -75,7 +75,7 @@ impl Site {
 
     /// Whether the segment has run. If not, nothing was stored.
     pub fn run(&self, variables: &[Variable]) -> bool {
-        let line = self.kernel().statements.first().map_or(0, |first| first.line);
+        let line = self.kernel().line();
         let place = Place { file: &self.kernel().file, line };
         let ran = if process::must_run_natively() {
             profile::note(place, "ran natively for its floating-point mode");

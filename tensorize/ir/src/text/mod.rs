@@ -12,6 +12,9 @@
 //! end of the next statement. Braces bind variables. An integer literal or a variable is an `i64` and a real literal an
 //! `f64`, unless a type follows, as in `2_i32`. A load names its type if that differs from the array's, as in
 //! `a0:c64[k0]`. Other operations are written as calls, and a conversion as a call of its type. `#` starts a comment.
+//!
+//! `contract` lets a product fuse with its sum. The word after an array's extents is its [`Storage`](crate::Storage), and
+//! `operand(1)`, `opaque_zero`, `part` and `parts` are [`Input`](crate::Input)s.
 
 mod parse;
 mod parse_expression;
