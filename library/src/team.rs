@@ -7,6 +7,11 @@ pub trait Team: Sync {
 
     /// Calls `share` once for each of `0..parts`, and returns when all have.
     fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync));
+
+    /// As [`Self::run`] for each round in turn. `share` is given the round's position in `parts`, and then the part.
+    fn run_rounds(&self, parts: &[usize], share: &(dyn Fn(usize, usize) + Sync)) {
+        parts.iter().enumerate().for_each(|(round, parts)| self.run(*parts, &|part| share(round, part)));
+    }
 }
 
 /// The calling thread by itself.

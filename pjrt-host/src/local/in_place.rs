@@ -7,6 +7,7 @@ use fxla_ir::{ArrayId, FlatKernel, Input, Type};
 use fxla_library::Team;
 use fxla_lower::{Lowered, Target, lower};
 use fxla_stablehlo::{TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
@@ -15,6 +16,8 @@ use crate::{Access, Cache, Client, CompileOptions, Device, Error, Executable, Ha
 
 /// The plugin copies a buffer that is aligned to less.
 const ALIGNMENT: usize = 64;
+/// The bytes of address space whose variables share a buffer.
+const REACH: usize = 1 << 32;
 
 /// The schedule is already explicit. These passes would change its arithmetic or its order, or only take time.
 const DISABLED_PASSES: &str = "algsimp,simplification,post_scatter_expansion_simplification,\
@@ -60,7 +63,7 @@ impl Device for InPlace {
             .with("xla_disable_hlo_passes", DISABLED_PASSES)
             .with("xla_cpu_copy_insertion_use_region_analysis", true)
             .with("xla_cpu_parallel_codegen_split_count", 1);
-        let unoptimised = options.clone().with("xla_backend_optimization_level", 0);
+        let [unoptimised, options] = [0, 3].map(|level| options.clone().with("xla_backend_optimization_level", level));
         let Lowered::Tiled(mut tiled) = lower(kernel, Target::Tiled { threads })? else {
             unreachable!("the target is tiled")
         };
@@ -105,32 +108,48 @@ impl Execution<'_> {
         let team = self.device.team;
         crate::routines::TEAM.set(team);
         let failure = OnceLock::new();
-        for (phase, executable) in self.executable.tiled.phases.iter().zip(&self.executable.phases) {
-            let parts = self.executable.tiled.parts_of(phase, self.operands, self.parts);
-            let share = |part| {
-                // SAFETY: the caller's promise. The schedule gives the parts of a phase different elements to store.
-                if let Err(error) = unsafe { self.run_part(phase, executable, part, parts) } {
-                    failure.get_or_init(|| error);
-                }
-            };
-            if phase.is_parallel && parts > 1 {
-                team.run(parts, &share)
-            } else {
-                share(0)
+        let Compiled { tiled, phases: executables } = self.executable;
+        let parts = tiled.phases.iter().map(|phase| tiled.parts_of(phase, self.operands, self.parts)).collect_vec();
+        // A phase for one thread is still told of all the parts, whose totals it may combine.
+        let launches = tiled
+            .phases
+            .iter()
+            .zip(&parts)
+            .map(|(phase, parts)| if phase.is_parallel { *parts } else { 1 })
+            .collect_vec();
+        let share = |phase: usize, part| {
+            // SAFETY: the caller's promise. The schedule gives the parts of a phase different elements to store.
+            if failure.get().is_none()
+                && let Err(error) =
+                    unsafe { self.run_part(&tiled.phases[phase], &executables[phase], part, parts[phase]) }
+            {
+                failure.get_or_init(|| error);
             }
-            if let Some(error) = failure.get() {
-                return Err(error.clone());
+        };
+        let mut next = 0;
+        while next < parts.len() {
+            // The threads are woken for a shared phase, and stay until the last one that follows.
+            let reach = (next..parts.len()).take_while(|phase| launches[next] > 1 && !tiled.phases[*phase].forks);
+            let last = reach.filter(|phase| launches[*phase] > 1).max();
+            match last {
+                Some(last) => team.run_rounds(&launches[next..=last], &|round, part| share(next + round, part)),
+                None => share(next, 0),
             }
+            next = last.unwrap_or(next) + 1;
         }
-        Ok(())
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     fn address(&self, array: ArrayId) -> usize {
         self.addresses.iter().find(|(id, _)| *id == array).expect("each array of a phase has an address").1
     }
 
-    fn wrapped_at(&self, array: ArrayId) -> usize {
-        self.address(array) / ALIGNMENT * ALIGNMENT - TILED_MARGIN as usize
+    /// Where an array's parameter starts. A variable's starts far ahead, so that one kept buffer serves a section that
+    /// moves. Only unoptimised code makes the false dependences' load from the start, which must then be valid memory.
+    fn wrapped_at(&self, phase: &TiledPhase, array: ArrayId) -> usize {
+        let near = self.address(array) / ALIGNMENT * ALIGNMENT - TILED_MARGIN as usize;
+        let is_near = phase.is_trivial || !self.executable.tiled.array(array).storage.is_variable();
+        if is_near { near } else { (near / REACH * REACH).max(ALIGNMENT) }
     }
 
     /// # Safety
@@ -144,7 +163,7 @@ impl Execution<'_> {
             Input::Parts => parts as i64,
             Input::Start(array) => {
                 let unit = self.executable.tiled.array(array).element;
-                ((self.address(array) - self.wrapped_at(array)) / unit.bytes()) as i64
+                ((self.address(array) - self.wrapped_at(phase, array)) / unit.bytes()) as i64
             }
             _ => input.given(self.operands),
         };
@@ -155,7 +174,7 @@ impl Execution<'_> {
         wraps.words.iter_mut().flat_map(|line| &mut line.0).zip(words).for_each(|(place, word)| *place = word);
         let arrays = phase.arrays.iter().map(|&(array, unit, is_stored)| {
             let access = if is_stored { Access::Write } else { Access::Read };
-            HostVector { unit, address: self.wrapped_at(array), count: TILED_LENGTH as usize, access }
+            HostVector { unit, address: self.wrapped_at(phase, array), count: TILED_LENGTH as usize, access }
         });
         let address = wraps.words.as_ptr().expose_provenance();
         let words = HostVector { unit: Type::I64, address, count, access: Access::Read };

@@ -10,6 +10,7 @@ unsafe extern "C" {
     safe fn omp_get_thread_num() -> c_int;
     safe fn omp_get_active_level() -> c_int;
     safe fn omp_get_max_active_levels() -> c_int;
+    fn GOMP_barrier();
     fn GOMP_parallel(body: unsafe extern "C" fn(*mut c_void), data: *mut c_void, threads: c_uint, flags: c_uint);
 }
 
@@ -17,8 +18,8 @@ unsafe extern "C" {
 pub(crate) struct OpenMp;
 
 struct Job<'a> {
-    parts: usize,
-    share: &'a (dyn Fn(usize) + Sync),
+    parts: &'a [usize],
+    share: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 impl OpenMp {
@@ -54,15 +55,27 @@ impl Team for OpenMp {
     }
 
     fn run(&self, parts: usize, share: &(dyn Fn(usize) + Sync)) {
+        self.run_rounds(&[parts], &|_, part| share(part));
+    }
+
+    /// One fork serves all the rounds, with a barrier between them.
+    fn run_rounds(&self, parts: &[usize], share: &(dyn Fn(usize, usize) + Sync)) {
         unsafe extern "C" fn member(job: *mut c_void) {
-            // SAFETY: `run` passes its job, which outlives the team.
+            // SAFETY: `run_rounds` passes its job, which outlives the team.
             let job: &Job = unsafe { &*job.cast() };
-            // The team may be smaller than was asked for.
-            let parts = (omp_get_thread_num() as usize..job.parts).step_by(omp_get_num_threads() as usize);
-            super::messages::guarded(|| parts.for_each(job.share));
+            for (round, parts) in job.parts.iter().enumerate() {
+                if round > 0 {
+                    // SAFETY: every member comes here once for each round.
+                    unsafe { GOMP_barrier() };
+                }
+                // The team may be smaller than was asked for.
+                let parts = (omp_get_thread_num() as usize..*parts).step_by(omp_get_num_threads() as usize);
+                super::messages::guarded(|| parts.for_each(|part| (job.share)(round, part)));
+            }
         }
+        let threads = parts.iter().copied().max().unwrap_or(1);
         let mut job = Job { parts, share };
         // SAFETY: the call returns once every member has.
-        unsafe { GOMP_parallel(member, (&raw mut job).cast(), parts as c_uint, 0) };
+        unsafe { GOMP_parallel(member, (&raw mut job).cast(), threads as c_uint, 0) };
     }
 }
