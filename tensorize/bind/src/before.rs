@@ -85,7 +85,7 @@ impl MemoryBefore<'_> {
 
     fn address_of(&self, array: ArrayId, subscripts: &[i64]) -> Option<i64> {
         let view = self.view(array)?;
-        if !self.is_open(array) {
+        if !self.is_open(array) || self.last_dim(array).is_some_and(|(_, last)| last.extent == self.limit(array)) {
             return view.address_of(subscripts);
         }
         view.with_last_extent(self.limit(array)).address_of(subscripts)

@@ -2,7 +2,7 @@
 
 use fxla_ir::{ArrayId, Footprint};
 
-use crate::form::Irregular;
+use crate::form::{Few, Irregular};
 
 /// Temporaries and tables get made-up addresses from here on, far enough apart that they never meet.
 const INTERNAL: i64 = 1 << 62;
@@ -21,7 +21,7 @@ pub(crate) struct BoundStatement {
     /// The statement's position in the template.
     pub position: usize,
     /// The value of each extent of the outline's ranges.
-    pub extents: Vec<i64>,
+    pub extents: Few<i64>,
     /// The value of each of the outline's facts.
     pub facts: Vec<i64>,
     /// One for each access of the outline, or `None` for an access that the device does not make.
@@ -50,7 +50,7 @@ pub(crate) struct Touch {
     /// The address where the range variables and the irregular subscripts are zero.
     pub origin: i64,
     /// One for each of the outline's ranges.
-    pub strides: Vec<i64>,
+    pub strides: Few<i64>,
     pub irregular: Vec<Irregular<i64>>,
     pub footprint: Footprint,
 }

@@ -1,6 +1,10 @@
 //! The structure of a stage: everything about it but the numbers that may change from call to call.
 
 use fxla_ir::{ArrayId, Type};
+use smallvec::SmallVec;
+
+/// A list with an entry for each range or dimension. Binding makes many, so a short one allocates nothing.
+pub(crate) type Few<T> = SmallVec<[T; 4]>;
 
 /// The structure of a stage. Two stages of one template with equal forms differ only in their
 /// [`Numbers`](crate::Numbers).
@@ -40,7 +44,7 @@ pub(crate) enum Slot {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StatementForm {
     pub position: usize,
-    pub extents: Vec<Slot>,
+    pub extents: Few<Slot>,
     pub facts: Vec<Slot>,
     pub accesses: Vec<AccessForm>,
     /// Whether the store is known to overwrite nothing that another point loads. Always false in the program's memory.
@@ -57,7 +61,7 @@ pub(crate) enum AccessForm {
     /// An element at `offset + width · Σ stride · var + Σ irregular` units into a block, with one stride for each of
     /// the outline's ranges. The factor `width` is kept apart to prove that strides are whole elements, as libraries
     /// require, even when the strides are operands.
-    Block { block: usize, offset: Slot, width: i64, strides: Vec<Slot>, irregular: Vec<Irregular<Slot>> },
+    Block { block: usize, offset: Slot, width: i64, strides: Few<Slot>, irregular: Vec<Irregular<Slot>> },
 }
 
 /// A subscript that is not folded into the strides, because it is not affine or has to be clamped.

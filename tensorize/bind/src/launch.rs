@@ -7,6 +7,7 @@ use crate::before::MemoryBefore;
 use crate::bound::{BoundStatement, internal_address};
 use crate::bounds_check::Stray;
 use crate::error::BindError;
+use crate::form::Few;
 use crate::group::Grouper;
 use crate::host::Host;
 use crate::outline::{CheckStep, Outline};
@@ -209,7 +210,7 @@ impl Binder<'_, '_> {
         }
         let action = &statement.action;
         let mut statement_binder =
-            StatementBinder { template, action, outline, values, extents: Vec::new(), facts: Vec::new() };
+            StatementBinder { template, action, outline, values, extents: Few::new(), facts: Vec::new() };
         let mut trips = 0;
         let outcome = match action {
             Action::Check { fault, message } => match statement_binder.values.int(*fault) {

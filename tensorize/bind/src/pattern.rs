@@ -28,7 +28,11 @@ pub(crate) enum Role {
 
 impl Numbers {
     pub(crate) fn new() -> Self {
-        Self { values: vec![0], roles: vec![Role::Data], scalars: Vec::new() }
+        const USUAL: usize = 48;
+        let mut numbers =
+            Self { values: Vec::with_capacity(USUAL), roles: Vec::with_capacity(USUAL), scalars: Vec::new() };
+        numbers.push(Role::Data, 0);
+        numbers
     }
 
     pub fn values(&self) -> &[i64] {

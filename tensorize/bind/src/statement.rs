@@ -2,13 +2,13 @@
 
 use fxla_ir::analysis::{Interval, Intervals};
 use fxla_ir::evaluate::{Evaluator, Source};
-use fxla_ir::{Action, ArrayId, Footprint, Store, Value, View};
+use fxla_ir::{Action, ArrayId, Dim, Footprint, Store, Value, View};
 use itertools::Itertools;
 
 use crate::before::MemoryBefore;
 use crate::bound::{INTERNAL_SPACING, Touch, internal_address};
 use crate::bounds_check::Stray;
-use crate::form::Irregular;
+use crate::form::{Few, Irregular};
 use crate::outline::{Access, Outline, Subscript};
 use crate::template::Template;
 
@@ -18,7 +18,7 @@ pub(crate) struct StatementBinder<'b> {
     pub action: &'b Action,
     pub outline: &'b Outline,
     pub values: Evaluator<'b, MemoryBefore<'b>>,
-    pub extents: Vec<i64>,
+    pub extents: Few<i64>,
     pub facts: Vec<(Value, i64)>,
 }
 
@@ -52,7 +52,8 @@ impl StatementBinder<'_> {
         let mut touches = Vec::with_capacity(outline.accesses.len());
         for access in &outline.accesses {
             let fresh = reallocation.as_ref().filter(|_| access.load.is_none()).map(|(_, view)| view);
-            let view = fresh.or(self.values.source.view(access.array)).cloned();
+            let view =
+                fresh.or(self.values.source.view(access.array)).map(|view| (view.address, Few::from_slice(&view.dims)));
             touches.push(self.touch(access, view)?.filter(|_| access.device_needs));
         }
         Ok((touches, reallocation))
@@ -75,8 +76,8 @@ impl StatementBinder<'_> {
         Ok(Some((store.array, view)))
     }
 
-    /// The memory that `access` touches in `view`, or `None` if the access is never made.
-    fn touch(&mut self, access: &Access, view: Option<View>) -> Result<Option<Touch>, String> {
+    /// The memory that `access` touches in an array with this address and these dimensions, or `None` if the access is never made.
+    fn touch(&mut self, access: &Access, view: Option<(i64, Few<Dim>)>) -> Result<Option<Touch>, String> {
         let kernel = &self.template.kernel;
         let ranges = &self.outline.ranges;
         let array = kernel.array(access.array);
@@ -85,17 +86,16 @@ impl StatementBinder<'_> {
             return Ok(None);
         }
         let is_needed = access.is_needed && !self.is_in_empty_reduction(access);
-        let Some(view) = view else {
+        let Some((mut origin, dims)) = view else {
             return if is_needed { Err(format!("{} is absent or not allocated", array.name)) } else { Ok(None) };
         };
-        let mut origin = view.address;
-        let mut strides = vec![0i64; ranges.len()];
+        let mut strides = Few::from_elem(0i64, ranges.len());
         let mut irregular = Vec::new();
         let mut first_irregular = 0i64;
         let mut irregular_dims = Vec::new();
-        for (position, (subscript, dim)) in access.subscripts.iter().zip(&view.dims).enumerate() {
+        for (position, (subscript, dim)) in access.subscripts.iter().zip(&dims).enumerate() {
             let (taken, numbers) = self.evaluate_subscript(subscript);
-            let is_open = position + 1 == view.dims.len() && self.values.source.is_open(access.array);
+            let is_open = position + 1 == dims.len() && self.values.source.is_open(access.array);
             let mut extent = if is_open { self.values.source.limit(access.array) } else { dim.extent };
             if is_open && taken.high >= extent.into() && subscript.affine.is_some() && is_needed {
                 self.values.source.extend(access.array, taken.high.min(i128::from(i64::MAX - 1)) as i64 + 1);
@@ -128,7 +128,7 @@ impl StatementBinder<'_> {
             first_irregular = first_irregular.wrapping_add((low as i64).wrapping_mul(dim.stride));
             irregular_dims.push((dim.stride, (high - low) as i64 + 1));
             let clamp = (!taken.within(allowed)).then_some(high as i64 + 1);
-            irregular.push(Irregular { dim: position, stride: dim.stride, clamp, affine: numbers });
+            irregular.push(Irregular { dim: position, stride: dim.stride, clamp, affine: numbers.to_vec() });
         }
         let dims = strides.iter().copied().zip(self.extents.iter().copied()).chain(irregular_dims);
         let footprint = Footprint::new(origin.wrapping_add(first_irregular), array.element.bytes() as i64, dims);
@@ -145,11 +145,11 @@ impl StatementBinder<'_> {
     }
 
     /// The interval that a subscript runs through and, if it is affine, its offset followed by its steps.
-    fn evaluate_subscript(&mut self, subscript: &Subscript) -> (Interval, Vec<i64>) {
-        let Some(affine) = &subscript.affine else { return (self.interval(subscript.value), Vec::new()) };
+    fn evaluate_subscript(&mut self, subscript: &Subscript) -> (Interval, Few<i64>) {
+        let Some(affine) = &subscript.affine else { return (self.interval(subscript.value), Few::new()) };
         let offset = self.values.int(affine.offset);
         let mut taken = Interval::new(offset, offset);
-        let mut numbers = vec![offset];
+        let mut numbers = Few::from_slice(&[offset]);
         for &(range, step) in &affine.steps {
             numbers.push(self.values.int(step));
             let reach = i128::from(numbers[numbers.len() - 1]) * i128::from(self.extents[range] - 1);

@@ -1,14 +1,37 @@
 //! The value of an expression. The interpreters are built on the [`Evaluator`], and binding uses it to compute extents.
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::definitions::Table;
 use crate::expression::{Apply, ArrayId, Binary, Graph, Input, Loop, Op, Range, Scalar, Type, Value, Var};
 use crate::stack::descend;
 use crate::view::View;
 
-/// Enough for a launch to size a statement without growing the table.
-const USUAL_RESULTS: usize = 28;
+type ResultTable = FxHashMap<(Value, u32), (Scalar, u64)>;
+
+/// A larger table takes longer to clear than to allocate.
+const MOST_SPARE_RESULTS: usize = 256;
+
+thread_local! {
+    /// The last evaluator's table, emptied. A launch makes several evaluators, each too brief to repay growing one.
+    static SPARE: Cell<ResultTable> = Cell::default();
+}
+
+/// Cached results, each with its tick. One is valid until a variable of its expression is bound again.
+struct Results(ResultTable);
+
+impl Drop for Results {
+    fn drop(&mut self) {
+        if self.0.capacity() <= MOST_SPARE_RESULTS {
+            self.0.clear();
+            // An exit handler may run after the thread's variables have gone.
+            let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+        }
+    }
+}
 
 /// The arrays and inputs that an [`Evaluator`] reads.
 pub trait Source {
@@ -51,8 +74,7 @@ pub struct Evaluator<'a, S> {
     pub source: S,
     /// Each variable's value, and the tick at which the variable was bound.
     bound: FxHashMap<Var, (Scalar, u64)>,
-    /// Cached results, each with its tick. One is valid until a variable of its expression is bound again.
-    results: FxHashMap<(Value, u32), (Scalar, u64)>,
+    results: Results,
     /// The result of each routine that has been applied.
     tables: FxHashMap<Value, Table>,
     tick: u64,
@@ -64,7 +86,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
             graph,
             source,
             bound: FxHashMap::default(),
-            results: FxHashMap::with_capacity_and_hasher(USUAL_RESULTS, FxBuildHasher),
+            results: Results(SPARE.try_with(Cell::take).unwrap_or_default()),
             tables: FxHashMap::default(),
             tick: 0,
         }
@@ -84,13 +106,13 @@ impl<'a, S: Source> Evaluator<'a, S> {
             Op::Exit(of, position) => (of, position),
             _ => (value, 0),
         };
-        if let Some(&(result, tick)) = self.results.get(&key)
+        if let Some(&(result, tick)) = self.results.0.get(&key)
             && self.graph.free(value).iter().all(|var| self.bound[var].1 <= tick)
         {
             return result;
         }
         let result = descend(|| self.compute(value));
-        self.results.insert(key, (result, self.tick));
+        self.results.0.insert(key, (result, self.tick));
         result
     }
 
@@ -136,7 +158,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
             Op::Lower(array, d) => Scalar::of(ty, dim(array, d).map_or(1, |dim| dim.lower)),
             Op::Present(array) => Scalar::bool(self.source.view(array).is_some()),
             Op::Load(array, _, ref subscripts) => {
-                let subscripts: Vec<i64> = subscripts.iter().map(|subscript| self.int(*subscript)).collect();
+                let subscripts: SmallVec<[i64; 4]> = subscripts.iter().map(|subscript| self.int(*subscript)).collect();
                 self.source.load(array, ty, &subscripts)
             }
             Op::Unary(op, a) => self.eval(a).unary(op),
@@ -164,6 +186,7 @@ impl<'a, S: Source> Evaluator<'a, S> {
                 let Op::Loop(while_loop) = graph.op(of) else { unreachable!("the verifier ties each exit to a loop") };
                 let last = self.run(while_loop);
                 self.results
+                    .0
                     .extend(last.iter().zip(0..).map(|(scalar, position)| ((of, position), (*scalar, self.tick))));
                 last[position as usize]
             }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use num_integer::Integer;
+use smallvec::SmallVec;
 
 use crate::expression::Type;
 
@@ -15,13 +16,13 @@ pub struct Footprint {
     start: i64,
     width: i64,
     /// Strides and counts, by rising stride. Strides are positive and counts above one.
-    dims: Vec<(i64, i64)>,
+    dims: SmallVec<[(i64, i64); 3]>,
 }
 
 impl Footprint {
     /// `first` is the address of the first element. `dims` has strides of any sign, and counts above zero.
     pub fn new(first: i64, width: i64, dims: impl IntoIterator<Item = (i64, i64)>) -> Self {
-        let mut footprint = Self { start: first, width, dims: Vec::new() };
+        let mut footprint = Self { start: first, width, dims: SmallVec::new() };
         for (stride, count) in dims.into_iter().filter(|&(stride, count)| stride != 0 && count > 1) {
             footprint.start = footprint.start.saturating_add(stride.min(0).saturating_mul(count - 1));
             footprint.dims.push((stride.saturating_abs(), count));
@@ -100,7 +101,7 @@ impl Footprint {
         }
         // The footprints meet if some offset in `self`, less some offset in `other`, bridges the gap between their
         // starts.
-        let mut terms: Vec<Term> = Vec::new();
+        let mut terms = SmallVec::<[Term; 4]>::new();
         let ours = self.dims.iter().map(|&(stride, count)| (stride, 0, count - 1));
         for (stride, low, high) in ours.chain(other.dims.iter().map(|&(stride, count)| (stride, 1 - count, 0))) {
             let (stride, low, high) = (i128::from(stride), i128::from(low), i128::from(high));

@@ -16,8 +16,10 @@ use crate::host::window::Window;
 const MOST_READS: usize = 1024;
 /// Enough for a descriptor.
 const LONGEST_READ: usize = 400;
-/// A memo that fills up is of a call whose numbers never come back, and from then on keeps only the last.
+/// The room of a memo on a device, which a whole time step may pass through.
 const MOST_ANSWERS: usize = 4096;
+/// The room of a memo on the CPU: enough for a routine that is called on several arrays in turn.
+const FEW_ANSWERS: usize = 32;
 /// Of all memos, besides one answer each.
 const ALL_ANSWERS: usize = 4 * MOST_ANSWERS;
 
@@ -114,7 +116,8 @@ pub(crate) struct Memo<T> {
     roots: Branches<i64>,
     nodes: Vec<Node<T>>,
     answers: usize,
-    keeps_only_last: bool,
+    /// A memo that fills up is of a call whose numbers never come back, and from then on keeps only the last answer.
+    room: usize,
 }
 
 enum Node<T> {
@@ -146,8 +149,12 @@ impl<K: Eq + std::hash::Hash> Branches<K> {
 }
 
 impl<T> Memo<T> {
-    pub fn new(keeps_only_last: bool) -> Self {
-        Self { roots: Branches::default(), nodes: Vec::new(), answers: 0, keeps_only_last }
+    pub fn new(is_small: bool) -> Self {
+        Self::with_room(if is_small { FEW_ANSWERS } else { MOST_ANSWERS })
+    }
+
+    fn with_room(room: usize) -> Self {
+        Self { roots: Branches::default(), nodes: Vec::new(), answers: 0, room }
     }
 
     /// # Safety
@@ -165,9 +172,9 @@ impl<T> Memo<T> {
     /// `answer` came from `addresses` and the trail, and from nothing else.
     pub fn keep(&mut self, addresses: &[i64], Trail(reads): Trail, answer: T) {
         let Some(reads) = reads else { return };
-        let is_full = self.answers == MOST_ANSWERS;
-        if is_full || self.keeps_only_last || KEPT_ANSWERS.load(Ordering::Relaxed) >= ALL_ANSWERS {
-            *self = Self::new(self.keeps_only_last || is_full);
+        let is_full = self.answers == self.room;
+        if is_full || KEPT_ANSWERS.load(Ordering::Relaxed) >= ALL_ANSWERS {
+            *self = Self::with_room(if is_full { 1 } else { self.room });
         }
         let mut at = self.roots.get_or_insert(addresses.into(), self.nodes.len());
         for Step { read, bytes, .. } in reads {
@@ -178,7 +185,7 @@ impl<T> Memo<T> {
             match &mut self.nodes[at] {
                 Node::Read(known, branches) if known.span() == read.span() => at = branches.get_or_insert(bytes, new),
                 // The code has come to read other things, as it does when a value turns out to be on the device.
-                _ => return *self = Self::new(self.keeps_only_last),
+                _ => return *self = Self::with_room(self.room),
             }
         }
         match self.nodes.get_mut(at) {

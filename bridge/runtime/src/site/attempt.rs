@@ -24,7 +24,7 @@ use crate::placement::{Compiler, Executables};
 pub(super) struct Backend {
     executables: Executables,
     has_failed: AtomicBool,
-    /// On the CPU, the last call's stage, if that call had only one.
+    /// On the CPU, the stages of the last few calls that had only one.
     only_stage: Mutex<Memo<Arc<Stage>>>,
 }
 
