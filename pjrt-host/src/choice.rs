@@ -105,12 +105,16 @@ pub fn shards_from_env() -> Result<Shards> {
     }
 }
 
+/// LLVM unrolls a loop of up to about 40 trips before it can vectorise it, and then leaves a reduction scalar. An LLVM
+/// that lacks this option ends the process at the first compile.
+const SHORT_UNROLLING: &str = "--xla_backend_extra_options=-unroll-full-max-count=12";
+
 fn open_cpu(path: &Path, threads: usize) -> Result<Client> {
     let threads = threads.max(1);
     let options = [("cpu_device_count", ClientOption::Int(threads as i64))];
     // Otherwise each of a node's MPI ranks gets pools as large as the node.
     let start = || with_variable("PJRT_NPROC", &threads.to_string(), || start(path, &options));
-    xla_flags::with_known(path, &[], &["--xla_gpu_", "--xla_tpu_"], start)
+    xla_flags::with_known(path, &[SHORT_UNROLLING], &["--xla_gpu_", "--xla_tpu_"], start)
 }
 
 fn start(path: &Path, options: &[(&str, ClientOption)]) -> Result<Client> {

@@ -81,3 +81,39 @@ fn garbage_beside_a_logical_temporary_changes_nothing() {
         end";
     Program::from_text(source, &["-O0"]).assert_matches_serial(&[("MALLOC_PERTURB_", "90")], 0.0);
 }
+
+#[test]
+fn strided_stores_may_read_their_own_array() {
+    check(
+        301,
+        "a(2:n-1:2,2::2) = a(1:n-2:2,2::2) + a(3::2,2::2)\n a(3::7,:) = b(3::7,:)\n a(1::3,:) = 5\n b(2:4,:) = a(1:3,:)\n \
+         z(::2,:)%im = c(::2,:)\n c(::17,:) = 1",
+    );
+}
+
+#[test]
+fn masks_may_be_empty_sparse_or_full() {
+    check(
+        301,
+        "where (a > 9) b = 0\n where (a > -9) c = c + 1\n where (spread(x, 2, n) + a == 4)\n b = nint(9*sin(a)*cos(a))\n \
+         z = z*b\n elsewhere\n c = nint(exp(a))\n end where\n where (b(::2,:) > 0) a(::2,:) = 7",
+    );
+}
+
+#[test]
+fn reductions_with_few_results_or_short_columns_are_right() {
+    check(
+        310,
+        "x(:4) = sum(reshape(a, [4, n*n/4]), 2)\n x(5:9) = maxval(reshape(b*c, [n*n/5, 5]), 1)\n \
+         y = minloc(b(:13,:)*c(:13,:), 1) + maxloc(real(a(:20,:)), 1)",
+    );
+}
+
+#[test]
+fn a_search_in_blocks_finds_the_first_or_the_last_match() {
+    check(
+        401,
+        "a(7,300) = 9\n a(9,399) = 9\n x(:2) = maxloc(a)\n x(3:4) = maxloc(a, back=.true.)\n \
+         x(5:6) = minloc(a, mask=b > 0)\n x(7:8) = minloc(nint(a), mask=a > 99)\n y(1) = sum(a*a)",
+    );
+}

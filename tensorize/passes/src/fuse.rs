@@ -57,7 +57,9 @@ fn fitted(kernel: &mut FlatKernel, item: &Item, nest: &Nest) -> Option<Item> {
 /// How many of the item's arrays `others` bring into cache anyway.
 fn sharing<'a>(kernel: &FlatKernel, item: &Item, others: impl IntoIterator<Item = &'a Item>) -> usize {
     let arrays = |item: &Item| {
-        let moves = |used: &Use| used.load.is_none_or(|load| !kernel.graph.free(load).is_empty());
+        let usual = kernel.graph.usual(item.store.values());
+        let moves =
+            |used: &Use| used.load.is_none_or(|load| usual.contains(&load) && !kernel.graph.free(load).is_empty());
         kernel.uses(&item.store).into_iter().filter(moves).map(|used| used.array).unique().collect_vec()
     };
     let theirs: Vec<ArrayId> = others.into_iter().flat_map(arrays).collect();

@@ -8,10 +8,12 @@ use fxla_ir::{ArrayId, Binary, Compare, FlatKernel, Graph, Op, Range, Reducer, S
 
 /// A reduction over at most this many points is written out, so that it vectorises along with its neighbours.
 const MAX_UNROLLED: i64 = 4;
-/// A longer reduction is written out if its work is at most this, and its loads are contiguous along an enclosing range
-/// of at least [`MIN_VECTORISED`] points.
+/// A longer reduction is written out if its work is at most this, and its loads are contiguous or interleaved along an
+/// enclosing range of at least [`MIN_VECTORISED`] points.
 const MAX_UNROLLED_WEIGHT: f64 = 600.0;
 const MIN_VECTORISED: i64 = 256;
+/// LLVM loads whole vectors, and shuffles them, for interleaved elements up to this far apart.
+const MAX_INTERLEAVED: i64 = 8;
 
 /// Simplifies each store by itself.
 pub fn simplify(kernel: &mut FlatKernel) {
@@ -117,7 +119,8 @@ fn is_worth_unrolling(graph: &Graph, range: Range, count: i64, body: Value, oute
         return count <= MAX_UNROLLED;
     };
     let streams = |(.., address): (Value, ArrayId, Value)| {
-        Polynomial::of(graph, address).strides(graph, &[long.var]).is_some_and(|(stride, _)| stride[0].abs() <= 2)
+        let stride = Polynomial::of(graph, address).strides(graph, &[long.var]).map(|(stride, _)| stride[0].abs());
+        stride.is_some_and(|stride| stride <= 2 || stride == count && count <= MAX_INTERLEAVED)
     };
     let weight = || count as f64 * moving().map(|value| graph.weight(value)).sum::<f64>();
     count <= MAX_UNROLLED

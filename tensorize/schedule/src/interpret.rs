@@ -116,9 +116,9 @@ impl<'a> Machine<'a> {
                         self.run(body);
                     }
                 }
-                Step::Write { ref lanes, array, start, value } => {
-                    let start = self.scalar(start).as_i64();
-                    (start..).zip(self.tile(lanes, value)).for_each(|(unit, value)| self.store(array, unit, value));
+                Step::Write { ref lanes, array, start, value } => self.store_tile(lanes, array, start, 1, value),
+                Step::WriteApart { ref lanes, array, start, stride, value } => {
+                    self.store_tile(lanes, array, start, stride, value)
                 }
                 Step::Fold { ref lanes, reducer, array, value } => {
                     let before = self.fetch(array, self.schedule.graph.ty(value), 0);
@@ -128,6 +128,11 @@ impl<'a> Machine<'a> {
                 }
             }
         }
+    }
+
+    fn store_tile(&mut self, lanes: &Lanes, array: ArrayId, start: Value, stride: i64, value: Value) {
+        let units = (self.scalar(start).as_i64()..).step_by(stride as usize);
+        units.zip(self.tile(lanes, value)).for_each(|(unit, value)| self.store(array, unit, value));
     }
 
     fn multiply(&mut self, Product { matrices, is_conjugated, scale, accumulates }: &Product) {

@@ -8,4 +8,6 @@ mod text;
 mod verify;
 
 pub use build::schedule;
-pub use schedule::{Body, Lanes, MIN_SHARED_WORK, Phase, Product, RoutineCall, Schedule, Step, Strided, written};
+pub use schedule::{
+    Body, Lanes, MIN_SHARED_WORK, Phase, Product, RoutineCall, STRIDE_MULTIPLE, Schedule, Step, Strided, written,
+};

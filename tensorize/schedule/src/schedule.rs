@@ -6,6 +6,9 @@ use itertools::Itertools;
 /// Below this much work, waking other threads costs more than they save.
 pub const MIN_SHARED_WORK: f64 = 200_000.0;
 
+/// A multiple of every stride up to 16, and of the round numbers above.
+pub const STRIDE_MULTIPLE: i64 = 720_720 << 10;
+
 /// A flat kernel as the CPU runs it: phases in order, with a barrier between them.
 pub struct Schedule {
     /// The procedure's name in the source.
@@ -48,6 +51,9 @@ pub enum Step {
     While { proceed: Value, body: Vec<Step> },
     /// Evaluates `value` in every lane, and then stores the lanes side by side from `start` on.
     Write { lanes: Lanes, array: ArrayId, start: Value, value: Value },
+    /// As `Write`, with the lanes `stride` apart. The stride divides [`STRIDE_MULTIPLE`]. The array is no local, and
+    /// `value` does not load it.
+    WriteApart { lanes: Lanes, array: ArrayId, start: Value, stride: i64, value: Value },
     /// Combines the lanes into the one element of a local array.
     Fold { lanes: Lanes, reducer: Reducer, array: ArrayId, value: Value },
 }
@@ -90,7 +96,7 @@ impl Step {
     pub fn values(&self) -> Vec<Value> {
         match *self {
             Step::For { from, to, .. } => vec![from, to],
-            Step::Write { start, value, .. } => vec![start, value],
+            Step::Write { start, value, .. } | Step::WriteApart { start, value, .. } => vec![start, value],
             Step::While { proceed: value, .. } | Step::Fold { value, .. } => vec![value],
         }
     }
@@ -100,7 +106,9 @@ impl Step {
         let (mut own, body) = match self {
             Step::For { from, to, body, .. } => (vec![from, to], &mut body[..]),
             Step::While { proceed, body } => (vec![proceed], &mut body[..]),
-            Step::Write { start, value, .. } => (vec![start, value], &mut [][..]),
+            Step::Write { start, value, .. } | Step::WriteApart { start, value, .. } => {
+                (vec![start, value], &mut [][..])
+            }
             Step::Fold { value, .. } => (vec![value], &mut [][..]),
         };
         own.extend(body.iter_mut().flat_map(Step::all_values_mut));
@@ -112,7 +120,7 @@ impl Step {
 pub fn written(steps: &[Step]) -> Vec<ArrayId> {
     let of = |step: &Step| match step {
         Step::For { body, .. } | Step::While { body, .. } => written(body),
-        Step::Write { array, .. } | Step::Fold { array, .. } => vec![*array],
+        Step::Write { array, .. } | Step::WriteApart { array, .. } | Step::Fold { array, .. } => vec![*array],
     };
     steps.iter().flat_map(of).sorted().dedup().collect()
 }

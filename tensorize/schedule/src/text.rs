@@ -67,6 +67,10 @@ fn write_steps(f: &mut Formatter, printer: &mut Printer, indent: usize, steps: &
                 let lanes = lanes_text(printer, lanes);
                 format!("{array}[from {}] = {lanes}{}", printer.value(*start), printer.value(*value))
             }
+            Step::WriteApart { lanes, array, start, stride, value } => {
+                let lanes = lanes_text(printer, lanes);
+                format!("{array}[from {} by {stride}] = {lanes}{}", printer.value(*start), printer.value(*value))
+            }
             Step::Fold { lanes, reducer, array, value } => {
                 format!("{array}[0] {reducer}= {}{}", lanes_text(printer, lanes), printer.value(*value))
             }

@@ -4,7 +4,7 @@ use fxla_ir::verify::{Verdict, Verifier, require};
 use fxla_ir::{Array, ArrayId, Invalid, Level, Storage, Type, Value, Var};
 use itertools::Itertools;
 
-use crate::schedule::{Body, Lanes, Schedule, Step, Strided};
+use crate::schedule::{Body, Lanes, STRIDE_MULTIPLE, Schedule, Step, Strided};
 
 impl Schedule {
     pub fn verify(&self) -> Result<(), Invalid> {
@@ -61,6 +61,16 @@ impl Schedule {
             Step::Write { ref lanes, array, start, value } => {
                 self.verify_use(start, Type::I64, bound)?;
                 self.verify_tile(lanes, array, value, bound)
+            }
+            Step::WriteApart { ref lanes, array, start, stride, value } => {
+                self.verify_use(start, Type::I64, bound)?;
+                self.verify_tile(lanes, array, value, bound)?;
+                require(stride > 0 && STRIDE_MULTIPLE % stride == 0, "a stride divides the multiple of all strides")?;
+                require(
+                    self.graph.loads([value]).iter().all(|load| load.1 != array),
+                    "a strided write does not load its array",
+                )?;
+                require(self.array(array).storage != Storage::Local, "a local's lanes are side by side")
             }
             Step::Fold { ref lanes, array, value, .. } => {
                 self.verify_tile(lanes, array, value, bound)?;

@@ -1,10 +1,15 @@
 //! How tiled modules see the program's arrays.
 
 use fxla_ir::Type;
+use fxla_schedule::STRIDE_MULTIPLE;
 
 /// The length that every array is declared to have. XLA touches only the elements that a step names, so one
-/// executable serves any length, and no slice is ever clamped.
-pub const TILED_LENGTH: i64 = 1 << 44;
+/// executable serves any length, and no slice is ever clamped. The length divides into rows of any stride that a step
+/// writes with.
+pub const TILED_LENGTH: i64 = STRIDE_MULTIPLE << 14;
+
+/// No position in an array's parameter has other bits than these.
+pub(crate) const POSITION_BITS: i64 = (1 << 43) - 1;
 
 /// Every array's parameter starts at least this many bytes before the array. Nothing touches those bytes.
 pub const TILED_MARGIN: i64 = 64;

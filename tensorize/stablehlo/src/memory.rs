@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::expression::{Emitter, Term};
-use crate::layout::{TILED_LENGTH, TILED_MARGIN};
+use crate::layout::{POSITION_BITS, TILED_LENGTH, TILED_MARGIN};
 use crate::mlir::{Syntax, Tensor, Writer};
 use fxla_ir::analysis::Polynomial;
 use fxla_ir::{Binary, Compare, Op, Scalar, Type, Value, Var};
@@ -64,10 +64,8 @@ impl Emitter<'_> {
         let bits = match flat.shape[0] {
             // XLA's LLVM checks that the masked position does not wrap, wrongly assumes the same of an `i % 8` inside
             // the position, and then loads consecutive elements. A mask with a gap is opaque to that analysis.
-            TILED_LENGTH if self.graph.reachable([position]).into_iter().any(wraps) => {
-                TILED_LENGTH / 2 - 1 - TILED_LENGTH / 8
-            }
-            TILED_LENGTH => TILED_LENGTH / 2 - 1,
+            TILED_LENGTH if self.graph.reachable([position]).into_iter().any(wraps) => POSITION_BITS - (1 << 41),
+            TILED_LENGTH => POSITION_BITS,
             _ => -1,
         };
         let position = self.graph.with(position, Binary::And, bits);

@@ -59,7 +59,7 @@ impl Builder<'_> {
 
     /// Puts `value` in a new local array, and returns the load that reads it back.
     pub fn local(&mut self, lanes: &Lanes, value: Value) -> Value {
-        let over: Vec<Range> = lanes.iter().map(|&(var, n)| Range { var, extent: self.kernel.graph.int(n) }).collect();
+        let over = self.ranges(lanes);
         let ty = self.kernel.graph.ty(value);
         assert!(!ty.is_complex(), "a local has one unit for each lane");
         let (array, address) = self.local_array(&over, ty);
@@ -116,6 +116,30 @@ impl Builder<'_> {
     /// Whether `value` may differ from lane to lane.
     pub fn varies(&self, lanes: &Lanes, value: Value) -> bool {
         lanes.iter().any(|(var, _)| self.kernel.graph.uses(value, *var))
+    }
+
+    /// The weight of the arithmetic in `roots` that differs from lane to lane.
+    pub fn cost(&self, lanes: &Lanes, roots: impl IntoIterator<Item = Value>) -> f64 {
+        let graph = &self.kernel.graph;
+        let parts = graph.reachable_through(roots, |part| self.varies(lanes, part)).into_iter();
+        let arithmetic = parts.filter(|part| self.varies(lanes, *part) && !matches!(graph.op(*part), Op::Load(..)));
+        arithmetic.map(|part| graph.weight(part)).sum()
+    }
+
+    pub fn ranges(&mut self, lanes: &Lanes) -> Vec<Range> {
+        lanes.iter().map(|&(var, extent)| Range { var, extent: self.kernel.graph.int(extent) }).collect()
+    }
+
+    /// Each variable of `over` with its value at the point that has this `position` in array element order.
+    pub fn point(&mut self, over: &[Range], mut position: Value) -> Vec<(Var, Value)> {
+        let Some((slowest, faster)) = over.split_last() else { return Vec::new() };
+        let mut point = Vec::new();
+        for range in faster {
+            point.push((range.var, self.kernel.graph.rem(position, range.extent)));
+            position = self.kernel.graph.div(position, range.extent);
+        }
+        point.push((slowest.var, position));
+        point
     }
 
     pub fn substituted(&mut self, items: &[Item], bindings: &[(Var, Value)]) -> Vec<Item> {

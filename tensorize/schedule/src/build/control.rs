@@ -4,6 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
+use super::lanes::VECTOR;
 use crate::schedule::{Lanes, Step};
 use fxla_ir::{Binary, Loop, Op, Range, Reducer, Store, Value, descend};
 use fxla_passes::combine;
@@ -25,6 +26,7 @@ impl Builder<'_> {
 
     pub(super) fn straight_line_all(&mut self, lanes: &Lanes, mut roots: Vec<&mut Value>) {
         self.reduce_together(lanes, &mut roots, &[]);
+        self.branch_together(lanes, &mut roots);
         let mut done = Done::default();
         roots.into_iter().for_each(|root| *root = self.results(lanes, *root, &mut done)[0]);
     }
@@ -41,14 +43,9 @@ impl Builder<'_> {
             Op::Exit(of, position) => vec![self.results(lanes, of, done)[position as usize]],
             Op::Rarely(condition, rare, usual) => {
                 let [condition, usual] = [condition, usual].map(|input| self.results(lanes, input, done)[0]);
-                let result = self.local(&own, usual);
-                let any = self.fold(&own, Reducer::Or, condition);
-                self.when(any, |this| {
-                    let rare = this.results(lanes, rare, &mut done.clone())[0];
-                    let mended = this.kernel.graph.select(condition, rare, result);
-                    this.assign(&own, result, mended);
-                });
-                vec![result]
+                self.rare_branches(&own, condition, &[[rare, usual]], |this, rare| {
+                    this.results(lanes, rare, &mut done.clone())[0]
+                })
             }
             op => {
                 let op = op.map(|input| self.results(lanes, input, done)[0]);
@@ -56,6 +53,27 @@ impl Builder<'_> {
             }
         });
         done.insert(value, results.clone());
+        results
+    }
+
+    /// Returns a local for each rare and usual value of `branches`. The rare ones are computed only if some lane meets
+    /// `condition`, and are the only values here that `straighten` has yet to make straight-line code.
+    pub(super) fn rare_branches(
+        &mut self,
+        lanes: &Lanes,
+        condition: Value,
+        branches: &[[Value; 2]],
+        straighten: impl Fn(&mut Self, Value) -> Value,
+    ) -> Vec<Value> {
+        let results = branches.iter().map(|[_, usual]| self.local(lanes, *usual)).collect_vec();
+        let any = self.fold(lanes, Reducer::Or, condition);
+        self.when(any, |this| {
+            for ([rare, _], result) in branches.iter().zip(&results) {
+                let rare = straighten(this, *rare);
+                let mended = this.kernel.graph.select(condition, rare, *result);
+                this.assign(lanes, *result, mended);
+            }
+        });
         results
     }
 
@@ -83,11 +101,20 @@ impl Builder<'_> {
     ) -> Vec<Value> {
         let start = |&(reducer, body): &(Reducer, Value)| {
             let identity = self.kernel.graph.constant(reducer.identity(self.kernel.graph.ty(body)));
-            (reducer, self.local(lanes, identity))
+            (reducer, self.running_total(lanes, identity))
         };
         let totals = terms.iter().map(start).collect_vec();
-        self.accumulate(lanes, over, &totals, &terms.iter().map(|(_, body)| *body).collect_vec());
+        let mut bodies = terms.iter().map(|(_, body)| *body).collect_vec();
+        self.compute_invariants(lanes, over, &mut bodies);
+        self.accumulate(lanes, over, &totals, &bodies);
         totals.into_iter().map(|(_, total)| total).collect()
+    }
+
+    /// A local that starts as `identity` in every lane. One of a single lane gets a spare vector, since XLA updates part
+    /// of an array in place, but copies one that is written whole.
+    fn running_total(&mut self, lanes: &Lanes, identity: Value) -> Value {
+        let &[(lane, extent)] = &lanes[..] else { return self.local(lanes, identity) };
+        self.local(&vec![(lane, extent + VECTOR)], identity)
     }
 
     fn accumulate(&mut self, lanes: &Lanes, over: &[Range], totals: &[(Reducer, Value)], bodies: &[Value]) {
@@ -112,7 +139,7 @@ impl Builder<'_> {
                     if !rest.is_empty() {
                         return this.accumulate(lanes, rest, totals, &here);
                     }
-                    this.compute_common_values(lanes, &mut here.iter_mut().collect_vec(), &[]);
+                    this.compute_common_values(lanes, here.iter_mut().map(|term| vec![term]).collect(), &[]);
                     this.straight_line_all(lanes, here.iter_mut().collect());
                     for ((sum, term), (reducer, _)) in sums.iter_mut().zip(here).zip(totals) {
                         *sum = combine(&mut this.kernel.graph, *reducer, *sum, term);

@@ -55,7 +55,7 @@ impl Builder<'_> {
             if !lanes.is_empty() {
                 store.value = self.fold(&lanes, reducer, store.value);
             }
-            self.store(&Vec::new(), store);
+            self.store(&Vec::new(), &store);
         }
     }
 }

@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 
+use super::columns;
 use fxla_ir::analysis::{Polynomial, Use};
 use fxla_ir::{FlatKernel, Graph, Op, Range, Var};
 use fxla_passes::nests::{Item, ItemKind, Nest, values, values_mut};
 
 /// A range shorter than this makes a poor vector by itself.
-const SHORT: i64 = 24;
+pub(super) const SHORT: i64 = 24;
+/// Elements in the widest vector register.
+pub(super) const VECTOR: i64 = 16;
 /// The assumed size of an extent that is only known at launch.
 const TYPICAL_EXTENT: f64 = 200.0;
 /// The cost of starting a vector operation, in accesses of one element.
@@ -49,7 +52,7 @@ pub(super) fn collapse(kernel: &mut FlatKernel, nest: &mut Nest) {
     }
 }
 
-fn size(graph: &Graph, range: &Range) -> f64 {
+pub(super) fn size(graph: &Graph, range: &Range) -> f64 {
     graph.as_int(range.extent).map_or(TYPICAL_EXTENT, |extent| extent as f64)
 }
 
@@ -88,7 +91,8 @@ pub(super) fn choose(kernel: &FlatKernel, nest: &Nest) -> Vec<Range> {
         repeats(used) * best.unwrap_or(ENTRY_COST)
     };
     let Some(best) = nest.over.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))) else { return Vec::new() };
-    if !inner.is_empty() && uses.iter().map(inside).sum::<f64>() < cost(best) {
+    let is_better_inside = !inner.is_empty() && uses.iter().map(inside).sum::<f64>() < cost(best);
+    if is_better_inside && !columns::need_lanes(graph, best.var, values(&nest.items)) {
         return Vec::new();
     }
     if let [fast, slow, ..] = nest.over[..]

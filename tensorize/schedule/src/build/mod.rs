@@ -1,15 +1,20 @@
 //! Makes a schedule of a flat kernel. Statements are fused into nests, and each nest becomes steps.
 
+mod blocks;
 mod builder;
 mod calls;
+mod columns;
 mod control;
 mod folds;
 mod lanes;
+mod masks;
 mod nest;
 mod phases;
 mod reuse;
 mod rings;
+mod sharing;
 mod slabs;
+mod stores;
 mod tasks;
 mod tile;
 

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
-use super::lanes;
+use super::lanes::{self, SHORT, VECTOR};
+use super::sharing::{MIN_TRIPS_PER_THREAD, shared_ranges};
+use super::{columns, stores};
 use crate::schedule::Lanes;
 use fxla_ir::analysis::{Interval, Polynomial};
 use fxla_ir::{Binary, Compare, Input, Op, Range, Value, Var};
@@ -15,7 +17,7 @@ const REDUCING_TILE: i64 = 512;
 /// Bytes of each array in a tile that several items work on. Nothing is fetched from memory while the later items run,
 /// so the tile is short enough for the processor to be starting on the next tile already.
 const TILE_BYTES: i64 = 512;
-/// Elements in a tile whose stores test their masks, or go one by one.
+/// Elements in a tile whose stores test their masks or go one by one, or whose lanes each have a short column.
 const SCATTERING_TILE: i64 = 128;
 /// Elements in a tile that is touched once.
 const STREAMING_TILE: i64 = 4096;
@@ -24,12 +26,8 @@ const STREAMING_TILE: i64 = 4096;
 const CROSSWISE_TILE: i64 = 64;
 /// A range whose extent is an operand runs in tiles of each of these sizes in turn.
 const CASCADE: [i64; 3] = [64, 8, 1];
-/// Elements in the widest vector register.
-const VECTOR: i64 = 16;
 /// From this many tiles on, a fold repays setting up and combining a total for each lane.
 const MIN_ACCUMULATED_TILES: i64 = 16;
-/// A loop with fewer trips than this for each thread shares badly, unless they divide evenly.
-const MIN_TRIPS_PER_THREAD: i64 = 16;
 /// Each piece of a split range is compiled again.
 const MAX_PIECES: usize = 7;
 
@@ -55,13 +53,13 @@ impl Builder<'_> {
         let graph = &self.kernel.graph;
         let trips = |range: &Range| graph.as_int(range.extent).unwrap_or(i64::MAX);
         let mut outer = nest.over.iter().copied().filter(|range| !vector.contains(range)).collect_vec();
-        let candidates = || vector.last().into_iter().chain(&outer);
-        let shared = candidates()
-            .rfind(|range| trips(range) >= MIN_TRIPS_PER_THREAD * self.threads)
-            .or_else(|| candidates().max_by_key(|r| trips(r)));
-        let shared = shared.filter(|_| is_shared).map(|range| range.var);
-        let is_streaming = self.is_streaming(&nest, &vector);
+        // A short first range runs inside the tile, or else each of its points would take a pass over memory.
+        let is_short = |range: &&Range| vector.len() == 1 && **range != vector[0] && trips(range) < SHORT;
+        let mut inside = outer.drain(..nest.over.iter().take_while(is_short).count()).collect_vec();
+        let shared = &if is_shared { shared_ranges(graph, &outer, vector.last(), self.threads) } else { Vec::new() };
+        let is_streaming = inside.is_empty() && self.is_streaming(&nest, &vector);
         let wanted = if is_crosswise {
+            inside.append(&mut outer);
             CROSSWISE_TILE
         } else if is_streaming {
             STREAMING_TILE
@@ -71,17 +69,16 @@ impl Builder<'_> {
         let tiling = vector.pop().map(|range| {
             let whole: Lanes = vector.iter().map(|range| (range.var, trips(range))).collect();
             let size = wanted / whole.iter().map(|(_, extent)| extent).product::<i64>();
-            let is_shared = shared == Some(range.var);
+            let is_shared = shared.contains(&range.var);
             let round = size * self.threads;
             let size = match trips(&range) {
                 // There are few tiles, so size them to divide evenly among the threads.
                 extent if is_shared && extent < MIN_TRIPS_PER_THREAD * round => {
                     let tiles = (extent + round - 1) / round * self.threads;
-                    (extent / tiles / VECTOR * VECTOR).clamp(VECTOR.min(size), size)
+                    ((extent + tiles * VECTOR - 1) / (tiles * VECTOR) * VECTOR).min(size)
                 }
                 _ => size,
             };
-            let inside = if is_crosswise { std::mem::take(&mut outer) } else { Vec::new() };
             Tiling { whole, range, size, is_shared, inside }
         });
 
@@ -97,16 +94,17 @@ impl Builder<'_> {
         self.finish_folds(totals);
     }
 
-    /// Whether every store to memory is unmasked, and contiguous along the fastest range of `vector`.
-    fn stores_are_runs(&self, nest: &Nest, vector: &[Range]) -> bool {
+    /// Whether every store to memory is unmasked, and takes one step along the fastest range of `vector`.
+    fn stores_are_plain(&self, nest: &Nest, vector: &[Range]) -> bool {
         let graph = &self.kernel.graph;
-        let is_run = |Item { store, kind }: &Item| {
+        let is_plain = |Item { store, kind }: &Item| {
             let width = self.kernel.uses(store).pop().map(|stored| stored.width);
             let stride =
                 vector.first().and_then(|lane| Polynomial::of(graph, store.subscripts[0]).strides(graph, &[lane.var]));
-            *kind != ItemKind::Store || store.mask.is_none() && stride.map(|(stride, _)| stride[0]) == width
+            let is_one_step = |stride| Some(stride) == width || width == Some(1) && stores::is_writable(stride);
+            *kind != ItemKind::Store || store.mask.is_none() && stride.is_some_and(|(stride, _)| is_one_step(stride[0]))
         };
-        nest.items.iter().all(is_run)
+        nest.items.iter().all(is_plain)
     }
 
     /// Whether the nest is one simple item, which touches each tile only once.
@@ -118,7 +116,7 @@ impl Builder<'_> {
                 !has_control && !is_extremum(graph, *reducer, store.value)
             }
             ([Item { store, .. }], [_]) => {
-                !has_control && self.stores_are_runs(nest, vector) && !graph.ty(store.value).is_complex()
+                !has_control && self.stores_are_plain(nest, vector) && !graph.ty(store.value).is_complex()
             }
             _ => false,
         }
@@ -127,9 +125,11 @@ impl Builder<'_> {
     /// The elements wanted in a tile that several steps work on.
     fn revisited_tile_size(&self, nest: &Nest, vector: &[Range]) -> i64 {
         let graph = &self.kernel.graph;
-        if graph.has_control(values(&nest.items)) {
+        if vector.last().is_some_and(|lane| columns::need_lanes(graph, lane.var, values(&nest.items))) {
+            return SCATTERING_TILE;
+        } else if graph.has_control(values(&nest.items)) {
             return REDUCING_TILE;
-        } else if vector.len() > 1 || !self.stores_are_runs(nest, vector) {
+        } else if vector.len() > 1 || !self.stores_are_plain(nest, vector) {
             return SCATTERING_TILE;
         }
         let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
@@ -138,22 +138,33 @@ impl Builder<'_> {
         TILE_BYTES / widest
     }
 
-    /// Writes a loop for each of `over`, around `body`. The threads split the range whose variable is `shared`.
-    fn loops(&mut self, over: &[Range], shared: Option<Var>, items: &[Item], body: &mut dyn FnMut(&mut Self, &[Item])) {
-        let Some((slowest, rest)) = over.split_last() else { return body(self, items) };
-        let span = self.span(slowest.extent, shared == Some(slowest.var));
+    /// Writes a loop for each of `over`, around `body`. The ranges of `shared` make one loop, which the threads split.
+    fn loops(&mut self, over: &[Range], shared: &[Var], items: &[Item], body: &mut dyn FnMut(&mut Self, &[Item])) {
+        let Some(slowest) = over.last() else { return body(self, items) };
+        let count = over.iter().rev().take_while(|range| shared.contains(&range.var)).count();
+        let (rest, joined) = over.split_at(over.len() - count.max(1));
+        let trips = if count > 1 { self.kernel.graph.volume(joined) } else { slowest.extent };
+        let span = self.span(trips, count > 0);
         self.repeat(span, |this, index| {
-            let items = this.substituted(items, &[(slowest.var, index)]);
+            let point = this.point(joined, index);
+            let items = this.substituted(items, &point);
             this.loops(rest, shared, &items, body);
         });
     }
 
     /// Writes the loops over the tiles of the vector range.
-    fn tiles(&mut self, tiling: &Tiling, shared: Option<Var>, items: &[Item]) {
+    fn tiles(&mut self, tiling: &Tiling, shared: &[Var], items: &[Item]) {
         let Range { var, extent } = tiling.range;
         // `count` tiles of `size` from `first` on.
         let run = |this: &mut Self, items: &[Item], first: Value, size: i64, count: Value| {
-            let span = this.span(count, tiling.is_shared);
+            let graph = &mut this.kernel.graph;
+            let span = if tiling.is_shared && graph.as_int(count) == Some(1) {
+                // No part has fewer of the other tiles than the first.
+                let part = graph.input(Input::Part);
+                (part, graph.int(1))
+            } else {
+                this.span(count, tiling.is_shared)
+            };
             this.repeat(span, |this, tile| {
                 let graph = &mut this.kernel.graph;
                 let skipped = graph.with(tile, Binary::Mul, size);

@@ -6,12 +6,13 @@ use fxla_passes::nests::{ItemKind, Nest, values};
 
 use super::builder::Builder;
 use super::tasks::{Method, Task, Workload, add_tasks};
-use super::{calls, slabs};
+use super::{blocks, calls, slabs};
 use crate::schedule::{Body, Phase, Schedule, Step};
 
 /// Schedules a flat kernel, cutting loops so that they share evenly among `threads`. The passes `isolate_in_place`,
 /// `hoist` and `separate` must have run.
 pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
+    blocks::split_reductions(&mut kernel, threads);
     let mut tasks = Vec::new();
     let mut work = kernel.graph.real(Type::F64, 0.0);
     for statement in std::mem::take(&mut kernel.statements) {

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use crate::schedule::Lanes;
-use fxla_ir::{ArrayId, Op, Range, Value};
+use fxla_ir::{ArrayId, Graph, Op, Range, Value};
 
 /// From this weight on, a value is cheaper to keep in a local than to compute again.
 const WORTH_KEEPING: f64 = 10.0;
@@ -28,7 +28,7 @@ impl Builder<'_> {
         early
     }
 
-    fn replace(&mut self, roots: &mut [&mut Value], replacements: &FxHashMap<Value, Value>) {
+    pub(super) fn replace(&mut self, roots: &mut [&mut Value], replacements: &FxHashMap<Value, Value>) {
         if !replacements.is_empty() {
             self.kernel.graph.rewrite_all(roots, |graph, old, op| {
                 replacements.get(&old).copied().unwrap_or_else(|| graph.insert(op))
@@ -72,25 +72,39 @@ impl Builder<'_> {
         self.replace(roots, &results);
     }
 
-    /// Computes into locals the costly subexpressions that several of `roots` have in common.
-    pub(super) fn compute_common_values(&mut self, lanes: &Lanes, roots: &mut [&mut Value], changing: &[ArrayId]) {
-        if roots.len() < 2 {
+    /// Computes into locals the costly subexpressions that several of `groups` have in common.
+    pub(super) fn compute_common_values(&mut self, lanes: &Lanes, groups: Vec<Vec<&mut Value>>, changing: &[ArrayId]) {
+        if groups.len() < 2 {
             return;
         }
-        let users = roots.iter().flat_map(|root| self.early_values([**root], changing)).counts();
+        let users =
+            groups.iter().flat_map(|group| self.early_values(group.iter().map(|root| **root), changing)).counts();
+        let roots = &mut groups.into_iter().flatten().collect_vec();
         let graph = &self.kernel.graph;
-        // A local has one real for each lane, so the search goes on into the parts of a complex value.
-        let fits_a_local = |value: Value| !matches!(graph.op(value), Op::Loop(_)) && !graph.ty(value).is_complex();
-        let is_shared = |value: Value| users.get(&value).is_some_and(|users| *users > 1) && fits_a_local(value);
+        // The search goes on into the parts of a complex value.
+        let is_shared = |value: Value| users.get(&value).is_some_and(|users| *users > 1) && fits_a_local(graph, value);
         let outermost = graph
             .reachable_through(roots.iter().map(|root| **root), |value| !is_shared(value) && !graph.is_control(value));
-        let is_costly = |value: Value| {
-            let parts = graph.reachable_through([value], |part| self.varies(lanes, part)).into_iter();
-            let arithmetic = parts.filter(|part| self.varies(lanes, *part) && !matches!(graph.op(*part), Op::Load(..)));
-            arithmetic.map(|part| graph.weight(part)).sum::<f64>() >= WORTH_KEEPING
-        };
+        let kept =
+            outermost.into_iter().filter(|value| is_shared(*value) && self.cost(lanes, [*value]) >= WORTH_KEEPING);
+        self.keep(lanes, kept.collect(), roots);
+    }
+
+    /// Computes into locals the costly parts of `terms` that are the same at every point of `over`.
+    pub(super) fn compute_invariants(&mut self, lanes: &Lanes, over: &[Range], terms: &mut [Value]) {
+        let graph = &self.kernel.graph;
+        let moves = |value: Value| over.iter().any(|range| graph.uses(value, range.var));
+        let mut kept = graph.reachable_through(terms.iter().copied(), |value| moves(value) && !graph.is_control(value));
+        kept.retain(|value| {
+            !moves(*value) && fits_a_local(graph, *value) && self.cost(lanes, [*value]) >= WORTH_KEEPING
+        });
+        self.keep(lanes, kept, &mut terms.iter_mut().collect_vec());
+    }
+
+    /// Computes `values`, whose inputs come first, into locals that `roots` then read.
+    fn keep(&mut self, lanes: &Lanes, values: Vec<Value>, roots: &mut [&mut Value]) {
         let mut kept = FxHashMap::default();
-        for value in outermost.into_iter().filter(|value| is_shared(*value) && is_costly(*value)).collect_vec() {
+        for value in values {
             let mut reduced = value;
             self.replace(&mut [&mut reduced], &kept);
             let straight = self.straight_line(lanes, reduced);
@@ -98,4 +112,49 @@ impl Builder<'_> {
         }
         self.replace(roots, &kept);
     }
+
+    /// Replaces each set of rare branches in `roots` that have one condition, such as those of a sine and a cosine. They
+    /// then take one test, and their usual values one loop.
+    pub(super) fn branch_together(&mut self, lanes: &Lanes, roots: &mut [&mut Value]) {
+        let graph = &self.kernel.graph;
+        let branch = |value| match *graph.op(value) {
+            Op::Rarely(condition, rare, usual)
+                if self.varies(lanes, condition) && !graph.has_control([condition, usual]) =>
+            {
+                Some((condition, (value, [rare, usual])))
+            }
+            _ => None,
+        };
+        let early = self.early_values(roots.iter().map(|root| **root), &[]);
+        let sets = early.into_iter().filter_map(branch).into_group_map();
+        let mut results = FxHashMap::default();
+        for (mut condition, set) in sets.into_iter().filter(|(_, set)| set.len() > 1).sorted() {
+            let mut branches = set.iter().map(|(_, branches)| *branches).collect_vec();
+            // One loop can have several results only if it reads nothing but locals.
+            let argument = self.argument(lanes, condition, branches.iter().map(|[_, usual]| *usual).collect());
+            self.keep(
+                lanes,
+                argument.into_iter().collect(),
+                &mut branches.iter_mut().flatten().chain([&mut condition]).collect_vec(),
+            );
+            let locals = self.rare_branches(lanes, condition, &branches, |this, rare| this.straight_line(lanes, rare));
+            results.extend(set.into_iter().map(|(value, _)| value).zip(locals));
+        }
+        self.replace(roots, &results);
+    }
+
+    /// The outermost part of `condition` through which alone `values` depend on the lanes.
+    fn argument(&self, lanes: &Lanes, condition: Value, values: Vec<Value>) -> Option<Value> {
+        let graph = &self.kernel.graph;
+        let is_argument = |argument: &Value| {
+            let parts = graph.reachable_through(values.iter().copied(), |part| part != *argument);
+            parts.into_iter().all(|part| !matches!(graph.op(part), Op::Var(..)) || !self.varies(lanes, part))
+        };
+        graph.reachable([condition]).into_iter().rev().filter(|part| graph.ty(*part).is_real()).find(is_argument)
+    }
+}
+
+/// A local has one real for each lane.
+fn fits_a_local(graph: &Graph, value: Value) -> bool {
+    !matches!(graph.op(value), Op::Loop(_)) && !graph.ty(value).is_complex()
 }

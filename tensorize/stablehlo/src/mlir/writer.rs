@@ -313,15 +313,17 @@ impl Writer {
         self.open()
     }
 
-    pub fn close_fusion(&mut self, outer: Vec<Operation>, result: &Tensor) -> Tensor {
-        let Some((_, captured)) = self.fusion.take().filter(|(first, _)| result.id >= *first) else {
+    pub fn close_fusion(&mut self, outer: Vec<Operation>, results: Vec<Tensor>) -> Vec<Tensor> {
+        let Some((_, captured)) = self.fusion.take().filter(|(first, _)| results.iter().any(|it| it.id >= *first))
+        else {
             self.operations = outer;
-            return result.clone();
+            return results;
         };
         let (operands, parameters): (Vec<Tensor>, Vec<Tensor>) = captured.into_iter().unzip();
-        let body = self.close(outer, parameters, vec![result.clone()]);
-        let kind = "fusion_kind = #mhlo<fusion_kind kLoop>".to_owned();
-        self.with_regions("mhlo.fusion", &operands.iter().collect_vec(), kind, vec![body], result)
+        let outside = self.fresh_like(&results);
+        let body = self.close(outer, parameters, results);
+        let kind = Syntax::Generic("fusion_kind = #mhlo<fusion_kind kLoop>".to_owned());
+        self.append("mhlo.fusion", &operands.iter().collect_vec(), kind, vec![body], outside)
     }
 }
 

@@ -39,11 +39,14 @@ impl Tiled {
 
     /// The number of parts for one phase, which is below the launch's `parts` if the phase has little work.
     pub fn parts_of(&self, phase: &TiledPhase, operands: &[i64], parts: usize) -> usize {
-        let own_work = phase.work.filter(|_| parts > 1 && self.phases.len() > 1);
+        let own_work = phase.work.filter(|_| self.phases.len() > 1);
         own_work.map_or(parts, |work| self.parts_for(work, operands, parts))
     }
 
     fn parts_for(&self, work: Value, operands: &[i64], most: usize) -> usize {
+        if most == 1 {
+            return 1;
+        }
         let work = self.sizes(operands, 1).eval(work).as_f64();
         ((2.0 * work / MIN_SHARED_WORK) as usize).clamp(1, most)
     }

@@ -3,7 +3,7 @@
 //! Each step is one explicit fusion that depends on the step before. XLA then has no choice of order, and no reason to
 //! copy an array. Writing a copy back would race with the other threads.
 
-use fxla_ir::{ArrayId, Binary, Compare, Graph, Type, Value};
+use fxla_ir::{ArrayId, Binary, Compare, Graph, Op, Type, Value, Var};
 use fxla_schedule::{Lanes, Step, written};
 use itertools::Itertools;
 
@@ -33,28 +33,43 @@ impl Loops<'_> {
         // XLA aborts if a small call has a parameter that nothing uses.
         let outer = self.out.open_fusion();
         let first = after(&mut self.out, parameters, &first);
-        self.previous = Some(self.out.close_fusion(outer, &first));
+        self.previous = self.out.close_fusion(outer, vec![first]).pop();
     }
 
     /// One loop over the lanes. `finish` turns the tile of `value` into the loop's result.
-    fn fusion(&mut self, lanes: &Lanes, value: Value, finish: impl FnOnce(&mut Emitter, Tensor) -> Tensor) -> Tensor {
+    fn fusion(&mut self, lanes: &Lanes, value: Value, finish: impl Fn(&mut Emitter, Tensor) -> Tensor) -> Tensor {
+        self.joint_fusion(lanes, &[value], finish).remove(0)
+    }
+
+    /// As [`Self::fusion`], with a result for each of `values`.
+    fn joint_fusion(
+        &mut self,
+        lanes: &Lanes,
+        values: &[Value],
+        finish: impl Fn(&mut Emitter, Tensor) -> Tensor,
+    ) -> Vec<Tensor> {
         let outer = self.out.open_fusion();
         let mut emitter = Emitter::new(self.graph, &mut self.out, &mut self.inputs, lanes.clone());
-        let tile = emitter.over(value, &emitter.axes_where(|_| true));
+        let axes = emitter.axes_where(|_| true);
+        let tiles = values.iter().map(|value| emitter.over(*value, &axes)).collect_vec();
         // XLA also refuses a fusion that has lost the use of a parameter to constant folding.
         let needed = emitter.out.captured().into_iter().chain(self.previous.take()).unique().collect_vec();
-        let tile = after(emitter.out, &needed, &tile);
-        let result = finish(&mut emitter, tile);
-        self.previous = Some(self.out.close_fusion(outer, &result));
-        self.previous.clone().expect("just set")
+        let result = |tile| {
+            let tile = after(emitter.out, &needed, tile);
+            finish(&mut emitter, tile)
+        };
+        let results = tiles.iter().map(result).collect();
+        let results = self.out.close_fusion(outer, results);
+        self.previous = results.last().cloned();
+        results
     }
 
     fn scalar(&mut self, value: Value) -> Tensor {
         self.fusion(&Vec::new(), value, |_, scalar| scalar)
     }
 
-    pub fn steps(&mut self, steps: &[Step]) {
-        for step in steps {
+    pub fn steps(&mut self, mut steps: &[Step]) {
+        while let Some(step) = steps.split_off_first() {
             match step {
                 Step::Write { lanes, array, start, value } if self.is_partial(*array, lanes) => {
                     let start = self.graph.add(*start, self.starts[array.0 as usize]);
@@ -67,15 +82,27 @@ impl Loops<'_> {
                     self.inputs.arrays.insert(*array, stored);
                 }
                 Step::Write { lanes, array, value, .. } => {
-                    let tile = self.fusion(lanes, *value, |_, tile| tile);
-                    self.set_local(*array, &tile);
+                    let mut arrays = vec![*array];
+                    let mut values = vec![*value];
+                    while let Some((array, value)) =
+                        steps.first().and_then(|next| self.joins(lanes, &arrays, &values, next))
+                    {
+                        arrays.push(array);
+                        values.push(value);
+                        steps = &steps[1..];
+                    }
+                    let tiles = self.joint_fusion(lanes, &values, |_, tile| tile);
+                    arrays.into_iter().zip(tiles).for_each(|(array, tile)| self.set_array(array, &tile));
+                }
+                Step::WriteApart { lanes, array, start, stride, value } => {
+                    self.write_apart(lanes, *array, *start, *stride, *value)
                 }
                 Step::Fold { lanes, reducer, array, value } => {
                     let total = self.fusion(lanes, *value, |emitter, tile| {
                         let so_far = emitter.out.element(&emitter.inputs.arrays[array].clone(), 0);
                         emitter.fold(*reducer, &tile, &so_far, &(0..lanes.len()).collect_vec())
                     });
-                    self.set_local(*array, &total);
+                    self.set_array(*array, &total);
                 }
                 Step::For { var, from, to, body } => {
                     let limit = self.scalar(*to);
@@ -105,6 +132,19 @@ impl Loops<'_> {
         }
     }
 
+    /// Sees the array as rows of `stride` elements, in which the lanes are part of one column.
+    fn write_apart(&mut self, lanes: &Lanes, array: ArrayId, start: Value, stride: i64, value: Value) {
+        let start = self.graph.add(start, self.starts[array.0 as usize]);
+        let corner = [Binary::Div, Binary::Rem].map(|op| self.graph.with(start, op, stride));
+        let rows = self.out.reshape(&self.inputs.arrays[&array], &[TILED_LENGTH / stride, stride]);
+        let stored = self.fusion(lanes, value, |emitter, tile| {
+            let corner = corner.map(|position| emitter.term(position).tensor);
+            let column = emitter.out.reshape(&tile, &[tile.elements(), 1]);
+            emitter.out.update_slice(&rows, &column, &corner)
+        });
+        self.set_array(array, &stored);
+    }
+
     /// Whether a write of `lanes` covers only part of the array.
     fn is_partial(&self, array: ArrayId, lanes: &Lanes) -> bool {
         self.inputs
@@ -113,7 +153,37 @@ impl Loops<'_> {
             .is_some_and(|old| old.elements() > lanes.iter().map(|(_, extent)| extent).product())
     }
 
-    fn set_local(&mut self, array: ArrayId, tile: &Tensor) {
+    /// The local and the value of `next`, if it can share a loop with the writes of `values` to `arrays`, and would
+    /// share arithmetic with them.
+    ///
+    /// XLA does not tell LLVM that the results of such a loop overlap nothing, so LLVM vectorises it only if no address
+    /// in it depends on a load. That leaves locals, whose addresses depend on the lanes alone.
+    fn joins(&self, lanes: &Lanes, arrays: &[ArrayId], values: &[Value], next: &Step) -> Option<(ArrayId, Value)> {
+        let &Step::Write { lanes: ref own, array, value, .. } = next else { return None };
+        if own != lanes || lanes.is_empty() || self.inputs.arrays.contains_key(&array) || arrays.contains(&array) {
+            return None;
+        }
+        let graph = &*self.graph;
+        let is_lane = |var: &Var| lanes.iter().any(|(lane, _)| lane == var);
+        let is_fixed = |(_, array, address): &(Value, ArrayId, Value)| {
+            !arrays.contains(array)
+                && graph.free(*address).iter().all(is_lane)
+                && graph.inputs([*address]).is_empty()
+                && graph.loads([*address]).is_empty()
+        };
+        let earlier = graph.reachable(values.iter().copied());
+        let is_shared = |part: Value| {
+            graph.ty(part).is_real()
+                && !matches!(graph.op(part), Op::Load(..))
+                && graph.free(part).iter().any(is_lane)
+                && earlier.binary_search(&part).is_ok()
+        };
+        let joins =
+            graph.loads([values[0], value]).iter().all(is_fixed) && graph.reachable([value]).into_iter().any(is_shared);
+        joins.then_some((array, value))
+    }
+
+    fn set_array(&mut self, array: ArrayId, tile: &Tensor) {
         let flat = self.out.reshape(tile, &[tile.elements()]);
         self.previous = Some(flat.clone());
         self.inputs.arrays.insert(array, flat);

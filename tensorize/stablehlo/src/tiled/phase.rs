@@ -17,6 +17,8 @@ pub struct TiledPhase {
     pub stablehlo: String,
     /// The module is launched once for each part. Otherwise it is launched once, as part zero.
     pub is_parallel: bool,
+    /// The module calls a library that starts the threads itself.
+    pub forks: bool,
     /// Optimising the module's code would never pay.
     pub is_trivial: bool,
     /// The arrays that the module takes, each with its element type and whether it is stored.
@@ -42,6 +44,7 @@ pub(super) fn write_phase(schedule: &mut Schedule, phase: Phase) -> TiledPhase {
         _ => graph.input(Input::Start(id)),
     };
     let starts = (0..arrays.len() as u32).map(ArrayId).map(start).collect_vec();
+    let forks = matches!(phase.body, Body::Routine(_));
     let mut code = match phase.body {
         Body::Steps(steps) => Code::Steps(steps),
         Body::Product(product) => Code::Call(calls::product(graph, &product, &starts)),
@@ -97,6 +100,7 @@ pub(super) fn write_phase(schedule: &mut Schedule, phase: Phase) -> TiledPhase {
     TiledPhase {
         stablehlo: module(loops.out, &module_name(phase.line, procedure), &parameters, results, entry),
         is_parallel: phase.is_parallel,
+        forks,
         is_trivial: phase.is_trivial,
         arrays: used.iter().map(|id| (*id, array(*id).element, stores.contains(id))).collect(),
         work: phase.work,
