@@ -54,6 +54,26 @@ pub(crate) unsafe fn load(path: &Path) -> Result<Library, libloading::Error> {
     }
 }
 
+/// Binds a loaded plugin's uses of an imported function to another one.
+///
+/// # Safety
+/// `replacement` can stand for the import wherever the plugin uses it, and lasts as long as the plugin.
+pub(crate) unsafe fn rebind(plugin: &Path, name: &CStr, replacement: *const ()) {
+    let _turn = TURN.lock();
+    // SAFETY: the caller's promise, and the turn keeps other threads out.
+    unsafe { imports::rebind(plugin, name, replacement) }
+}
+
+/// Makes a loaded plugin's constants that point to the text `old` point to `new`.
+///
+/// # Safety
+/// `new` can stand for `old` wherever the plugin uses such a constant.
+pub(crate) unsafe fn rename(plugin: &Path, old: &CStr, new: &'static CStr) {
+    let _turn = TURN.lock();
+    // SAFETY: the caller's promise, and the turn keeps other threads out.
+    unsafe { imports::rename(plugin, old, new) }
+}
+
 /// # Safety
 /// As for `getenv`.
 unsafe extern "C" fn plugins_getenv(name: *const c_char) -> *const c_char {

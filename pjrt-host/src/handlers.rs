@@ -4,9 +4,10 @@ use crate::gemm::Gemm;
 use crate::host::reset_arithmetic;
 use crate::pjrt::{Handler, Operand};
 use crate::routines::Routines;
-use crate::{Plugin, Result};
+use crate::{Plugin, Result, uncached};
 
 pub(crate) fn register(plugin: &Plugin) -> Result<()> {
+    uncached::bind(plugin.path());
     plugin.register::<Enter>()?;
     plugin.register::<Routines>()?;
     plugin.register::<Gemm>()

@@ -20,6 +20,7 @@ mod pjrt;
 mod routines;
 mod signals;
 mod threads;
+mod uncached;
 mod xla_flags;
 
 pub use ahead::{Ahead, BUNDLE_VARIABLE, RECORD_VARIABLE, bundle_beside};

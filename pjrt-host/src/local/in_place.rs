@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 
 use super::scratch::{self, Arena, Pool};
 use super::wraps::{HostVector, Line, Wraps};
-use crate::{Access, Cache, Client, CompileOptions, Device, Error, Executable, Handle, Origin, Result, Variables};
+use crate::{
+    Access, Cache, Client, CompileOptions, Device, Error, Executable, Handle, Origin, Result, Variables, uncached,
+};
 
 /// The plugin copies a buffer that is aligned to less.
 const ALIGNMENT: usize = 64;
@@ -67,6 +69,9 @@ impl Device for InPlace {
         let Lowered::Tiled(mut tiled) = lower(kernel, Target::Tiled { threads })? else {
             unreachable!("the target is tiled")
         };
+        if tiled.phases.iter().any(|phase| phase.stores_uncached) {
+            uncached::prepare_to_compile(self.client.plugin().path());
+        }
         let mut phases = Vec::new();
         let mut origin = Origin::Bundle;
         for phase in &mut tiled.phases {
@@ -137,7 +142,8 @@ impl Execution<'_> {
             }
             next = last.unwrap_or(next) + 1;
         }
-        failure.into_inner().map_or(Ok(()), Err)
+        failure.into_inner().map_or(Ok(()), Err)?;
+        if tiled.phases.iter().any(|phase| phase.stores_uncached) { uncached::check_bound() } else { Ok(()) }
     }
 
     fn address(&self, array: ArrayId) -> usize {
@@ -179,7 +185,11 @@ impl Execution<'_> {
         let address = wraps.words.as_ptr().expose_provenance();
         let words = HostVector { unit: Type::I64, address, count, access: Access::Read };
         // SAFETY: the launch touches only the words and the stage's own elements.
-        unsafe { wraps.run(client, device, executable, &[words].into_iter().chain(arrays).collect::<Vec<_>>()) }
+        unsafe { wraps.run(client, device, executable, &[words].into_iter().chain(arrays).collect::<Vec<_>>()) }?;
+        if phase.stores_uncached {
+            uncached::fence();
+        }
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fxla_ir::evaluate::{Evaluator, Inputs, Source};
 use fxla_ir::{ArrayId, FlatKernel, Input, Scalar, Storage, Type};
 use fxla_lower::{Target, passes};
-use fxla_schedule::{Body, Phase, Schedule, Step, schedule};
+use fxla_schedule::{Body, Lanes, Phase, Schedule, Step, schedule};
 use itertools::Itertools;
 
 /// The extents that a kernel takes as `operand(1)` and `operand(2)`.
@@ -28,28 +28,34 @@ impl Share {
         };
         let mut share = Self::default();
         if phase.is_parallel || part == 0 {
-            share.count(steps, &mut Evaluator::new(&schedule.graph, Inputs(given)));
+            share.count(schedule, steps, &mut Evaluator::new(&schedule.graph, Inputs(given)));
         }
         share
     }
 
-    fn count(&mut self, steps: &[Step], values: &mut Evaluator<impl Source>) {
+    fn count(&mut self, schedule: &Schedule, steps: &[Step], values: &mut Evaluator<impl Source>) {
+        let points = |lanes: &Lanes| lanes.iter().map(|(_, extent)| extent).product::<i64>();
         for step in steps {
-            let (Step::Write { lanes, .. } | Step::WriteApart { lanes, .. } | Step::Fold { lanes, .. }) = step else {
-                let Step::For { var, from, to, body } = step else { panic!("only the data knows these trips") };
-                for index in values.int(*from)..values.int(*to) {
-                    values.bind(*var, Scalar::of(Type::I64, index));
-                    self.count(body, values);
+            match step {
+                Step::For { var, from, to, body } => {
+                    for index in values.int(*from)..values.int(*to) {
+                        values.bind(*var, Scalar::of(Type::I64, index));
+                        self.count(schedule, body, values);
+                    }
                 }
-                continue;
-            };
-            let points: i64 = lanes.iter().map(|(_, extent)| extent).product();
-            self.lanes += points;
-            if let Step::Write { array, start, .. } = step {
-                let start = values.int(*start);
-                self.writes.push((*array, start..start + points));
+                Step::While { .. } => panic!("only the data knows these trips"),
+                Step::Write { lanes, array, start, .. } => self.write(*array, values.int(*start), points(lanes)),
+                Step::WriteUncached { local, array, start } => {
+                    self.write(*array, values.int(*start), values.int(schedule.array(*local).extents[0]))
+                }
+                Step::WriteApart { lanes, .. } | Step::Fold { lanes, .. } => self.lanes += points(lanes),
             }
         }
+    }
+
+    fn write(&mut self, array: ArrayId, start: i64, lanes: i64) {
+        self.lanes += lanes;
+        self.writes.push((array, start..start + lanes));
     }
 
     /// From the first element of `array` that is written to just past the last.
@@ -116,10 +122,10 @@ fn a_thread_keeps_its_part_of_an_array_from_region_to_region() {
             phase.iter().map(|share| share.span(ArrayId(0)).unwrap()).collect_vec()
         };
         let whole = spans("for {k0 < 2265120} a0[k0] = 0.0");
-        for (whole, inside) in whole.iter().zip(spans(&box_of("k0 < 130, k1 < 130, k2 < 130"))) {
-            let common = whole.end.min(inside.end) - whole.start.max(inside.start);
-            assert!(common * 4 >= (inside.end - inside.start) * 3, "{whole:?} and {inside:?} on {threads} threads");
-        }
+        let inside = spans(&box_of("k0 < 130, k1 < 130, k2 < 130"));
+        let common = whole.iter().zip(&inside).map(|(a, b)| (a.end.min(b.end) - a.start.max(b.start)).max(0));
+        let kept = common.sum::<i64>() as f64 / inside.iter().map(|span| span.end - span.start).sum::<i64>() as f64;
+        assert!(kept > 0.8, "{kept:.2} of the array stays with the same one of {threads} threads");
     }
 }
 

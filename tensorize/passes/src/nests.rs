@@ -23,6 +23,8 @@ pub struct Item {
 pub enum ItemKind {
     /// The value is stored in memory.
     Store,
+    /// As `Store`, for a store that goes past the CPU's cache. Later items take the value from locals.
+    Uncached,
     /// The value is for a temporary that only later items read, at the same point, so it stays in locals.
     Passed,
     /// The values of all points are combined, and stored once.

@@ -39,7 +39,7 @@ impl Step {
     fn new(kernel: &mut FlatKernel, Item { store, kind }: &Item, later: &[Item]) -> Self {
         let unit = kernel.array(store.array).element;
         let effect = match kind {
-            ItemKind::Store => Effect::Store { index: store.subscripts[0], mask: store.mask },
+            ItemKind::Store | ItemKind::Uncached => Effect::Store { index: store.subscripts[0], mask: store.mask },
             ItemKind::Fold(reducer) | ItemKind::Accumulate(reducer) => Effect::Fold(*reducer),
             ItemKind::Passed => {
                 let stored = kernel.uses(store).pop().expect("the last use is the store");

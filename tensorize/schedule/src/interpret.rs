@@ -120,6 +120,14 @@ impl<'a> Machine<'a> {
                 Step::WriteApart { ref lanes, array, start, stride, value } => {
                     self.store_tile(lanes, array, start, stride, value)
                 }
+                Step::WriteUncached { local, array, start } => {
+                    let tile = self.schedule.array(local);
+                    let start = self.scalar(start).as_i64();
+                    for unit in 0..self.scalar(tile.extents[0]).as_i64() {
+                        let value = self.fetch(local, tile.element, unit);
+                        self.store(array, start + unit, value);
+                    }
+                }
                 Step::Fold { ref lanes, reducer, array, value } => {
                     let before = self.fetch(array, self.schedule.graph.ty(value), 0);
                     let combine = |total: Scalar, term| total.binary(reducer.combiner(), term);

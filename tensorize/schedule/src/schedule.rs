@@ -54,6 +54,8 @@ pub enum Step {
     /// As `Write`, with the lanes `stride` apart. The stride divides [`STRIDE_MULTIPLE`]. The array is no local, and
     /// `value` does not load it.
     WriteApart { lanes: Lanes, array: ArrayId, start: Value, stride: i64, value: Value },
+    /// Copies a whole local from `start` on, past the cache. Its elements have at least four bytes.
+    WriteUncached { local: ArrayId, array: ArrayId, start: Value },
     /// Combines the lanes into the one element of a local array.
     Fold { lanes: Lanes, reducer: Reducer, array: ArrayId, value: Value },
 }
@@ -97,6 +99,7 @@ impl Step {
         match *self {
             Step::For { from, to, .. } => vec![from, to],
             Step::Write { start, value, .. } | Step::WriteApart { start, value, .. } => vec![start, value],
+            Step::WriteUncached { start, .. } => vec![start],
             Step::While { proceed: value, .. } | Step::Fold { value, .. } => vec![value],
         }
     }
@@ -109,7 +112,7 @@ impl Step {
             Step::Write { start, value, .. } | Step::WriteApart { start, value, .. } => {
                 (vec![start, value], &mut [][..])
             }
-            Step::Fold { value, .. } => (vec![value], &mut [][..]),
+            Step::WriteUncached { start: value, .. } | Step::Fold { value, .. } => (vec![value], &mut [][..]),
         };
         own.extend(body.iter_mut().flat_map(Step::all_values_mut));
         own
@@ -120,7 +123,10 @@ impl Step {
 pub fn written(steps: &[Step]) -> Vec<ArrayId> {
     let of = |step: &Step| match step {
         Step::For { body, .. } | Step::While { body, .. } => written(body),
-        Step::Write { array, .. } | Step::WriteApart { array, .. } | Step::Fold { array, .. } => vec![*array],
+        Step::Write { array, .. }
+        | Step::WriteApart { array, .. }
+        | Step::WriteUncached { array, .. }
+        | Step::Fold { array, .. } => vec![*array],
     };
     steps.iter().flat_map(of).sorted().dedup().collect()
 }

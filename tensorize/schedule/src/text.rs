@@ -71,6 +71,9 @@ fn write_steps(f: &mut Formatter, printer: &mut Printer, indent: usize, steps: &
                 let lanes = lanes_text(printer, lanes);
                 format!("{array}[from {} by {stride}] = {lanes}{}", printer.value(*start), printer.value(*value))
             }
+            Step::WriteUncached { local, array, start } => {
+                format!("{array}[from {}] = uncached {local}", printer.value(*start))
+            }
             Step::Fold { lanes, reducer, array, value } => {
                 format!("{array}[0] {reducer}= {}{}", lanes_text(printer, lanes), printer.value(*value))
             }

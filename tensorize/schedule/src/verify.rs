@@ -72,6 +72,14 @@ impl Schedule {
                 )?;
                 require(self.array(array).storage != Storage::Local, "a local's lanes are side by side")
             }
+            Step::WriteUncached { local, array, start } => {
+                self.verify_use(start, Type::I64, bound)?;
+                let local = self.known_array(local)?;
+                let array = self.known_array(array)?;
+                let is_in_memory = array.storage.is_variable() || array.storage == Storage::Temporary;
+                require(local.storage == Storage::Local && is_in_memory, "an uncached write copies a local to memory")?;
+                require(local.element == array.element && local.element.bytes() >= 4, "an uncached write copies words")
+            }
             Step::Fold { ref lanes, array, value, .. } => {
                 self.verify_tile(lanes, array, value, bound)?;
                 require(self.array(array).storage == Storage::Local, "a fold's total is a local")

@@ -8,6 +8,10 @@ use fxla_schedule::STRIDE_MULTIPLE;
 /// writes with.
 pub const TILED_LENGTH: i64 = STRIDE_MULTIPLE << 14;
 
+/// The function of the C library in whose place the host supplies uncached stores. It takes a tile, an offset and a
+/// length in bytes, and the array that is also its result.
+pub const UNCACHED_STORE: &str = "nexttoward";
+
 /// No position in an array's parameter has other bits than these.
 pub(crate) const POSITION_BITS: i64 = (1 << 43) - 1;
 

@@ -15,7 +15,7 @@ mod tiled;
 mod whole;
 
 pub use accuracy::Accuracy;
-pub use layout::{TILED_LENGTH, TILED_MARGIN};
+pub use layout::{TILED_LENGTH, TILED_MARGIN, UNCACHED_STORE};
 pub use mlir::Tensor;
 pub use retype::retype;
 pub use shards::Shards;

@@ -17,5 +17,6 @@ mod slabs;
 mod stores;
 mod tasks;
 mod tile;
+mod uncached;
 
 pub use phases::schedule;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::builder::Builder;
 use super::lanes::{self, SHORT, VECTOR};
 use super::sharing::{MIN_TRIPS_PER_THREAD, shared_ranges};
-use super::{columns, stores};
+use super::{columns, stores, uncached};
 use crate::schedule::Lanes;
 use fxla_ir::analysis::{Interval, Polynomial};
 use fxla_ir::{Binary, Compare, Input, Op, Range, Value, Var};
@@ -17,6 +17,8 @@ const REDUCING_TILE: i64 = 512;
 /// Bytes of each array in a tile that several items work on. Nothing is fetched from memory while the later items run,
 /// so the tile is short enough for the processor to be starting on the next tile already.
 const TILE_BYTES: i64 = 512;
+/// The same for a tile with an uncached store, which takes a call.
+const UNCACHED_TILE_BYTES: i64 = 1024;
 /// Elements in a tile whose stores test their masks or go one by one, or whose lanes each have a short column.
 const SCATTERING_TILE: i64 = 128;
 /// Elements in a tile that is touched once.
@@ -50,6 +52,9 @@ impl Builder<'_> {
         lanes::collapse(self.kernel, &mut nest);
         let mut vector = lanes::choose(self.kernel, &nest);
         let is_crosswise = vector.len() == 1 && lanes::is_crosswise(self.kernel, &nest, vector[0].var);
+        if !is_crosswise {
+            uncached::mark(self.kernel, &mut nest, &vector, self.threads);
+        }
         let graph = &self.kernel.graph;
         let trips = |range: &Range| graph.as_int(range.extent).unwrap_or(i64::MAX);
         let mut outer = nest.over.iter().copied().filter(|range| !vector.contains(range)).collect_vec();
@@ -115,7 +120,7 @@ impl Builder<'_> {
             ([Item { store, kind: ItemKind::Fold(reducer) }], [_]) => {
                 !has_control && !is_extremum(graph, *reducer, store.value)
             }
-            ([Item { store, .. }], [_]) => {
+            ([Item { store, kind: ItemKind::Store }], [_]) => {
                 !has_control && self.stores_are_plain(nest, vector) && !graph.ty(store.value).is_complex()
             }
             _ => false,
@@ -135,7 +140,8 @@ impl Builder<'_> {
         let is_data = |value: &Value| matches!(graph.op(*value), Op::Load(..)) && !graph.free(*value).is_empty();
         let loads = graph.reachable(values(&nest.items)).into_iter().filter(is_data);
         let widest = loads.map(|load| graph.ty(load).bytes() as i64).fold(4, i64::max);
-        TILE_BYTES / widest
+        let has_call = nest.items.iter().any(|item| item.kind == ItemKind::Uncached);
+        (if has_call { UNCACHED_TILE_BYTES } else { TILE_BYTES }) / widest
     }
 
     /// Writes a loop for each of `over`, around `body`. The ranges of `shared` make one loop, which the threads split.

@@ -1,7 +1,6 @@
 //! What a nest's items do to one tile.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use crate::schedule::Lanes;
@@ -10,8 +9,18 @@ use fxla_ir::{ArrayId, Graph, Op, Reducer, Store, Value, Var};
 use fxla_passes::nests::{Item, ItemKind, values_mut};
 use fxla_passes::{combine, opaque, units_of};
 
-/// For each passed temporary: its address, and the locals that hold its units.
-type Passed = FxHashMap<ArrayId, (Polynomial, Vec<Value>)>;
+/// An element that later items take from locals.
+struct Passed {
+    array: ArrayId,
+    address: Polynomial,
+    units: Vec<Value>,
+}
+
+impl Passed {
+    fn new(graph: &Graph, store: &Store, units: Vec<Value>) -> Self {
+        Self { array: store.array, address: Polynomial::of(graph, store.subscripts[0]), units }
+    }
+}
 
 impl Builder<'_> {
     /// Writes the steps of all the items for one tile.
@@ -23,7 +32,7 @@ impl Builder<'_> {
         let mut groups = items.chunk_by_mut(|a, b| share_a_mask(&self.kernel.graph, a, b)).collect_vec();
         let stored = groups.iter_mut().map(|group| group.iter_mut().map(|item| &mut item.store.value).collect());
         self.compute_common_values(lanes, stored.collect(), &changing);
-        let mut passed = Passed::default();
+        let mut passed = Vec::new();
         for group in groups {
             read_passed(&mut self.kernel.graph, &passed, group);
             let Item { mut store, kind } = group[0].clone();
@@ -35,6 +44,10 @@ impl Builder<'_> {
             self.straight_line_all(lanes, store.values_mut());
             match kind {
                 ItemKind::Store => self.store(lanes, &store),
+                ItemKind::Uncached => {
+                    let units = self.store_uncached(lanes, &store);
+                    passed.push(Passed::new(&self.kernel.graph, &store, units));
+                }
                 ItemKind::Fold(reducer) => {
                     let total = self.total(&store, &[]);
                     self.fold_into(lanes, reducer, total, store.value);
@@ -62,14 +75,14 @@ impl Builder<'_> {
     }
 
     /// Keeps a temporary's tile in locals.
-    fn pass(&mut self, lanes: &Lanes, store: &Store, passed: &mut Passed) {
+    fn pass(&mut self, lanes: &Lanes, store: &Store, passed: &mut Vec<Passed>) {
         let unit = self.kernel.array(store.array).element;
         let mut units = units_of(&mut self.kernel.graph, store.value, unit);
-        if let Some((mask, (_, old))) = store.mask.zip(passed.get(&store.array)) {
-            units.iter_mut().zip(old).for_each(|(new, old)| *new = self.kernel.graph.select(mask, *new, *old));
+        if let Some((mask, old)) = store.mask.zip(passed.iter().rfind(|old| old.array == store.array)) {
+            units.iter_mut().zip(&old.units).for_each(|(new, old)| *new = self.kernel.graph.select(mask, *new, *old));
         }
         let units = units.into_iter().map(|unit| self.local(lanes, unit)).collect();
-        passed.insert(store.array, (Polynomial::of(&self.kernel.graph, store.subscripts[0]), units));
+        passed.push(Passed::new(&self.kernel.graph, store, units));
     }
 }
 
@@ -81,12 +94,12 @@ fn share_a_mask(graph: &Graph, first: &Item, second: &Item) -> bool {
         && graph.loads(first.store.mask).iter().all(|(_, array, _)| *array != first.store.array)
 }
 
-/// Makes `items` take passed temporaries from their locals.
-fn read_passed(graph: &mut Graph, passed: &Passed, items: &mut [Item]) {
+/// Makes `items` take passed elements from their locals.
+fn read_passed(graph: &mut Graph, passed: &[Passed], items: &mut [Item]) {
     graph.rewrite_all(&mut values_mut(items), |graph, _, op| {
-        let held = if let Op::Load(array, _, address) = &op { passed.get(array).zip(address.first()) } else { None };
-        let unit = held.and_then(|((start, units), address)| {
-            units.get(Polynomial::of(graph, *address).minus(start).as_constant()? as usize)
+        let Op::Load(array, _, address) = &op else { return graph.insert(op) };
+        let unit = passed.iter().rev().filter(|held| held.array == *array).find_map(|held| {
+            held.units.get(Polynomial::of(graph, address[0]).minus(&held.address).as_constant()? as usize)
         });
         unit.copied().unwrap_or_else(|| graph.insert(op))
     });

@@ -281,8 +281,17 @@ impl Writer {
 
     /// Calls one of the handlers that `fxla-pjrt` registers. The result is like the last operand.
     pub fn custom_call(&mut self, target: &str, operands: &[&Tensor], is_in_place: bool) -> Tensor {
+        self.call_by("api_version = 4 : i32, backend_config = {}", target, operands, is_in_place)
+    }
+
+    /// A call of a plain C function from inside a kernel, which stores into the last operand.
+    pub fn function_call(&mut self, target: &str, operands: &[&Tensor]) -> Tensor {
+        self.call_by("api_version = 1 : i32", target, operands, true)
+    }
+
+    fn call_by(&mut self, convention: &str, target: &str, operands: &[&Tensor], is_in_place: bool) -> Tensor {
         let last = operands.len() - 1;
-        let mut attributes = format!("call_target_name = \"{target}\", api_version = 4 : i32, backend_config = {{}}");
+        let mut attributes = format!("call_target_name = \"{target}\", {convention}");
         if is_in_place {
             let alias = format!("output_tuple_indices = [], operand_index = {last}, operand_tuple_indices = []");
             attributes += &format!(", output_operand_aliases = [#stablehlo.output_operand_alias<{alias}>]");

@@ -8,7 +8,7 @@ use fxla_schedule::{Lanes, Step, written};
 use itertools::Itertools;
 
 use crate::expression::{Emitter, Inputs, Term};
-use crate::layout::{TILED_LENGTH, margin};
+use crate::layout::{TILED_LENGTH, UNCACHED_STORE, margin};
 use crate::mlir::{Syntax, Tensor, Writer};
 
 /// Writes the steps of one phase.
@@ -22,6 +22,8 @@ pub(super) struct Loops<'a> {
     pub stores: &'a [ArrayId],
     /// The result of the step before.
     pub previous: Option<Tensor>,
+    /// Whether some step so far has stored past the cache.
+    pub stores_uncached: bool,
 }
 
 impl Loops<'_> {
@@ -97,6 +99,7 @@ impl Loops<'_> {
                 Step::WriteApart { lanes, array, start, stride, value } => {
                     self.write_apart(lanes, *array, *start, *stride, *value)
                 }
+                Step::WriteUncached { local, array, start } => self.write_uncached(*local, *array, *start),
                 Step::Fold { lanes, reducer, array, value } => {
                     let total = self.fusion(lanes, *value, |emitter, tile| {
                         let so_far = emitter.out.element(&emitter.inputs.arrays[array].clone(), 0);
@@ -143,6 +146,19 @@ impl Loops<'_> {
             emitter.out.update_slice(&rows, &column, &corner)
         });
         self.set_array(array, &stored);
+    }
+
+    fn write_uncached(&mut self, local: ArrayId, array: ArrayId, start: Value) {
+        let [tile, flat] = [local, array].map(|id| self.inputs.arrays[&id].clone());
+        let unit = tile.ty.bytes() as i64;
+        let start = self.graph.add(start, self.starts[array.0 as usize]);
+        let offset = self.graph.with(start, Binary::Mul, unit);
+        let length = self.graph.int(tile.elements() * unit);
+        let [offset, length] = [offset, length].map(|bytes| self.scalar(bytes));
+        let stored = self.out.function_call(UNCACHED_STORE, &[&tile, &offset, &length, &flat]);
+        self.previous = Some(stored.clone());
+        self.inputs.arrays.insert(array, stored);
+        self.stores_uncached = true;
     }
 
     /// Whether a write of `lanes` covers only part of the array.

@@ -19,6 +19,8 @@ pub struct TiledPhase {
     pub is_parallel: bool,
     /// The module calls a library that starts the threads itself.
     pub forks: bool,
+    /// The module calls [`crate::UNCACHED_STORE`].
+    pub stores_uncached: bool,
     /// Optimising the module's code would never pay.
     pub is_trivial: bool,
     /// The arrays that the module takes, each with its element type and whether it is stored.
@@ -80,7 +82,7 @@ pub(super) fn write_phase(schedule: &mut Schedule, phase: Phase) -> TiledPhase {
             inputs.arrays.insert(id, out.constants(array(id).element, values, &[values.len() as i64]));
         }
     }
-    let mut loops = Loops { graph, out, inputs, starts, stores: &stores, previous: None };
+    let mut loops = Loops { graph, out, inputs, starts, stores: &stores, previous: None, stores_uncached: false };
     let entry = match &code {
         Code::Steps(steps) => {
             loops.stay_on_this_thread(&parameters);
@@ -101,6 +103,7 @@ pub(super) fn write_phase(schedule: &mut Schedule, phase: Phase) -> TiledPhase {
         stablehlo: module(loops.out, &module_name(phase.line, procedure), &parameters, results, entry),
         is_parallel: phase.is_parallel,
         forks,
+        stores_uncached: loops.stores_uncached,
         is_trivial: phase.is_trivial,
         arrays: used.iter().map(|id| (*id, array(*id).element, stores.contains(id))).collect(),
         work: phase.work,
