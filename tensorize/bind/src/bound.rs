@@ -29,6 +29,12 @@ pub(crate) struct BoundStatement {
 }
 
 impl BoundStatement {
+    /// Whether the store may share an element with one of the loads.
+    pub fn overwrites_its_loads(&self) -> bool {
+        let Some((Some(store), loads)) = self.touches.split_last() else { return false };
+        loads.iter().flatten().any(|load| load.footprint.may_meet(&store.footprint))
+    }
+
     /// Whether each load either misses all that the statement stores, or reads the element that its own point stores.
     pub fn is_pointwise(&self) -> bool {
         let Some((Some(store), loads)) = self.touches.split_last() else { return false };

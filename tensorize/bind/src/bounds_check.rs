@@ -34,6 +34,9 @@ pub(crate) struct BoundsCheck {
     pub dimensions: Vec<(ArrayId, usize)>,
     /// Whether some subscript is loaded from an array, and the store has no loop that a stray could keep from ending.
     pub is_plain_gather: bool,
+    /// Whether a plain gather is one statement that stores the same elements whatever it loads. Making the store again
+    /// then undoes any effect of its strays, unless it overwrites what it loads.
+    pub is_repeatable: bool,
     pub ranges: Vec<Range>,
     /// The last subscript of each access, inputs first.
     pub last_subscripts: Vec<LastSubscript>,
@@ -103,8 +106,19 @@ impl BoundsCheck {
         let has_loop = values.iter().any(|value| matches!(graph.op(*value), Op::Loop(_)));
         let (strays, carriers, farthest, dimensions) = traces(kernel, store, &suspects);
         let is_plain_gather = gathers && !has_loop;
+        let is_repeatable = is_plain_gather && store.reallocate.is_none() && !suspects.contains(&None);
         let last_proof = Mutex::default();
-        Some(Self { strays, farthest, carriers, dimensions, is_plain_gather, ranges, last_subscripts, last_proof })
+        Some(Self {
+            strays,
+            farthest,
+            carriers,
+            dimensions,
+            is_plain_gather,
+            is_repeatable,
+            ranges,
+            last_subscripts,
+            last_proof,
+        })
     }
 
     /// The message for a stray that has not been measured, as when the check waited until after its store.

@@ -32,6 +32,14 @@ pub struct Launch<'a> {
     used: Vec<i64>,
     /// The bounds checks that waited for the last stage to run: each one's number, and the load of its outcome.
     waiting: Vec<(usize, Value)>,
+    ahead: Option<Ahead>,
+}
+
+/// A store that has been made ahead of its bounds check's outcome.
+struct Ahead {
+    position: usize,
+    /// False once the check has found a stray, so that the store must be made again.
+    stands: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -45,7 +53,15 @@ impl<'a> Launch<'a> {
                 views[id.0 as usize] = Some(View::packed(internal_address(id), array.element.bytes(), extents));
             }
         }
-        Self { template, used: vec![0; views.len()], views, next: 0, repeats: Repeats::default(), waiting: Vec::new() }
+        Self {
+            template,
+            used: vec![0; views.len()],
+            views,
+            next: 0,
+            repeats: Repeats::default(),
+            waiting: Vec::new(),
+            ahead: None,
+        }
     }
 
     fn before<'b>(&'b mut self, host: &'b mut dyn Host, earlier: &'b [BoundStatement]) -> MemoryBefore<'b> {
@@ -121,6 +137,8 @@ impl<'a> Launch<'a> {
 enum AfterStep {
     /// End the stage, because the step needs a value that the stage stores.
     Wait,
+    /// As `Wait`, but first take the store at this position, which the check guards.
+    RunAhead(usize),
     /// Bind the statement as usual.
     Proceed,
     /// Go on at the statement with this position.
@@ -140,6 +158,7 @@ impl Binder<'_, '_> {
         let template = self.launch.template;
         let graph = &template.kernel.graph;
         let (check, positions) = &template.bounds_checks[number];
+        let has_run_ahead = self.launch.ahead.is_some();
         let mut values = Evaluator::new(graph, self.launch.before(self.host, &self.bound));
         let turn = match step {
             CheckStep::Begin if check.is_needless(graph, &mut values) => Ok(AfterStep::GoTo(positions.end)),
@@ -165,7 +184,26 @@ impl Binder<'_, '_> {
                 None => Err(check.message(&template.kernel)),
             },
         };
-        if values.source.is_stale { Ok(AfterStep::Wait) } else { values.source.failure.map_or(turn, Err) }
+        if values.source.is_stale {
+            let runs_ahead =
+                matches!(step, CheckStep::Found(_)) && !has_run_ahead && check.may_run_ahead(&values.source);
+            return Ok(if runs_ahead { AfterStep::RunAhead(positions.end) } else { AfterStep::Wait });
+        }
+        values.source.failure.map_or(turn, Err)
+    }
+
+    /// Takes the store at `position` without moving on, unless it overwrites what it loads.
+    fn run_ahead(&mut self, position: usize) -> Result<(), BindError> {
+        let earlier = self.bound.len();
+        let resumed = std::mem::replace(&mut self.launch.next, position);
+        self.bind_next()?;
+        self.launch.next = resumed;
+        match self.bound.get(earlier) {
+            Some(store) if store.overwrites_its_loads() => self.bound.truncate(earlier),
+            Some(_) => self.launch.ahead = Some(Ahead { position, stands: true }),
+            None => {}
+        }
+        Ok(())
     }
 
     /// Takes the next statement into the stage. False if the stage must end first, as when the host would need a value
@@ -183,14 +221,23 @@ impl Binder<'_, '_> {
         if let Some((check, step)) = outline.bounds_check {
             match self.take_check_step(check, step).map_err(stop)? {
                 AfterStep::Wait => return Ok(false),
+                AfterStep::RunAhead(position) => return self.run_ahead(position).map(|()| false),
                 AfterStep::GoTo(position) => {
                     self.launch.next = position;
                     return Ok(true);
                 }
-                AfterStep::Proceed => {}
+                AfterStep::Proceed => self.launch.ahead.iter_mut().for_each(|ahead| ahead.stands = false),
             }
         }
-        self.bind_next()
+        let Some(Ahead { stands, .. }) = self.launch.ahead.take_if(|ahead| ahead.position == position) else {
+            return self.bind_next();
+        };
+        if stands {
+            self.launch.next += 1;
+        } else if !self.bind_next()? || self.bound.last().is_some_and(BoundStatement::overwrites_its_loads) {
+            return Err(stop("a subscript past the end of a dummy array reaches the array that is assigned".into()));
+        }
+        Ok(true)
     }
 
     /// Evaluates the next statement's numbers and moves past it. False if they depend on what the stage stores.

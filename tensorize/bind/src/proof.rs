@@ -22,6 +22,16 @@ impl BoundsCheck {
         self.is_plain_gather && !self.dimensions.iter().any(|(array, _)| memory.is_open(*array))
     }
 
+    /// Whether the store is worth making ahead of the outcome, in the same pass as the check, at the risk of making it
+    /// again for an open array that turns out longer. An array declared as `x(*)` or `x(1)` is sure to.
+    pub fn may_run_ahead(&self, memory: &MemoryBefore) -> bool {
+        let has_real_extent =
+            |array| memory.view(array).and_then(|view| view.dims.last()).is_some_and(|last| last.extent > 1);
+        self.is_repeatable
+            && !memory.host.is_separate()
+            && self.dimensions.iter().all(|(array, _)| !memory.is_open(*array) || has_real_extent(*array))
+    }
+
     /// Whether the numbers of this call show that nothing strays.
     pub fn is_needless(&self, graph: &Graph, values: &mut Evaluator<MemoryBefore>) -> bool {
         self.extend_open_arrays(graph, values);

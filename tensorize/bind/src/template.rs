@@ -96,11 +96,13 @@ impl Template {
         let mut builder = Builder { kernel, outlines: Vec::new(), last_use: Vec::new() };
         for mut statement in statements {
             statement.action.give_own_variables(&mut builder.kernel.graph);
-            if checks_bounds && let Some(check) = BoundsCheck::new(&mut builder.kernel, &statement.action) {
-                let positions = builder.add_bounds_check(statement.line, &check, bounds_checks.len());
+            let check = checks_bounds.then(|| BoundsCheck::new(&mut builder.kernel, &statement.action)).flatten();
+            let positions = check.as_ref().map(|it| builder.add_bounds_check(statement.line, it, bounds_checks.len()));
+            builder.add(statement, false);
+            if let Some((mut check, positions)) = check.zip(positions) {
+                check.is_repeatable &= builder.outlines.len() == positions.end + 1;
                 bounds_checks.push((check, positions));
             }
-            builder.add(statement, false);
         }
         let Builder { kernel, outlines, last_use } = builder;
         let mut last_use = last_use.into_iter().map(Option::unwrap_or_default).collect_vec();
