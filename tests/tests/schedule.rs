@@ -117,3 +117,26 @@ fn a_search_in_blocks_finds_the_first_or_the_last_match() {
          x(5:6) = minloc(a, mask=b > 0)\n x(7:8) = minloc(nint(a), mask=a > 99)\n y(1) = sum(a*a)",
     );
 }
+
+#[test]
+fn an_element_that_is_stored_again_keeps_the_last_value() {
+    check(
+        301,
+        "where (a > 0)\n c = b\n elsewhere (b > 1)\n c = c + 7\n elsewhere\n c = -a\n end where\n b = a + c\n \
+         where (b > 2) b = b*c\n where (a > 0) a = -a\n where (.not. a > 0) a = a + 3",
+    );
+}
+
+#[test]
+fn reductions_of_columns_share_slabs_with_their_users() {
+    check(601, "x = sum(a*b, 1)\n c = a - spread(x, 1, n)\n c = c*spread(maxval(c, 1), 1, n)\n y = sum(c, 2)");
+}
+
+/// The plugin must link the calls that `pjrt-host/src/uncached.rs` serves.
+#[test]
+fn large_nests_store_past_the_cache() {
+    check(
+        1401,
+        "c(2:,:) = a(:n-1,:) + cshift(b(2:,:), 1)\n z(2:,:) = cmplx(c(2:,:), a(2:,:), 8)\n x(1) = sum(z(2:,:)%re)",
+    );
+}

@@ -27,6 +27,7 @@ impl Builder<'_> {
     pub(super) fn straight_line_all(&mut self, lanes: &Lanes, mut roots: Vec<&mut Value>) {
         self.reduce_together(lanes, &mut roots, &[]);
         self.branch_together(lanes, &mut roots);
+        self.compute_subscripts(lanes, &mut roots);
         let mut done = Done::default();
         roots.into_iter().for_each(|root| *root = self.results(lanes, *root, &mut done)[0]);
     }

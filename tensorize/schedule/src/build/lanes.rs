@@ -19,7 +19,7 @@ const ENTRY_COST: f64 = 20.0;
 fn uses(kernel: &FlatKernel, nest: &Nest) -> Vec<Use> {
     let of_item = |item: &Item| {
         let mut uses = kernel.uses(&item.store);
-        uses.retain(|used| used.load.is_some() || item.kind == ItemKind::Store);
+        uses.retain(|used| used.load.is_some() || matches!(item.kind, ItemKind::Store | ItemKind::Uncached));
         uses
     };
     nest.items.iter().flat_map(of_item).collect()

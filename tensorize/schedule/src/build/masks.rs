@@ -9,7 +9,7 @@ use crate::schedule::Lanes;
 use fxla_ir::{Binary, Compare, Graph, Reducer, Store, Type, Unary, Value, Var};
 
 /// Values of this cost get short strips, of which a sparse mask skips more.
-const COSTLY: f64 = 30.0;
+pub(super) const COSTLY: f64 = 30.0;
 const SHORT_STRIP: i64 = 32;
 /// Stores in each trip of the loop over the bits, whose own cost is that of several stores.
 const UNROLL: i64 = 4;

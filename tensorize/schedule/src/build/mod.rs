@@ -6,6 +6,7 @@ mod calls;
 mod columns;
 mod control;
 mod folds;
+mod forward;
 mod lanes;
 mod masks;
 mod nest;

@@ -52,9 +52,7 @@ impl Builder<'_> {
         lanes::collapse(self.kernel, &mut nest);
         let mut vector = lanes::choose(self.kernel, &nest);
         let is_crosswise = vector.len() == 1 && lanes::is_crosswise(self.kernel, &nest, vector[0].var);
-        if !is_crosswise {
-            uncached::mark(self.kernel, &mut nest, &vector, self.threads);
-        }
+        uncached::confirm(self.kernel, &mut nest, if is_crosswise { &[] } else { &vector });
         let graph = &self.kernel.graph;
         let trips = |range: &Range| graph.as_int(range.extent).unwrap_or(i64::MAX);
         let mut outer = nest.over.iter().copied().filter(|range| !vector.contains(range)).collect_vec();

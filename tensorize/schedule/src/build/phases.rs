@@ -6,7 +6,7 @@ use fxla_passes::nests::{ItemKind, Nest, values};
 
 use super::builder::Builder;
 use super::tasks::{Method, Task, Workload, add_tasks};
-use super::{blocks, calls, slabs};
+use super::{blocks, calls, forward, slabs, uncached};
 use crate::schedule::{Body, Phase, Schedule, Step};
 
 /// Schedules a flat kernel, cutting loops so that they share evenly among `threads`. The passes `isolate_in_place`,
@@ -24,6 +24,11 @@ pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
     }
     fuse::sink(&mut kernel, &mut tasks);
     fuse::pass_temporaries(&kernel, &mut tasks);
+    for task in &mut tasks {
+        if let Task::Nest(nest) = task {
+            forward::forward(&mut kernel, nest);
+        }
+    }
     let mut schedule = Phases { kernel, phases: Vec::new(), threads };
     let mut tasks =
         tasks.into_iter().filter(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty())).peekable();
@@ -36,6 +41,7 @@ pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
                 ) {
                     nests.push(next);
                 }
+                uncached::propose(&schedule.kernel, &mut nests, threads);
                 match <[Nest; 1]>::try_from(nests) {
                     Ok([nest]) => schedule.add_nest(nest),
                     Err(nests) => schedule.add(nests[0].line, Workload::Shared, |builder| builder.slabs(&nests)),

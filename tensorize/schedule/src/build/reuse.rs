@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use crate::schedule::Lanes;
-use fxla_ir::{ArrayId, Graph, Op, Range, Value};
+use fxla_ir::{ArrayId, Binary, Graph, Op, Range, Value};
 
 /// From this weight on, a value is cheaper to keep in a local than to compute again.
 const WORTH_KEEPING: f64 = 10.0;
@@ -99,6 +99,24 @@ impl Builder<'_> {
             !moves(*value) && fits_a_local(graph, *value) && self.cost(lanes, [*value]) >= WORTH_KEEPING
         });
         self.keep(lanes, kept, &mut terms.iter_mut().collect_vec());
+    }
+
+    /// Computes into locals the clamped subscripts of gathers. In the gather's own loop, LLVM would clamp them one by one.
+    pub(super) fn compute_subscripts(&mut self, lanes: &Lanes, roots: &mut [&mut Value]) {
+        let graph = &self.kernel.graph;
+        let early = self.early_values(roots.iter().map(|root| **root), &[]);
+        let address =
+            |value: &Value| if let Op::Load(_, _, address) = graph.op(*value) { Some(address[0]) } else { None };
+        let is_sum =
+            |part| matches!(graph.op(part), Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..) | Op::Convert(..));
+        let is_clamped = |part: &Value| {
+            matches!(graph.op(*part), Op::Binary(Binary::Min | Binary::Max, ..))
+                && self.varies(lanes, *part)
+                && graph.loads([*part]).iter().any(|(load, ..)| self.varies(lanes, *load))
+        };
+        let mut subscripts = graph.reachable_through(early.iter().filter_map(address), is_sum);
+        subscripts.retain(is_clamped);
+        self.keep(lanes, subscripts, roots);
     }
 
     /// Computes `values`, whose inputs come first, into locals that `roots` then read.

@@ -19,8 +19,22 @@ fn shape(kernel: &FlatKernel, nest: &Nest) -> Option<(i64, i64)> {
     let extents: Vec<i64> = nest.over.iter().map(|range| kernel.graph.as_int(range.extent)).collect::<Option<_>>()?;
     let points = extents.iter().copied().fold(1, i64::saturating_mul);
     let folds = nest.items.iter().any(|item| matches!(item.kind, ItemKind::Fold(_)));
-    let reduces = kernel.graph.ranges_in(&nest.over, values(&nest.items)).len() > nest.over.len();
-    (points >= MIN_POINTS && !folds && !reduces).then_some((*extents.last()?, points))
+    let extent = *extents.last()?;
+    let points = points.saturating_mul(terms_per_point(kernel, nest)?);
+    (points >= MIN_POINTS && !folds).then_some((extent, points))
+}
+
+/// The length of the nest's longest reduction. `None` unless its reductions stay within planes, as those of columns do.
+fn terms_per_point(kernel: &FlatKernel, nest: &Nest) -> Option<i64> {
+    let graph = &kernel.graph;
+    let inner = graph.ranges_in(&nest.over, values(&nest.items)).split_off(nest.over.len());
+    let along = slowest(nest).var;
+    let moves = |used: &Use, var| used.address.factors().any(|factor| graph.uses(factor, var));
+    let is_reduced = |used: &Use| moves(used, along) && inner.iter().any(|range| moves(used, range.var));
+    let reduced = nest.items.iter().flat_map(|item| kernel.uses(&item.store)).filter(is_reduced).collect_vec();
+    let is_in_planes = inner.is_empty() == reduced.is_empty()
+        && reduced.iter().all(|used| used.meets_only_in_plane(graph, along, used, along));
+    inner.iter().try_fold(1, |longest, range| Some(graph.as_int(range.extent)?.max(longest))).filter(|_| is_in_planes)
 }
 
 fn slowest(nest: &Nest) -> Range {

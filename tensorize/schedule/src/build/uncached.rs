@@ -7,8 +7,8 @@ use super::builder::Builder;
 use super::stores::Layout;
 use crate::schedule::{Lanes, Step};
 use fxla_ir::analysis::Use;
-use fxla_ir::{FlatKernel, Range, Store, Value};
-use fxla_passes::nests::{ItemKind, Nest};
+use fxla_ir::{FlatKernel, Graph, Range, Store, Value};
+use fxla_passes::nests::{Item, ItemKind, Nest};
 
 /// A nest that touches fewer bytes, in all and for each thread, may well stay in the last level of cache.
 const MIN_BYTES: i64 = 40 << 20;
@@ -18,45 +18,69 @@ const MIN_RUN_BYTES: i64 = 2048;
 /// The narrowest store that can go past the cache.
 const MIN_UNIT_BYTES: usize = 4;
 
-/// Makes [`ItemKind::Uncached`] the stores that gain from it. `vector` has the ranges that run as one.
-pub(super) fn mark(kernel: &FlatKernel, nest: &mut Nest, vector: &[Range], threads: i64) {
+fn points(graph: &Graph, over: &[Range]) -> i64 {
+    over.iter().map(|range| graph.as_int(range.extent).unwrap_or(0)).fold(1, i64::saturating_mul)
+}
+
+fn bytes(kernel: &FlatKernel, used: &Use) -> i64 {
+    used.width * kernel.array(used.array).element.bytes() as i64
+}
+
+/// About how much memory the nests touch.
+fn footprint(kernel: &FlatKernel, nests: &[Nest]) -> i64 {
     let graph = &kernel.graph;
-    let extent = |range: &Range| graph.as_int(range.extent).unwrap_or(0);
-    let points = |over: &[Range]| over.iter().map(extent).fold(1, i64::saturating_mul);
-    let bytes = |used: &Use| used.width * kernel.array(used.array).element.bytes() as i64;
-    let least = MIN_BYTES.max(MIN_BYTES_PER_THREAD * threads);
-    let uses = nest.items.iter().map(|item| kernel.uses(&item.store)).collect_vec();
-    let is_in_memory = |used: &&Use| {
-        let is_kept = |kind| matches!(kind, ItemKind::Passed | ItemKind::Fold(_));
-        !nest.items.iter().any(|item| item.store.array == used.array && is_kept(item.kind))
+    let of_nest = |nest: &Nest| {
+        let is_kept = |item: &Item| matches!(item.kind, ItemKind::Passed | ItemKind::Fold(_));
+        let is_in_memory = |used: &Use| !nest.items.iter().any(|item| item.store.array == used.array && is_kept(item));
+        let moves =
+            |used: &Use| nest.over.iter().all(|it| used.address.factors().any(|factor| graph.uses(factor, it.var)));
+        let uses = nest.items.iter().flat_map(|item| kernel.uses(&item.store)).filter(is_in_memory).filter(moves);
+        uses.map(|used| (used.array, points(graph, &nest.over).saturating_mul(bytes(kernel, &used)))).collect_vec()
     };
-    let moves = |used: &&Use| nest.over.iter().all(|range| used.address.factors().any(|it| graph.uses(it, range.var)));
-    let streams = uses.iter().flatten().filter(is_in_memory).filter(moves).unique_by(|used| used.array);
-    if points(&nest.over).saturating_mul(streams.map(bytes).sum()) < least {
+    nests.iter().flat_map(of_nest).into_grouping_map().max().into_values().fold(0, i64::saturating_add)
+}
+
+/// Makes [`ItemKind::Uncached`] the stores that may gain from it, in nests that run together.
+pub(super) fn propose(kernel: &FlatKernel, nests: &mut [Nest], threads: i64) {
+    if footprint(kernel, nests) < MIN_BYTES.max(MIN_BYTES_PER_THREAD * threads) {
         return;
     }
-    let vars = vector.iter().map(|range| range.var).collect_vec();
-    for (position, item) in nest.items.iter_mut().enumerate() {
-        let stored = uses[position].last().expect("a store's own use comes last");
-        let packed = (0..vector.len()).map(|at| stored.width * points(&vector[..at]));
-        let is_long_run = stored.address.strides(graph, &vars).is_some_and(|(strides, _)| packed.eq(strides))
-            && points(vector).saturating_mul(bytes(stored)) >= MIN_RUN_BYTES
-            && kernel.array(stored.array).element.bytes() >= MIN_UNIT_BYTES;
-        // A later item can take the value from a local. Any other access would fetch the line after all.
+    let items = (0..).zip(&*nests).flat_map(|(number, nest)| nest.items.iter().map(move |item| (number, item)));
+    let uses = items.map(|(number, item)| (number, kernel.uses(&item.store))).collect_vec();
+    for (position, item) in nests.iter_mut().flat_map(|nest| &mut nest.items).enumerate() {
+        let (own_nest, own_uses) = &uses[position];
+        let stored = own_uses.last().expect("a store's own use comes last");
+        // A later item of the nest can take the value from a local. Any other access would fetch the line after all.
         let fetches = |at: usize, used: &Use| match used.load {
-            Some(_) if at > position && used.position_in(stored).is_some() => false,
+            Some(_) if at > position && uses[at].0 == *own_nest && used.position_in(stored).is_some() => false,
             None if at == position => false,
-            _ => used.conflicts(graph, stored),
+            _ => used.conflicts(&kernel.graph, stored),
         };
-        let is_fetched = uses.iter().enumerate().any(|(at, uses)| uses.iter().any(|used| fetches(at, used)));
-        if item.kind == ItemKind::Store && item.store.mask.is_none() && is_long_run && !is_fetched {
+        let is_fetched = || uses.iter().enumerate().any(|(at, (_, uses))| uses.iter().any(|used| fetches(at, used)));
+        if item.kind == ItemKind::Store && item.store.mask.is_none() && !is_fetched() {
             item.kind = ItemKind::Uncached;
         }
     }
 }
 
+/// Makes ordinary again the proposed stores that do not write long runs along `vector`.
+pub(super) fn confirm(kernel: &FlatKernel, nest: &mut Nest, vector: &[Range]) {
+    let graph = &kernel.graph;
+    let vars = vector.iter().map(|range| range.var).collect_vec();
+    for item in nest.items.iter_mut().filter(|item| item.kind == ItemKind::Uncached) {
+        let stored = kernel.uses(&item.store).pop().expect("a store's own use comes last");
+        let packed = (0..vector.len()).map(|at| stored.width * points(graph, &vector[..at]));
+        let is_long_run = stored.address.strides(graph, &vars).is_some_and(|(strides, _)| packed.eq(strides))
+            && points(graph, vector).saturating_mul(bytes(kernel, &stored)) >= MIN_RUN_BYTES
+            && kernel.array(stored.array).element.bytes() >= MIN_UNIT_BYTES;
+        if !is_long_run {
+            item.kind = ItemKind::Store;
+        }
+    }
+}
+
 impl Builder<'_> {
-    /// Writes a store that [`mark`] chose. Returns the loads of its units from a local.
+    /// Writes a store that [`confirm`] kept. Returns the loads of its units from a local.
     pub(super) fn store_uncached(&mut self, lanes: &Lanes, store: &Store) -> Vec<Value> {
         let store = self.tile_store(lanes, store);
         let Layout::Run(start) = store.layout else { unreachable!("only a run is stored past the cache") };
