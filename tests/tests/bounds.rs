@@ -110,3 +110,11 @@ fn any_other_subscript_out_of_range_stops_the_program_at_its_line() {
         }
     }
 }
+
+#[test]
+fn a_gather_is_made_again_if_its_dummy_array_turns_out_longer() {
+    let source = "integer :: a(9) = [(i*i, i=1,9)], b(3)\ncall pick(a, [2, 4, 1], b)\nprint *, b\n\
+                  call pick(a, [2, 9, 1], b)\nprint *, b\nend\nsubroutine pick(a, k, b)\ninteger :: a(4), k(3), b(3)\n\
+                  !$omp teams workdistribute\nb = a(k)\nb = b + 1\n!$omp end teams workdistribute\nend\n";
+    Program::from_text(source, &[]).assert_matches_serial(&[("FXLA_DEVICE", "cpu")], 0.0);
+}
