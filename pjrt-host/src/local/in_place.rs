@@ -124,9 +124,9 @@ impl Execution<'_> {
             .collect_vec();
         let share = |phase: usize, part| {
             // SAFETY: the caller's promise. The schedule gives the parts of a phase different elements to store.
+            let run = || unsafe { self.run_part(&tiled.phases[phase], &executables[phase], part, parts[phase]) };
             if failure.get().is_none()
-                && let Err(error) =
-                    unsafe { self.run_part(&tiled.phases[phase], &executables[phase], part, parts[phase]) }
+                && let Err(error) = run()
             {
                 failure.get_or_init(|| error);
             }
