@@ -92,6 +92,11 @@ fn strided_stores_may_read_their_own_array() {
 }
 
 #[test]
+fn a_strided_store_may_follow_another_store_to_its_array() {
+    check(7, "a = b\n a(3,:) = 1\n a(4,:) = 2");
+}
+
+#[test]
 fn masks_may_be_empty_sparse_or_full() {
     check(
         301,

@@ -85,7 +85,10 @@ impl Builder<'_> {
         let TileStore { array, mut value, .. } = store;
         match store.layout {
             Layout::Run(start) => self.write_run(lanes, &store.element, array, start, value),
-            Layout::Apart(start, stride) => {
+            Layout::Apart(mut start, stride) => {
+                if !self.kernel.graph.loads([start]).is_empty() {
+                    start = self.local(&Vec::new(), start);
+                }
                 let reads_itself = self.kernel.graph.loads([value]).iter().any(|(_, loaded, _)| *loaded == array);
                 if reads_itself || self.cost(lanes, [value]) >= WORTH_A_VECTOR {
                     value = self.local(lanes, value);

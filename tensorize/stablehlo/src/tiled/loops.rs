@@ -139,6 +139,8 @@ impl Loops<'_> {
     fn write_apart(&mut self, lanes: &Lanes, array: ArrayId, start: Value, stride: i64, value: Value) {
         let start = self.graph.add(start, self.starts[array.0 as usize]);
         let corner = [Binary::Div, Binary::Rem].map(|op| self.graph.with(start, op, stride));
+        // XLA would copy an array that a fusion takes in two shapes. Its rows already depend on the step that stored it.
+        self.previous.take_if(|previous| *previous == self.inputs.arrays[&array]);
         let rows = self.out.reshape(&self.inputs.arrays[&array], &[TILED_LENGTH / stride, stride]);
         let stored = self.fusion(lanes, value, |emitter, tile| {
             let corner = corner.map(|position| emitter.term(position).tensor);
