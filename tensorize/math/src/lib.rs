@@ -9,29 +9,41 @@ mod exponential;
 mod logarithm;
 mod number;
 mod pair;
+mod remainder;
 mod special;
 mod tables;
 
 use std::cell::RefCell;
 
-use fxla_ir::{Function, Graph, Op, Value};
+use fxla_ir::{Binary, Function, Graph, Op, Value};
 pub use number::Flavour;
 use number::{Builder, Number};
 
 /// Rewrites `root` so that the only `Op::Math` left are real `Exp`, `Log`, `Pow`, `Sin`, `Cos`, `Tan` and `Atan2`.
 /// `Flavour::Scalar` leaves every real function.
 ///
-/// Do not expand a value twice: `Flavour::Vector` leaves `Sin`, `Cos` and `Tan` of huge arguments in a rare branch.
+/// Do not expand a value twice: `Flavour::Vector` leaves `Sin`, `Cos`, `Tan` and real remainders of huge arguments in a
+/// rare branch.
 pub fn expand(graph: &mut Graph, root: Value, flavour: Flavour) -> Value {
     graph.rewrite(root, |graph, _, op| {
-        let Op::Math(function, args) = op else { return graph.insert(op) };
-        // A power is looked at for a constant exponent.
-        if flavour == Flavour::Scalar && graph.ty(args[0]).is_real() && function != Function::Pow {
-            return graph.math(function, &args);
-        }
+        let (function, args) = match op {
+            Op::Binary(Binary::Rem, x, y) if flavour == Flavour::Vector && graph.ty(x).is_real() => (None, vec![x, y]),
+            // A power is looked at for a constant exponent.
+            Op::Math(function, args)
+                if flavour != Flavour::Scalar || !graph.ty(args[0]).is_real() || function == Function::Pow =>
+            {
+                (Some(function), args)
+            }
+            op => return graph.insert(op),
+        };
         let builder = Builder { graph: RefCell::new(std::mem::take(graph)), flavour };
-        let (x, y) = (builder.number(args[0]), builder.number(args[args.len() - 1]));
-        let result = if x.ty().is_complex() { complex::apply(function, x, y) } else { apply(function, x, y) }.value;
+        let x = builder.number(args[0]);
+        let y = builder.number(args[args.len() - 1]);
+        let result = match function {
+            None => remainder::remainder(x, y).value,
+            Some(function) if x.ty().is_complex() => complex::apply(function, x, y).value,
+            Some(function) => apply(function, x, y).value,
+        };
         *graph = builder.graph.into_inner();
         result
     })

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use fxla_ir::Function::{self, *};
-use fxla_ir::{Binary, Graph, Input, Op, Scalar, Type};
+use fxla_ir::{Binary, Graph, Input, Op, Scalar, Type, Value};
 use fxla_math::{Flavour, expand};
 use itertools::{Itertools, iproduct};
 use num_complex::Complex64;
@@ -38,10 +38,14 @@ impl Expansion {
             graph.insert(constant.map_or(Op::Var(var, ty), |c| Op::Const(Scalar::real(ty, c))))
         });
         let call = graph.math(function, &args[..function.arity()]);
+        Self::of(graph, call, args[0], flavour)
+    }
+
+    fn of(mut graph: Graph, call: Value, first_argument: Value, flavour: Flavour) -> Self {
         let root = expand(&mut graph, call, flavour);
         let values = graph.reachable([root]);
         let step = |value| match graph.op(value) {
-            Op::Var(..) => (Op::Input(Input::Operand(u32::from(value != args[0]))), Vec::new()),
+            Op::Var(..) => (Op::Input(Input::Operand(u32::from(value != first_argument))), Vec::new()),
             op => (op.clone(), op.inputs().iter().map(|input| values.binary_search(input).unwrap()).collect()),
         };
         Self(values.iter().copied().map(step).collect())
@@ -304,6 +308,34 @@ fn the_reference_functions_agree_with_long_double() {
         for (args, truth) in samples.iter().zip_eq(yardstick(function, &samples)) {
             let got = Scalar::math(function, &args[..function.arity()]);
             assert!(error(function, *args, got, truth) <= 1.0, "{function:?}{:?}", args.map(Scalar::as_complex));
+        }
+    }
+}
+
+#[test]
+fn remainders_are_exact() {
+    let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    for ty in [Type::F32, Type::F64] {
+        let mut graph = Graph::default();
+        let [x, y] = [(); 2].map(|()| {
+            let var = graph.fresh_var();
+            graph.insert(Op::Var(var, ty))
+        });
+        let call = graph.binary(Binary::Rem, x, y);
+        let expansion = Expansion::of(graph, call, x, Flavour::Vector);
+        let edges = [0.0, -0.0, 1.0, -7.0, 0.1, 5e-324, 1e-45, 1e-310, 3.4e38, f64::MAX, f64::INFINITY, f64::NAN];
+        let mut samples = iproduct!(edges, edges).map(|(x, y)| [x, y].map(|it| Scalar::real(ty, it))).collect_vec();
+        for _ in 0..20_000 {
+            // Dividends at and beside a multiple of the divisor are the hard ones.
+            let divisor = Scalar::from_bits(ty, u128::from(rng.next_u64() >> (64 - ty.bits())));
+            let multiple = Scalar::real(ty, divisor.as_f64() * f64::from(rng.next_u32() >> (rng.next_u32() % 32)));
+            let beside = Scalar::from_bits(ty, multiple.bits() ^ u128::from(rng.next_u32() % 4));
+            samples.push([beside, divisor]);
+        }
+        for (args, contraction) in iproduct!(samples, CONTRACTIONS) {
+            let found = expansion.evaluate(args, contraction).as_f64();
+            let exact = args[0].as_f64() % args[1].as_f64();
+            assert!(found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan(), "{args:?} gave {found}");
         }
     }
 }

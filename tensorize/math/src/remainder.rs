@@ -1,0 +1,23 @@
+//! The exact remainder of reals, which XLA would get from a call of `fmod` for each element.
+
+use fxla_ir::{Binary, Type, Unary};
+
+use crate::number::{Number, two_to};
+
+/// A whole quotient below `2^QUOTIENT_BITS` has exact products with both halves of a double.
+const QUOTIENT_BITS: i64 = 26;
+
+pub fn remainder<'a>(x: Number<'a>, y: Number<'a>) -> Number<'a> {
+    let [dividend, divisor] = [x, y].map(|number| number.abs().convert(Type::F64));
+    let quotient = (dividend / divisor).unary(Unary::Floor);
+    let rest = if x.is_single() {
+        dividend - quotient * divisor
+    } else {
+        let head = divisor.leading(QUOTIENT_BITS);
+        (dividend - quotient * head) - quotient * (divisor - head)
+    };
+    // The division may have rounded up to a whole number.
+    let rest = rest.unless(rest.lt(0.0), rest + divisor);
+    let is_exact = quotient.lt(two_to(QUOTIENT_BITS)) & (dividend + divisor).lt(two_to(1023));
+    rest.convert(x.ty()).times_sign(x).unless_rarely(!is_exact, x.binary(Binary::Rem, y))
+}
