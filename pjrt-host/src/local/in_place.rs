@@ -72,20 +72,16 @@ impl Device for InPlace {
         if tiled.phases.iter().any(|phase| phase.stores_uncached) {
             uncached::prepare_to_compile(self.client.plugin().path());
         }
-        let mut phases = Vec::new();
-        let mut origin = Origin::Bundle;
-        for phase in &mut tiled.phases {
-            let (executable, from) = self.cache.compile_cached(
-                &self.client,
-                &std::mem::take(&mut phase.stablehlo),
-                if phase.is_trivial { &unoptimised } else { &options },
-            )?;
-            if executable.temporary_bytes()? >= TILED_LENGTH as usize {
-                return Err(Error::NotInPlace);
-            }
-            phases.push(executable);
-            origin = origin.min(from);
-        }
+        let compile = |phase: &TiledPhase| {
+            let options = if phase.is_trivial { &unoptimised } else { &options };
+            let (executable, origin) = self.cache.compile_cached(&self.client, &phase.stablehlo, options)?;
+            let is_in_place = executable.temporary_bytes()? < TILED_LENGTH as usize;
+            if is_in_place { Ok((executable, origin)) } else { Err(Error::NotInPlace) }
+        };
+        let compiled: Result<Vec<_>> = side_by_side(self.team, &tiled.phases, compile).into_iter().collect();
+        let (phases, origins): (Vec<_>, Vec<_>) = compiled?.into_iter().unzip();
+        let origin = origins.into_iter().fold(Origin::Bundle, Origin::min);
+        tiled.phases.iter_mut().for_each(|phase| phase.stablehlo = String::new());
         Ok((Arc::new(Compiled { tiled, phases }), origin))
     }
 
@@ -191,6 +187,22 @@ impl Execution<'_> {
         }
         Ok(())
     }
+}
+
+/// Maps `items` on the threads of a team, each of which takes the next item when it is free.
+fn side_by_side<T: Sync, R: Send>(team: &dyn Team, items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let results = Mutex::new(Vec::new());
+    team.run(team.size().min(items.len()).max(1), &|_| {
+        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len());
+        for at in std::iter::from_fn(take) {
+            let result = map(&items[at]);
+            results.lock().push((at, result));
+        }
+    });
+    let mut results = results.into_inner();
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// A PJRT device for the calling thread. Two threads on one device would take turns.
