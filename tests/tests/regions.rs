@@ -154,11 +154,26 @@ fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
 }
 
 #[test]
-fn a_repeated_call_is_placed_by_its_present_size() {
-    let source = "real(8), allocatable :: a(:)\nallocate(a(4000000), source=1d0)\ndo i = 1, 26\n\
-        last = merge(size(a), 10, i > 3 .and. i <= 23)\n!$omp teams workdistribute\n\
-        a(:last) = exp(-a(:last))*cos(a(:last))\n!$omp end teams workdistribute\nend do\nend\n";
-    let settings = [("OMP_TARGET_OFFLOAD", "default"), ("FXLA_DEVICE", "cpu"), ("FXLA_PROFILE", "1")];
-    let profile = Program::from_text(source, &["-O1"]).run(&settings).stderr;
-    assert!(profile.contains(" 6 x was too small to offload"), "{profile}");
+fn the_native_copy_gives_the_serial_answer_on_any_number_of_threads() {
+    for name in ["shared_statements.f90", "collapsed_loops.f90"] {
+        let program = fixture(name, &["-O1"]);
+        let expected = program.serial_output();
+        for threads in ["1", "3"] {
+            let run = program.run(&[("OMP_TARGET_OFFLOAD", "disabled"), ("OMP_NUM_THREADS", threads)]);
+            assert_eq!(run.stdout, expected, "{name} on {threads} threads");
+        }
+    }
+}
+
+#[test]
+fn native_loops_are_threaded_and_vectorised() {
+    let collapsed = "!$omp target teams distribute parallel do collapse(2)\n\
+        do j = 2, n\ndo i = 2, n\na(i,j) = a(i,j) + b(i-1,j-1)\nend do\nend do";
+    let array = "!$omp teams workdistribute\na(2:,2:) = a(2:,2:) + b(:n-1,:n-1)\n!$omp end teams workdistribute";
+    for code in [collapsed, array] {
+        let source = format!("subroutine step(a, b, n)\nreal :: a(n,n), b(n,n)\n{code}\nend\n");
+        let llvm = compile(&source, &["-O2", "-S", "-emit-llvm", "-o", "-"]).success().stdout;
+        let shared = llvm.split("\ndefine ").find(|body| body.contains("call void @__kmpc_for_static_init")).unwrap();
+        assert!(shared.contains("store <4 x float>") && !shared.contains("call ptr @malloc"), "{shared}");
+    }
 }

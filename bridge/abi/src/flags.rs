@@ -41,15 +41,19 @@ bitflags::bitflags! {
 
 bitflags::bitflags! {
     /// What the runtime needs to place a site: one kernel in the program, with a native copy of its statements.
+    /// The bits from the tenth up hold a [`NativeCode`](crate::NativeCode) for each line.
     #[derive(Clone, Copy)]
     #[repr(transparent)]
     pub struct SiteFlags: i64 {
         /// The site is outside every `target` region.
         const ON_HOST = 1;
-        /// The native copy is threaded, and faster than what the CPU's schedule would make of the kernel.
+        /// The native copy is threaded, and faster than what the CPU's schedule would make of the kernel. Only the
+        /// object files of earlier releases have this.
         const IS_BETTER_NATIVE = 1 << 1;
         /// `--fxla-auto` found the statements, which have no directive.
         const IS_AUTOMATIC = 1 << 2;
+        /// As far as its file shows, the program reaches the site only once.
+        const RUNS_ONCE = 1 << 3;
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Capture {
 }
 
 /// Each operation in a construct that uses a value from outside it, with that value.
-fn outside_uses(construct: Op) -> Vec<(Op, Value)> {
+pub fn outside_uses(construct: Op) -> Vec<(Op, Value)> {
     let inside = construct.walk();
     let ids: HashSet<usize> = inside.iter().map(|op| op.id()).collect();
     let uses = inside[1..].iter().flat_map(|op| op.operands().into_iter().map(|value| (*op, value)));

@@ -1,6 +1,6 @@
 //! The *guard*: the run-time test that picks between a lifted segment's kernel and its native statements.
 
-use fxla_abi::SiteFlags;
+use fxla_abi::{NativeCode, SiteFlags};
 use fxla_fir::origin::{self, Base};
 use fxla_fir::types::{is_intrinsic_scalar, unwrap_type};
 use fxla_fir::{Op, Value, emit};
@@ -18,16 +18,22 @@ use crate::runtime::Runtime;
 pub struct Surroundings {
     pub kind: Kind,
     pub in_target: bool,
+    pub runs_once: bool,
     /// The `if` clause of the target construct, or of a `parallel workshare`.
     pub condition: Option<Value>,
 }
 
-/// Puts a segment's statements behind a guard, and returns the run-time estimate of their work. After an error, the
-/// statements are as they were.
-pub fn guard(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtime) -> Result<Value, String> {
+/// Puts a segment's statements behind a guard, and returns the run-time count of their points. `native` describes the
+/// native copy of each of the kernel's lines. After an error, the statements are as they were.
+pub fn guard(
+    segment: &Lifted,
+    native: &[NativeCode],
+    surroundings: Surroundings,
+    runtime: &mut Runtime,
+) -> Result<Value, String> {
     let first = segment.operations[0];
     let start = first.splice(&[], "%start = arith.constant false");
-    match contain(|| try_kernel(segment, surroundings, runtime, first)) {
+    match contain(|| try_kernel(segment, native, surroundings, runtime, first)) {
         Ok((ran, work)) => {
             start.erase();
             let native = first.splice(&[("ran", ran)], "fir.if %ran { fir.result } else { fir.result }");
@@ -44,8 +50,14 @@ pub fn guard(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtime
 
 /// Inserts the code that runs the kernel if the work is large enough. Returns whether the kernel ran, and the estimate
 /// of work.
-fn try_kernel(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtime, before: Op) -> (Value, Value) {
-    let (site, native_below) = runtime.add_site(&segment.kernel, flags(&segment.kernel, surroundings), before);
+fn try_kernel(
+    segment: &Lifted,
+    native: &[NativeCode],
+    surroundings: Surroundings,
+    runtime: &mut Runtime,
+    before: Op,
+) -> (Value, Value) {
+    let (site, native_below) = runtime.add_site(&segment.kernel, flags(native, surroundings), before);
     let work = segment.emit_work(before);
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
@@ -67,17 +79,11 @@ fn try_kernel(segment: &Lifted, surroundings: Surroundings, runtime: &mut Runtim
     (attempt.result(), work)
 }
 
-fn flags(kernel: &Kernel, surroundings: Surroundings) -> SiteFlags {
-    // A power with a variable integer exponent is a loop, and in a kernel a tile's elements wait for each other at
-    // every trip.
-    let is_sequential = || {
-        let values = kernel.graph.reachable(kernel.statements.iter().flat_map(|statement| statement.action.values()));
-        values.into_iter().any(|value| matches!(kernel.graph.op(value), fxla_ir::Op::Loop(_)))
-    };
-    let mut flags = SiteFlags::empty();
+fn flags(native: &[NativeCode], surroundings: Surroundings) -> SiteFlags {
+    let mut flags = SiteFlags::of_lines(native);
     flags.set(SiteFlags::ON_HOST, !surroundings.in_target);
+    flags.set(SiteFlags::RUNS_ONCE, surroundings.runs_once);
     flags.set(SiteFlags::IS_AUTOMATIC, surroundings.kind == Kind::Automatic);
-    flags.set(SiteFlags::IS_BETTER_NATIVE, surroundings.kind == Kind::Loop && is_sequential());
     flags
 }
 

@@ -7,11 +7,11 @@
 //!
 //! | Layer | Modules | Knows of |
 //! |---|---|---|
-//! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `mend`, `alignment`, `runtime` | One job each; no regions |
+//! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `entity`, `repetition`, `mend`, `alignment`, `runtime` | One job each; no regions |
 //! | Host OpenMP | `omp`, `region` | The host's constructs, and which of them are regions |
 //! | Device directives | `constructs`, `mapping`, `target`, `teams`, `lowering` | Reading directives, and lowering them to host code |
 //! | Lifting | `remarks`, `lifting`, `procedures` | Turning regions and pure procedures into kernels |
-//! | Host code | `guard`, `workshare`, `rewrite`, `native`, `module_calls`, `host_loops` | What runs around and instead of kernels |
+//! | Host code | `guard`, `workshare`, `sharing`, `rewrite`, `native`, `module_calls`, `host_loops` | What runs around and instead of kernels |
 //! | Device code | `device_code` | The loop form of `target` constructs and their callees |
 //! | Drivers | `pass`, `translate` | The order of work |
 
@@ -20,6 +20,7 @@ mod captures;
 mod constructs;
 mod device_code;
 mod diagnostics;
+mod entity;
 mod functions;
 mod guard;
 mod host_loops;
@@ -37,8 +38,10 @@ mod prescan;
 mod procedures;
 mod region;
 mod remarks;
+mod repetition;
 mod rewrite;
 mod runtime;
+mod sharing;
 mod target;
 mod teams;
 mod translate;

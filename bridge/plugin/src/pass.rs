@@ -16,8 +16,10 @@ use crate::lowering::{self, Lowered, Purpose};
 use crate::native::Finisher;
 use crate::omp::private::Privatisers;
 use crate::options::Options;
-use crate::region::{self, Kind, Region};
+use crate::region::{self, Region};
+use crate::repetition::Calls;
 use crate::runtime::Runtime;
+use crate::sharing::Sharing;
 use crate::target::Outlined;
 use crate::{alignment, host_loops, mapping, mend, module_calls, procedures, remarks, rewrite, target};
 
@@ -103,11 +105,14 @@ fn lower_and_lift(
     let lift = |region: &Region| (region.clone(), lifting.marked(region, &teams, loop_form(region)));
     let mut all = marked.iter().map(lift).collect_vec();
     all.extend(unmarked.into_iter().flat_map(|function| lifting.automatic(function)));
+    let calls = Calls::new(module);
+    let runs_once = all.iter().map(|(region, _)| calls.seems_to_run_once(region.construct)).collect_vec();
     call_targets(&mut targets, &all, &device_code, module, &mut runtime);
 
     let conditions: HashMap<_, _> = targets.iter().map(|target| (target.function.id(), target.condition)).collect();
-    let mut work = HashMap::new();
-    for (region, pieces) in all {
+    let sharing = Sharing::new(module, &functions, &privatisers);
+    let mut is_large = HashMap::new();
+    for ((region, pieces), runs_once) in all.into_iter().zip(runs_once) {
         if let Some(report) = &mut report {
             report.regions.push(remarks::describe_region(
                 &region,
@@ -116,11 +121,12 @@ fn lower_and_lift(
             ));
         }
         let condition = region.target.and_then(|target| conditions[&target.id()]);
-        let surroundings = Surroundings { kind: region.kind, in_target: region.target.is_some(), condition };
-        let estimate = rewrite::host_code(&region, &pieces, surroundings, &mut runtime, diagnostics);
-        work.extend(estimate.filter(|_| region.kind == Kind::Loop).map(|work| (region.construct.id(), work)));
+        let surroundings = Surroundings { kind: region.kind, in_target: region.target.is_some(), runs_once, condition };
+        let test = rewrite::host_code(&region, &pieces, surroundings, &sharing, &mut runtime, diagnostics);
+        is_large.extend(test.map(|test| (region.construct.id(), test)));
     }
-    Finisher { functions: &functions, privatisers: &privatisers, diagnostics }.finish(teams, &targets, &work, &runtime);
+    Finisher { functions: &functions, privatisers: &privatisers, diagnostics }
+        .finish(teams, &targets, &is_large, &runtime);
     module_calls::announce_all(module, &mut runtime);
     report.into_iter().for_each(|report| report.regions.sort_by_key(|region| (region.file.clone(), region.line)));
     Ok(!marked.is_empty())

@@ -6,16 +6,18 @@ use fxla_lift::{Native, Piece};
 use crate::diagnostics::Diagnostics;
 use crate::guard::{self, Surroundings};
 use crate::omp::edit;
-use crate::omp::parallel::if_clause;
+use crate::omp::parallel::{if_clause, is_worth_sharing};
 use crate::region::{self, Kind, Region};
 use crate::runtime::Runtime;
+use crate::sharing::Sharing;
 use crate::workshare;
 
-/// Rewrites a region, piece by piece. Returns the estimate of the last piece's work, if that piece is lifted.
+/// Rewrites a region, piece by piece. For a loop that is lifted, returns whether its work pays for threads.
 pub fn host_code(
     region: &Region,
     pieces: &[Piece],
     mut surroundings: Surroundings,
+    sharing: &Sharing,
     runtime: &mut Runtime,
     diagnostics: &mut Diagnostics,
 ) -> Option<Value> {
@@ -30,29 +32,35 @@ pub fn host_code(
         workshare::bind_to_team(construct);
     }
 
-    let mut work = None;
+    let mut is_large = None;
     for piece in pieces {
-        work = match piece {
+        match piece {
             Piece::Lifted(segment) => {
-                let work = guard::guard(segment, surroundings, runtime).inspect_err(|bug| {
-                    diagnostics.warn_of_bug(&region.place, bug);
-                    let place = (region.place.file.as_str(), region.place.line);
-                    if region.kind != Kind::Automatic {
-                        guard::announce_native(place, bug, segment.operations[0], surroundings, runtime);
+                let plan = sharing.plan(segment, region);
+                match guard::guard(segment, &plan.by_line(), surroundings, runtime) {
+                    Ok(points) if region.kind == Kind::Loop => {
+                        let work_per_point = segment.kernel.native_work_per_point();
+                        is_large = Some(is_worth_sharing(points, work_per_point, segment.operations[0]));
                     }
-                });
-                work.ok()
+                    Ok(points) => sharing.apply(plan, points, surroundings.condition),
+                    Err(bug) => {
+                        diagnostics.warn_of_bug(&region.place, &bug);
+                        let place = (region.place.file.as_str(), region.place.line);
+                        if region.kind != Kind::Automatic {
+                            guard::announce_native(place, &bug, segment.operations[0], surroundings, runtime);
+                        }
+                    }
+                }
             }
             Piece::Native(Native { operations, file, line, reason: Some(reason), array_statement })
                 if *array_statement || matches!(region.kind, Kind::Loop | Kind::Serial) =>
             {
                 guard::announce_native((file, *line), reason, operations[0], surroundings, runtime);
-                None
+                if region.team.is_some() {
+                    workshare::add_team(operations, surroundings.condition);
+                }
             }
-            Piece::Native(_) => continue,
-        };
-        if region.team.is_some() {
-            workshare::add_team(piece.operations(), work, surroundings.condition);
+            Piece::Native(_) => {}
         }
     }
 
@@ -65,5 +73,5 @@ pub fn host_code(
     } else if region.kind == Kind::Workdistribute {
         edit::dissolve(construct);
     }
-    work
+    is_large
 }

@@ -35,6 +35,8 @@ impl Runtime {
         let declarations = format!(
             "func.func private @fxla_run({POINTER}, {POINTER}) -> i32 attributes {{fir.runtime}}
              func.func private @fxla_team_runs_natively() -> i32 attributes {{fir.runtime}}
+             func.func private @fxla_team_size() -> i64 attributes {{fir.runtime}}
+             func.func private @fxla_may_clash(!fir.box<none>, !fir.box<none>, i32) -> i32 attributes {{fir.runtime}}
              func.func private @fxla_map_begin({POINTER}, i64, {POINTER}, i64) -> {POINTER} attributes {{fir.runtime}}
              func.func private @fxla_map_end({POINTER}) attributes {{fir.runtime}}
              func.func private @ompc_set_num_threads(i32) attributes {{fir.runtime}}

@@ -2,12 +2,12 @@
 //! where flang does that correctly.
 
 use fxla_fir::operands::PARALLEL_THREADS;
-use fxla_fir::{Op, Value, emit};
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 use crate::mend::cshift;
 use crate::omp::edit;
-use crate::omp::parallel::{deactivate, is_parallel_workshare, is_worth_sharing};
+use crate::omp::parallel::{deactivate, is_parallel_workshare};
 use crate::runtime::Runtime;
 
 /// Gives one thread to each `parallel` construct inside a region, as it would have under the region's own team.
@@ -30,19 +30,16 @@ pub fn remove_team(parallel: Op) {
     }
 }
 
-/// Adds a copy of native statements that a new team shares. The copy runs if `work` is unknown or large, and
-/// `condition` holds. Otherwise one thread runs the originals.
-pub fn add_team(operations: &[Op], work: Option<Value>, condition: Option<Value>) {
+/// Adds a copy of native statements that a new team shares. The copy runs if `condition` is absent or holds.
+/// Otherwise one thread runs the originals.
+pub fn add_team(operations: &[Op], condition: Option<Value>) {
     if !has_shareable_statement(operations) {
         return;
     }
     let first = operations[0];
-    let large = match work {
-        Some(work) => is_worth_sharing(work, first),
-        None => first.splice(&[], "%large = arith.constant true").result(),
-    };
-    let (shared, plain) = branch(emit::and_condition(large, condition, first), first);
-    let holder = wrap(operations, "omp.workshare nowait");
+    let condition = condition.unwrap_or_else(|| first.splice(&[], "%always = arith.constant true").result());
+    let (shared, plain) = branch(condition, first);
+    let holder = edit::wrap(operations, "omp.workshare nowait");
     let team = shared.splice(&[], "omp.parallel { omp.terminator }");
     share(team.body().terminator().insert_copy_of(holder));
     holder.move_before(plain);
@@ -72,13 +69,6 @@ fn branch(test: Value, before: Op) -> (Op, Op) {
     (branch.body().terminator(), branch.blocks(1)[0].terminator())
 }
 
-/// Puts consecutive operations inside a new construct.
-fn wrap(operations: &[Op], construct: &str) -> Op {
-    let construct = operations[0].splice(&[], &format!("{construct} {{ omp.terminator }}"));
-    operations.iter().for_each(|op| op.move_before(construct.body().terminator()));
-    construct
-}
-
 /// Splits a `workshare` construct into `workshare` constructs for the statements that flang shares correctly, and
 /// `single` constructs for the rest.
 fn share(construct: Op) {
@@ -87,7 +77,7 @@ fn share(construct: Op) {
     for (index, run) in runs.iter().enumerate() {
         let name = if is_shareable(&run[0]) { "omp.workshare" } else { "omp.single" };
         let clause = if index + 1 == runs.len() { nowait(construct) } else { "" };
-        wrap(&run.concat(), &format!("{name} {clause}"));
+        edit::wrap(&run.concat(), &format!("{name} {clause}"));
     }
     edit::dissolve(construct);
 }

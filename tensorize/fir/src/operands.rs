@@ -21,6 +21,9 @@ pub const PARALLEL_THREADS: usize = 3;
 // `omp.wsloop`
 pub const WSLOOP_CHUNK: usize = 6;
 
+// `omp.wsloop` and `omp.simd`
+pub const LOOP_LINEAR: usize = 2;
+
 // `omp.map.info`
 pub const MAP_MEMBERS: usize = 2;
 pub const MAP_BOUNDS: usize = 3;

@@ -122,6 +122,11 @@ impl<L> Program<L> {
         self.statements.first().map_or(0, |first| first.line)
     }
 
+    /// The distinct lines of the statements, in ascending order.
+    pub fn lines(&self) -> Vec<u32> {
+        self.statements.iter().map(|statement| statement.line).sorted().dedup().collect()
+    }
+
     /// Whether any statement stores into `array`.
     pub fn stores(&self, array: ArrayId) -> bool {
         self.statements

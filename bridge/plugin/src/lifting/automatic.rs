@@ -62,14 +62,6 @@ fn must_stay(op: Op) -> bool {
     op.name().starts_with("omp.") || op.name().starts_with("acc.") || declarations().any(is_special)
 }
 
-/// Whether `op` may run more than once. Only the main program's own statements, outside its loops, are sure not to, and
-/// a guard that runs once costs nothing.
-pub fn may_repeat(op: Op) -> bool {
-    let outermost = [op].into_iter().chain(op.ancestors().take_while(|outer| outer.is("fir.if"))).last().unwrap_or(op);
-    let main = outermost.ancestors().next().filter(|function| function.string("sym_name") == Some("_QQmain"));
-    main.is_none_or(|main| !outermost.precedes(main.body().terminator()))
-}
-
 /// Whether every statement of a segment has constant extents, and covers at most `TINY_POINTS` points or 4 by 4 by 4.
 pub fn is_tiny(segment: &Lifted) -> bool {
     let kernel = &segment.kernel;

@@ -14,8 +14,8 @@ use crate::diagnostics::Diagnostics;
 use crate::options::Options;
 use crate::panics::contain;
 use crate::region::{self, Kind, Region};
-use crate::remarks;
 use crate::teams::Threaded;
+use crate::{remarks, repetition};
 
 type Pieces = Vec<Piece>;
 
@@ -119,7 +119,7 @@ impl Lifting<'_> {
                 Piece::Lifted(segment)
                     if region.kind == Kind::Automatic
                         && automatic::is_tiny(segment)
-                        && automatic::may_repeat(region.construct) =>
+                        && !repetition::is_once_in_main(region.construct) =>
                 {
                     let operations = std::mem::take(&mut segment.operations);
                     *piece = Piece::Native(native(operations, segment.lines[0], "its arrays are tiny".into()));

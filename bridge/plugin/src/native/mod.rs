@@ -14,9 +14,8 @@ use fxla_fir::{Op, Value};
 
 use crate::diagnostics::Diagnostics;
 use crate::functions::Functions;
-use crate::omp::edit;
-use crate::omp::parallel::is_worth_sharing;
 use crate::omp::private::Privatisers;
+use crate::omp::{descriptors, edit, runs};
 use crate::runtime::Runtime;
 use crate::target::Outlined;
 use crate::teams::Threaded;
@@ -39,12 +38,13 @@ pub struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    /// `work` has the estimated points of each `parallel` construct that a kernel can replace, by the construct's id.
+    /// `is_large` says whether the work of each `parallel` construct that a kernel can replace pays for threads, by the
+    /// construct's id.
     pub fn finish(
         &mut self,
         teams: Vec<Threaded>,
         targets: &[Outlined],
-        work: &HashMap<usize, Value>,
+        is_large: &HashMap<usize, Value>,
         runtime: &Runtime,
     ) {
         if teams.is_empty() && targets.is_empty() {
@@ -55,24 +55,26 @@ impl Finisher<'_> {
             self.detach_from_host_team(target);
         }
         for team in teams {
-            let work = work.get(&team.parallel.id()).copied();
-            self.finish_team(team, work);
+            let is_large = is_large.get(&team.parallel.id()).copied();
+            self.finish_team(team, is_large);
         }
     }
 
-    fn finish_team(&mut self, mut team: Threaded, work: Option<Value>) {
+    fn finish_team(&mut self, mut team: Threaded, is_large: Option<Value>) {
         let parallel = team.parallel;
         let may_count_threads = self.functions.may_count_threads(parallel);
         let has_impure_call = self.functions.has_impure_call(parallel);
         self.finish_nested(&team);
 
         let loops = edit::shared_loops(parallel);
+        // Without a barrier between two loops, the program may rely on which thread gets which iteration.
+        let may_see_schedule = may_count_threads || loops.iter().rev().skip(1).any(|op| op.has_attribute("nowait"));
         for worksharing in &loops {
             let (last_values, carried) = scalars::privatise_all(*worksharing, parallel, self.functions);
             results::gather(*worksharing, parallel, &last_values, may_count_threads, self.privatisers);
             if let Some(name) = carried.or_else(|| work_arrays::find(*worksharing, parallel)) {
                 team.is_serial |= !team.needs_exact_count;
-                if work.is_none() && team.is_serial {
+                if is_large.is_none() && team.is_serial {
                     let reason =
                         format!("the loop runs on one thread: its iterations depend on each other through `{name}`");
                     self.diagnostics.remark_missed(&parallel.place(), &reason);
@@ -81,15 +83,18 @@ impl Finisher<'_> {
         }
         results::reduce_in_order(parallel, self.privatisers);
         if team.is_league && has_impure_call {
-            let with_calls = loops.into_iter().filter(|worksharing| self.functions.has_impure_call(*worksharing));
+            let with_calls = loops.iter().copied().filter(|worksharing| self.functions.has_impure_call(*worksharing));
             with_calls.for_each(|worksharing| nested::run_body_alone(edit::loop_nest(worksharing)));
             counts::join_team(
                 parallel,
                 parallel.body().first().splice(&[], "%team = fir.call @fxla_team_of_thread() : () -> i64").result(),
             );
         }
-        let is_large = work.filter(|_| !team.needs_exact_count).map(|work| is_worth_sharing(work, parallel));
-        counts::set(&team, is_large, has_impure_call);
+        for worksharing in loops.into_iter().filter(|_| !may_see_schedule && !has_impure_call) {
+            runs::cut(worksharing, self.privatisers);
+        }
+        descriptors::rebuild_inside(parallel);
+        counts::set(&team, is_large.filter(|_| !team.needs_exact_count), has_impure_call);
     }
 
     /// OpenMP starts a target region outside any team. If the calling thread is in a team, a `parallel` construct with

@@ -5,6 +5,13 @@ use itertools::Itertools;
 
 use super::private::{self, Privatisers};
 
+/// Puts consecutive operations inside a new construct.
+pub fn wrap(operations: &[Op], construct: &str) -> Op {
+    let construct = operations[0].splice(&[], &format!("{construct} {{ omp.terminator }}"));
+    operations.iter().for_each(|op| op.move_before(construct.body().terminator()));
+    construct
+}
+
 /// Replaces a construct by its body, which must have no arguments.
 pub fn dissolve(construct: Op) {
     if let [body] = construct.blocks(0)[..] {

@@ -4,9 +4,6 @@ use fxla_fir::operands::PARALLEL_IF;
 use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
-/// With fewer points of work than this, starting a team costs more than it saves.
-const SMALLEST_SHARED_WORK: i64 = 2000;
-
 /// The prefixes of the operations that flang writes at the top of a parallel region to name its variables.
 const SET_UP: &[&str] = &[
     "arith.",
@@ -39,11 +36,13 @@ pub fn if_clause(parallel: Op) -> Option<Value> {
     parallel.operand_group(PARALLEL_IF).pop()
 }
 
-/// Inserts the test of whether `work`, in points, pays for starting a team.
-pub fn is_worth_sharing(work: Value, before: Op) -> Value {
-    let text =
-        format!("%least = arith.constant {SMALLEST_SHARED_WORK} : i64\n %large = arith.cmpi sge, %work, %least : i64");
-    before.splice(&[("work", work)], &text).result()
+/// Inserts the test of whether `points` pay for starting a team, if each costs `work_per_point` vectorised operations.
+pub fn is_worth_sharing(points: Value, work_per_point: f64, before: Op) -> Value {
+    /// About five microseconds, which is twice what a team takes to start and to end.
+    const LEAST_SHARED_WORK: f64 = 1.6e5;
+    let least = (LEAST_SHARED_WORK / work_per_point) as i64;
+    let text = format!("%least = arith.constant {least} : i64\n %large = arith.cmpi sge, %points, %least : i64");
+    before.splice(&[("points", points)], &text).result()
 }
 
 /// Gives a `parallel` construct one thread.

@@ -100,6 +100,12 @@ pub extern "C" fn fxla_set_team(team: Team) -> Team {
     TEAM.replace(team)
 }
 
+/// How many threads share the innermost parallel region.
+#[unsafe(no_mangle)]
+pub extern "C" fn fxla_team_size() -> i64 {
+    omp_get_num_threads().into()
+}
+
 /// Whether other threads share the innermost parallel region.
 #[unsafe(no_mangle)]
 pub extern "C" fn fxla_in_team() -> c_int {

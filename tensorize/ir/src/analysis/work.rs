@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Binary, Graph, Op, Range, Routine, Type, Unary, Value};
+use crate::{Action, Binary, Graph, Kernel, Op, Range, Routine, Statement, Store, Type, Unary, Value};
 
 /// The trips that a loop of unknown length is taken to make.
 const ASSUMED_TRIPS: f64 = 8.0;
@@ -11,7 +11,31 @@ const NATIVE_TERM: f64 = 50.0;
 /// The cost of each point of a Fourier transform.
 const TRANSFORMED_POINT: f64 = 100.0;
 
+impl Kernel {
+    /// The most that one point of a statement is taken to cost in flang's code, with the trips of any inner loop.
+    pub fn native_work_per_point(&self) -> f64 {
+        let per_point = |statement: &Statement| self.graph.native_work_per_point(statement.action.values());
+        let has_repeat = self.statements.iter().any(|statement| matches!(statement.action, Action::Repeat { .. }));
+        let has_loop = self.graph.values().any(|value| matches!(self.graph.op(value), Op::Loop(_)));
+        let trips = if has_repeat || has_loop { ASSUMED_TRIPS * ASSUMED_TRIPS } else { 1.0 };
+        trips * self.statements.iter().map(per_point).fold(2.0, f64::max)
+    }
+}
+
 impl Graph {
+    /// Whether a store seems to overwrite an element that it loads at another point, so that flang's code needs a
+    /// temporary. Subscripts that differ and do not move are taken to keep two sections apart.
+    pub fn overwrites_input(&self, store: &Store) -> bool {
+        self.reachable(store.values()).into_iter().any(|value| match self.op(value) {
+            Op::Load(array, _, subscripts) if *array == store.array && !self.free(value).is_empty() => {
+                let is_apart =
+                    |(a, b): (&Value, &Value)| a != b && self.free(*a).is_empty() && self.free(*b).is_empty();
+                *subscripts != store.subscripts && !subscripts.iter().zip(&store.subscripts).any(is_apart)
+            }
+            _ => false,
+        })
+    }
+
     /// The cost of one operation on real data. Subscript arithmetic is nearly free once it is in a loop.
     pub fn weight(&self, value: Value) -> f64 {
         let parts = if self.ty(value).is_complex() { 3.0 } else { 1.0 };
