@@ -25,6 +25,11 @@ impl Form {
         self.statements.iter().map(|statement| statement.is_pointwise).collect()
     }
 
+    /// The position of each statement in the template's kernel.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.statements.iter().map(|statement| statement.position)
+    }
+
     /// Whether the stage stores nothing.
     pub fn is_empty(&self) -> bool {
         self.statements.is_empty()

@@ -13,6 +13,7 @@ use crate::host::Host;
 use crate::outline::{CheckStep, Outline};
 use crate::stage::Stage;
 use crate::statement::StatementBinder;
+use crate::survey::{self, Survey};
 use crate::template::Template;
 
 /// Keeps the time to compile a long region, and to bind it, in proportion to its length.
@@ -94,6 +95,13 @@ impl<'a> Launch<'a> {
             };
         }
         work
+    }
+
+    /// What each of the program's stores would do in this call, judging by memory as it is now.
+    pub fn survey(&mut self, host: &mut dyn Host) -> Vec<Survey> {
+        let template = self.template;
+        let before = MemoryBefore { is_estimate: true, ..self.before(host, &[]) };
+        survey::all(template, Evaluator::new(&template.kernel.graph, before))
     }
 
     /// Binds the next stage. The caller must have run the previous stage.

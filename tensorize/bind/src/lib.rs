@@ -20,6 +20,7 @@ mod specialise;
 mod stage;
 mod statement;
 mod strays;
+mod survey;
 mod template;
 
 pub use copy::SectionCopy;
@@ -29,4 +30,5 @@ pub use host::{Host, Resident};
 pub use launch::Launch;
 pub use pattern::{Numbers, Pattern};
 pub use stage::{Block, Stage};
+pub use survey::{Count, Pace, Stream, Survey};
 pub use template::Template;

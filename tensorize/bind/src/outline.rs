@@ -18,6 +18,8 @@ pub(crate) struct Outline {
     pub new_temporaries: Vec<ArrayId>,
     /// An `f64` expression for the statement's cost in native code.
     pub work: Value,
+    /// The part of `work` that goes on dense matrices, which a kernel never builds.
+    pub dense_work: Option<Value>,
     /// The bounds check that takes a step at this statement, by its number, and the step.
     pub bounds_check: Option<(usize, CheckStep)>,
 }
@@ -135,6 +137,7 @@ pub(crate) fn outline(
         .for_each(|access| access.device_needs &= access.load.is_none_or(|load| !host_values.contains(&load)));
     Outline {
         work: graph.native_work(over, &action.values()),
+        dense_work: None,
         ranges,
         accesses,
         facts,

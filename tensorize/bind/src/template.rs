@@ -47,7 +47,10 @@ impl Builder {
             outline.accesses.iter().for_each(|access| last_use[access.array.0 as usize] = Some(position));
             outlines.push(outline);
         }
-        outlines.last_mut().into_iter().for_each(|last| last.work = kernel.graph.add(last.work, dense_work));
+        if let Some(last) = outlines.last_mut() {
+            last.work = kernel.graph.add(last.work, dense_work);
+            last.dense_work = Some(dense_work);
+        }
         if is_bounds_check {
             outlines[first..].iter_mut().for_each(|outline| outline.work = kernel.graph.real(Type::F64, 0.0));
         }
@@ -89,8 +92,7 @@ impl Template {
 
     fn build(mut kernel: Kernel, checks_bounds: bool) -> Result<Self, Invalid> {
         kernel.verify()?;
-        let per_point = |statement: &Statement| kernel.graph.native_work_per_point(statement.action.values());
-        let work_per_point = kernel.statements.iter().map(per_point).fold(2.0, f64::max);
+        let work_per_point = kernel.native_work_per_point();
         let statements = std::mem::take(&mut kernel.statements);
         let mut bounds_checks = Vec::new();
         let mut builder = Builder { kernel, outlines: Vec::new(), last_use: Vec::new() };
@@ -126,6 +128,11 @@ impl Template {
         let mut accesses = self.outlines.iter().flat_map(|outline| &outline.accesses);
         accesses
             .any(|access| access.array == array && access.subscripts.last().is_some_and(|last| last.affine.is_none()))
+    }
+
+    /// Whether the statement at this position belongs to a bounds check, and not to the program.
+    pub fn is_bounds_check(&self, position: usize) -> bool {
+        self.bounds_checks.iter().any(|(_, positions)| positions.contains(&position))
     }
 
     /// The most native work that one point of a statement takes.

@@ -1,52 +1,11 @@
-//! What a launch, a copy and a compile cost.
+//! What a call gains on a device with memory of its own, after its launch and its copies.
 //!
 //! Work is counted in vectorised operations on one element, of which a core does about thirty each nanosecond in cache.
 
 use fxla_loops::Work;
 
 use crate::data::Mapping;
-use crate::device::{Target, engine};
-
-/// With less work than this, a launch costs more than it can save.
-pub(crate) const MIN_WORK: f64 = 3e6;
-
-/// What a segment must have run natively, this call included, to be worth an executable.
-const WORK_PER_EXECUTABLE: f64 = 20e6;
-/// How many of a segment's executables have that price. The disk cache makes them cheap after one run.
-const FIRST_COMPILES: u32 = 8;
-/// Later executables must earn twice what a compile really costs.
-const WORK_PER_COMPILE: f64 = 1e10;
-
-/// Whether one call that would gain this much is worth an executable, whatever came before it.
-pub(crate) fn pays_alone(gain: f64) -> bool {
-    gain >= WORK_PER_EXECUTABLE
-}
-
-/// The work that a segment has done natively for want of an executable.
-#[derive(Default)]
-pub(crate) struct Credit {
-    earned: f64,
-    compiles: u32,
-}
-
-impl Credit {
-    /// Whether to compile for a call that would gain this much. A few executables usually come to serve every shape,
-    /// but StableHLO on a device needs one for each. The price soon rises, so that changing shapes do not keep compiling.
-    pub fn affords_compile(&mut self, gain: f64, target: Target) -> bool {
-        self.earned += gain;
-        let price = match self.compiles {
-            ..FIRST_COMPILES if target == Target::InPlace => WORK_PER_EXECUTABLE,
-            ..FIRST_COMPILES => 0.0,
-            _ => WORK_PER_COMPILE,
-        };
-        let affords = self.earned >= price;
-        if affords {
-            self.earned -= price;
-            self.compiles += 1;
-        }
-        affords
-    }
-}
+use crate::device::engine;
 
 /// The bytes that a call's variables would have to move, for it to run on the device and on the host.
 #[derive(Default)]

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fxla_bind::{Form, Pattern, Stage};
 use fxla_ir::{Graph, Op, Type};
@@ -13,8 +13,9 @@ use fxla_pjrt::{Handle, LoopStage};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::budget::{Credit, Purse, pays_alone};
+use super::compile_time;
 use super::compiler::{Compiler, Order};
-use super::cost::{Credit, pays_alone};
 use super::variants::{MAX_VARIANTS, Variants};
 use crate::device::{Failure, Target};
 use crate::host::team::OpenMp;
@@ -36,6 +37,8 @@ pub(crate) struct Executables {
     target: Target,
     /// Whether the kernel reduces reals. Two executables of one form may then differ in the last bits of a result.
     reduces_reals: bool,
+    /// The time that the CPU takes to compile for a call.
+    price: OnceLock<f64>,
     /// The oldest first. An executable that is dropped is still in the disk cache.
     compiled: Mutex<VecDeque<Compiled>>,
 }
@@ -53,7 +56,12 @@ impl Executables {
         let is_real_reduction = |value| {
             matches!(graph.op(value), Op::Reduce(..)) && matches!(graph.ty(value).part(), Type::F32 | Type::F64)
         };
-        Self { target, reduces_reals: graph.values().any(is_real_reduction), compiled: Mutex::default() }
+        Self {
+            target,
+            reduces_reals: graph.values().any(is_real_reduction),
+            price: OnceLock::new(),
+            compiled: Mutex::default(),
+        }
     }
 
     pub fn target(&self) -> Target {
@@ -83,7 +91,8 @@ impl Executables {
         // Under a dynamic schedule or tasks, even which calls a thread makes is chance, so the CPU goes by this call
         // alone. Other devices cannot, as they may have to compile for each shape.
         let goes_by_call = in_team && self.target == Target::InPlace;
-        if goes_by_call && !gain.is_none_or(pays_alone) {
+        let price = || *self.price.get_or_init(|| compile_time::of_call(compiler.template));
+        if goes_by_call && !gain.is_none_or(|gain| pays_alone(gain, price())) {
             return Ok(None);
         } else if goes_by_call && self.reduces_reals {
             return without_history();
@@ -100,8 +109,15 @@ impl Executables {
                     variant.executable = Arc::downgrade(&executable);
                     return Ok(Some(executable));
                 }
-            } else if !goes_by_call && gain.is_some_and(|gain| !credit.affords_compile(gain, self.target)) {
-                return Ok(None);
+            } else if self.target == Target::Separate {
+                if gain.is_some_and(|gain| !credit.affords_device(gain)) {
+                    return Ok(None);
+                }
+            } else if !goes_by_call {
+                if gain.is_some_and(|gain| !credit.affords_cpu(gain, price())) {
+                    return Ok(None);
+                }
+                Purse::pay_for(compiler.template, stage);
             }
             let (pattern, executable) = self.get_widest(compiler, variants.count(&stage.form), |sizes_may_vary| {
                 if in_team && !goes_by_call {

@@ -3,11 +3,14 @@
 
 mod attempt;
 mod call;
+mod forecasts;
 mod launch;
 mod memory;
 mod procedures;
 mod resident;
 mod snapshot;
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fxla_abi::SiteFlags;
 use fxla_bind::{Launch, Template};
@@ -28,11 +31,14 @@ use crate::host::offload::{Offload, fall_back, offload};
 use crate::host::process;
 use crate::host::profile::{self, Ran};
 use crate::host::team::OpenMp;
-use crate::placement::MIN_WORK;
+use crate::placement::{NativeCopy, Purse, compile_time};
 
 pub(crate) struct Site {
     template: Template,
     flags: SiteFlags,
+    native_copy: NativeCopy,
+    /// No call has been weighed for the CPU yet, and the compiler expects only one.
+    expects_one_call: AtomicBool,
     /// Supply the module variables of the procedures that were inlined from other files.
     pub providers: Vec<Provider>,
     separate: Backend,
@@ -52,10 +58,20 @@ impl Site {
         let line = kernel.line();
         let prepare = |(kernel, providers)| {
             Dump::start("link", &kernel);
+            let native_copy = NativeCopy::new(&kernel, flags);
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
             let [separate, in_place] =
                 [Target::Separate, Target::InPlace].map(|target| Backend::new(template.kernel(), target));
-            Ok(Self { template, flags, providers, separate, in_place, work: Mutex::new(Memo::new(true)) })
+            Ok(Self {
+                template,
+                flags,
+                native_copy,
+                expects_one_call: AtomicBool::new(flags.contains(SiteFlags::RUNS_ONCE)),
+                providers,
+                separate,
+                in_place,
+                work: Mutex::new(Memo::new(true)),
+            })
         };
         code.link(kernel)
             .and_then(prepare)
@@ -70,7 +86,8 @@ impl Site {
     /// The number of points below which the program may run the native copy without calling; `None` if it must call.
     pub fn native_below(&self) -> Option<i64> {
         let _arithmetic = DefaultArithmetic::enter();
-        (offload() == Offload::Default && !profile::is_on()).then(|| (MIN_WORK / self.template.work_per_point()) as i64)
+        let points = self.native_copy.least_work / self.template.work_per_point();
+        (offload() == Offload::Default && !profile::is_on()).then_some(points as i64)
     }
 
     /// Whether the segment has run. If not, nothing was stored.
@@ -143,8 +160,7 @@ impl Site {
     ) -> Ran {
         let _arithmetic = DefaultArithmetic::enter();
         let mut call = Call::locate(&self.template, variables, words, in_region);
-        let may_choose = offload() == Offload::Default;
-        let work = may_choose.then(|| self.work(&call, in_region, place));
+        let work = (offload() == Offload::Default).then(|| self.work(&call, in_region, place));
         if in_region {
             let gain = work.map(|work| call.traffic.gain_on_device(work, OpenMp::threads()));
             let is_worth_it = !call.traffic.is_unbounded && gain.is_none_or(|gain| gain > 0.0);
@@ -155,17 +171,34 @@ impl Site {
             // Pinning may have moved globals to the host's addresses.
             call = Call::locate(&self.template, variables, words, in_region);
         }
-        if work.is_some_and(|work| work < MIN_WORK) {
+        if work.is_some_and(|work| work < self.native_copy.least_work) {
             profile::note(place, "was too small to offload");
             return Ran::Native;
         } else if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
             engine::report_idle_gpu(place);
         }
-        if may_choose && self.flags.contains(SiteFlags::IS_BETTER_NATIVE) {
-            profile::note(place, "ran as OpenMP's own loop, which is faster on the CPU");
-        } else if engine::has_cpu() && self.in_place.run(&self.template, &call, work, place.line, None) {
-            return Ran::Cpu;
+        let run = |gain| engine::has_cpu() && self.in_place.run(&self.template, &call, gain, place.line, None);
+        let Some(work) = work else { return if run(None) { Ran::Cpu } else { Ran::Native } };
+        if self.native_copy.is_ragged {
+            profile::note(place, "ran natively, since its inner loops differ in length");
+            return Ran::Native;
         }
-        Ran::Native
+        let forecast = forecasts::get(&self.template, &self.native_copy, &call, work, place);
+        let is_only_call = !OpenMp::in_any_parallel_region() && self.expects_one_call.swap(false, Ordering::Relaxed);
+        let gained = match forecast.gain() {
+            None => {
+                profile::note(place, "ran natively, since XLA would be no faster");
+                None
+            }
+            Some(gain) if is_only_call && gain < compile_time::of_call(&self.template) => {
+                profile::note(place, "ran natively, since its one call would not repay a compile");
+                None
+            }
+            gain => gain.filter(|_| run(gain)),
+        };
+        if !OpenMp::in_any_parallel_region() {
+            gained.map_or_else(|| Purse::add_native_time(forecast.native), Purse::add_gain);
+        }
+        if gained.is_some() { Ran::Cpu } else { Ran::Native }
     }
 }

@@ -1,0 +1,92 @@
+//! When a thread can afford a compile.
+//!
+//! All of a thread's segments compile for the CPU out of one *purse*. It opens with enough for a large kernel's first
+//! call, and fills with a share of the time that the program has spent and saved, so compiles never add much to a run.
+//! Times are forecasts in nanoseconds, for an empty cache: neither the clock nor the cache may decide anything.
+
+use std::cell::Cell;
+
+use fxla_bind::{Stage, Template};
+
+use super::compile_time::{self, MILLISECOND};
+
+/// What is left of a fifth of a second once XLA has been loaded.
+const OPENING_BALANCE: f64 = 175.0 * MILLISECOND;
+/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay.
+const OVERDRAFT: f64 = 400.0 * MILLISECOND;
+const CALLS_TO_REPAY: f64 = 50.0;
+/// The share of native time that may go on compiles.
+const SHARE_OF_NATIVE_TIME: f64 = 0.08;
+/// The share of what XLA saves that may go on further compiles. The rest allows for a forecast that is wrong.
+const SHARE_OF_GAINS: f64 = 0.5;
+/// A segment compiles at once if this many calls would repay that.
+const CALLS_EXPECTED: f64 = 200.0;
+/// Otherwise the segment waits until it has missed this share of the price, which leaves the purse to larger gains.
+const SHARE_TO_MISS: f64 = 0.25;
+/// As `CALLS_EXPECTED`, for a call that is placed by itself alone, where no purse limits the loss.
+const CALLS_EXPECTED_IN_TEAM: f64 = 20.0;
+
+thread_local! {
+    static BALANCE: Cell<f64> = const { Cell::new(OPENING_BALANCE) };
+}
+
+/// The calling thread's purse. Calls inside a parallel region must leave it alone, since which thread makes them is
+/// chance.
+pub(crate) struct Purse;
+
+impl Purse {
+    pub fn add_native_time(time: f64) {
+        BALANCE.set(BALANCE.get() + SHARE_OF_NATIVE_TIME * time);
+    }
+
+    pub fn add_gain(gain: f64) {
+        BALANCE.set(BALANCE.get() + SHARE_OF_GAINS * gain);
+    }
+
+    /// The later stages of a call that has begun must be compiled, so the balance may fall below zero.
+    pub(super) fn pay_for(template: &Template, stage: &Stage) {
+        BALANCE.set(BALANCE.get() - compile_time::of_stage(template, stage));
+    }
+}
+
+/// Whether one call that would gain this much is worth a compile, whatever came before it.
+pub(super) fn pays_alone(gain: f64, price: f64) -> bool {
+    gain * CALLS_EXPECTED_IN_TEAM >= price
+}
+
+/// What one thread's calls of a segment would have gained, had they had an executable.
+#[derive(Default)]
+pub(super) struct Credit {
+    forgone: f64,
+    compiles: u32,
+}
+
+impl Credit {
+    /// Whether to compile for the CPU, for a call that would gain this much.
+    pub fn affords_cpu(&mut self, gain: f64, price: f64) -> bool {
+        self.forgone += gain;
+        let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
+        let overdraft = if gain * CALLS_TO_REPAY >= price { OVERDRAFT } else { 0.0 };
+        let affords = is_worth_it && BALANCE.get() + overdraft + SHARE_OF_GAINS * gain >= price;
+        if affords {
+            self.forgone = 0.0;
+        }
+        affords
+    }
+
+    /// The same for a device with memory of its own, with the gain in work. A few executables usually come to serve every
+    /// shape, but StableHLO needs one for each. The price soon rises, so that changing shapes do not keep compiling.
+    pub fn affords_device(&mut self, gain: f64) -> bool {
+        const FREE_COMPILES: u32 = 8;
+        /// Twice what a compile really costs.
+        const WORK_PER_COMPILE: f64 = 1e10;
+        self.forgone += gain;
+        let price = if self.compiles < FREE_COMPILES { 0.0 } else { WORK_PER_COMPILE };
+        let affords = self.forgone >= price;
+        if affords {
+            self.forgone -= price;
+            self.compiles += 1;
+        }
+        affords
+    }
+}

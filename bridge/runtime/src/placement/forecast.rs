@@ -1,0 +1,220 @@
+//! How long one call would take as its native copy and on XLA on the CPU, in nanoseconds.
+//!
+//! The prices are those of a core with AVX2. Where one is in doubt, native code gets the low price and XLA the high one.
+
+use fxla_abi::NativeCode;
+use fxla_bind::{Pace, Stream, Survey};
+use fxla_ir::analysis::Product;
+use fxla_ir::{Action, ArrayId, Binary, Function, Graph, Kernel, Op, Reducer, Store, Type, Unary, Value};
+use rustc_hash::FxHashMap;
+
+use super::native_copy::NativeCopy;
+
+/// One operation on one element, in a vector loop and in a scalar one.
+const IN_VECTOR: f64 = 1.0 / 30.0;
+const IN_SCALAR: f64 = 0.12;
+/// To start and end a team.
+const TEAM: f64 = 2e3;
+/// To bind and launch a call, each of its statements, and each trip of a repeat.
+const CALL: f64 = 1e4;
+const STATEMENT: f64 = 2e3;
+const TRIP: f64 = 3e4;
+/// For each element of an array that flang's runtime builds.
+const LIBRARY_ELEMENT: f64 = 5.0;
+/// XLA must be forecast to be this many times as fast.
+const MARGIN: f64 = 1.2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Forecast {
+    pub native: f64,
+    pub xla: f64,
+}
+
+/// The bytes of each section that a pass over memory has read and written so far.
+#[derive(Default)]
+struct Pass<'a>(FxHashMap<(&'a (ArrayId, Vec<Value>), bool), f64>);
+
+impl<'a> Pass<'a> {
+    /// Returns the bytes that a statement adds to the pass. A line is read before it is written.
+    fn add(&mut self, streams: &'a [Stream], bytes: impl Fn(&Stream) -> f64) -> f64 {
+        let accesses = streams.iter().map(|stream| (stream, false)).chain(streams.last().map(|store| (store, true)));
+        let add = |(stream, is_write): (&'a Stream, bool)| {
+            let known = self.0.entry((&stream.section, is_write)).or_default();
+            let more = (bytes(stream) - *known).max(0.0);
+            *known += more;
+            more
+        };
+        accesses.map(add).sum()
+    }
+}
+
+impl Forecast {
+    pub fn new(kernel: &Kernel, surveys: &[Survey], native_copy: &NativeCopy, threads: usize) -> Self {
+        let graph = &kernel.graph;
+        let threads = threads as f64;
+        let mut whole = Pass::default();
+        let footprint: f64 = surveys.iter().map(|survey| whole.add(&survey.streams, |stream| stream.bytes)).sum();
+        let mut total = Self { native: 0.0, xla: CALL };
+        let mut native_pass = Pass::default();
+        let mut xla_pass = Pass::default();
+        for survey in surveys {
+            let statement = &kernel.statements[survey.position];
+            let Action::Store(store) = &statement.action else { continue };
+            let code = native_copy.code(statement.line);
+            if !code.is_in_loop() {
+                native_pass = Pass::default();
+            }
+            let bytes = native_pass.add(&survey.streams, |stream| stream.bytes * taken_share(stream));
+            let native = natively(graph, store, survey, code, bytes, footprint, threads);
+
+            // XLA's statements take turns on a tile, so memory idles while they compute.
+            let bytes = xla_pass.add(&survey.streams, |stream| stream.bytes);
+            let xla = on_xla(graph, store, survey) / threads + bytes * per_byte(footprint, threads) + STATEMENT;
+            let is_total = store.over.is_empty() && matches!(graph.op(store.value), Op::Reduce(..));
+            if is_total {
+                xla_pass = Pass::default();
+            }
+            let trips = survey.trips.unwrap_or(1.0);
+            total.native += trips * native;
+            total.xla += trips * xla;
+        }
+        total.xla += TRIP * surveys.iter().filter_map(|survey| survey.trips).fold(0.0, f64::max);
+        total
+    }
+
+    /// What XLA would save, if it is clearly the faster.
+    pub fn gain(self) -> Option<f64> {
+        (self.native > MARGIN * self.xla).then_some(self.native - self.xla)
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self { native: self.native * factor, xla: self.xla * factor }
+    }
+}
+
+/// The share of a stream's cache lines that its taken points are sure to touch.
+fn taken_share(stream: &Stream) -> f64 {
+    stream.count.taken / stream.count.all.max(1.0)
+}
+
+/// The time to move a byte, in a call that moves `footprint` bytes. Threads share the bandwidth of main memory.
+fn per_byte(footprint: f64, threads: f64) -> f64 {
+    match footprint {
+        _ if footprint < 1e6 * threads => 0.01 / threads,
+        ..32e6 => 0.015 / threads,
+        _ => 0.035 / threads.sqrt(),
+    }
+}
+
+fn natively(
+    graph: &Graph,
+    store: &Store,
+    survey: &Survey,
+    code: NativeCode,
+    bytes: f64,
+    footprint: f64,
+    threads: f64,
+) -> f64 {
+    let is_scalar = |(value, _): &(Value, _)| match graph.op(*value) {
+        Op::Math(..) | Op::Binary(Binary::Rem, ..) | Op::Loop(_) => true,
+        Op::Reduce(..) => !graph.ty(*value).is_integer(),
+        _ => false,
+    };
+    let is_vector =
+        !survey.operations.iter().any(is_scalar) && survey.streams.iter().all(|it| it.pace == Pace::Consecutive);
+    let unit = if is_vector { IN_VECTOR } else { IN_SCALAR };
+    let mut arithmetic: f64 = survey.streams.iter().map(|stream| stream.count.taken * unit).sum();
+    // The terms of a long reduction of reals wait for each other, while the rest of the work goes on.
+    let mut waiting = 0.0f64;
+    for &(value, count) in &survey.operations {
+        let is_single = graph.ty(value).part() == Type::F32;
+        let price = match *graph.op(value) {
+            _ if may_exit_early(graph, value) => return 0.0,
+            Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => return 0.25 * count.all,
+            Op::Reduce(..) if !graph.ty(value).is_integer() && count.all > 32.0 * points(survey) => {
+                waiting = waiting.max(0.8 * count.taken);
+                unit
+            }
+            Op::Math(function, _) => function_size(function, graph.ty(value)) * if is_single { 3.5 } else { 5.0 },
+            Op::Binary(Binary::Rem, ..) if graph.ty(value).is_real() => 5.0,
+            _ => graph.weight(value) * unit,
+        };
+        arithmetic += count.taken * price;
+    }
+    let threads = if code.has_threads() { threads } else { 1.0 };
+    let stored = survey.streams.last().map_or(0.0, |store| store.bytes);
+    let spread = survey.streams.iter().filter(|stream| stream.is_spread).count().max(1) as f64;
+    let terms = survey.operations.iter().map(|(_, count)| count.all).fold(points(survey), f64::max);
+    // A temporary is new memory, which the system must clear, and it is written, read and copied.
+    let temporary = stored * (0.05 + 2.0 * per_byte(footprint + 2.0 * stored, 1.0));
+    let extra = match code {
+        NativeCode::Shared => TEAM,
+        NativeCode::Temporary => temporary,
+        NativeCode::Library => temporary + spread * terms * LIBRARY_ELEMENT,
+        _ => 0.0,
+    };
+    (arithmetic.max(waiting) / threads).max(bytes * per_byte(footprint, threads))
+        + extra
+        + survey.dense_work * IN_VECTOR
+}
+
+fn points(survey: &Survey) -> f64 {
+    survey.streams.last().map_or(0.0, |store| store.count.all)
+}
+
+/// Whether `value` is `any`, `all` or a search, which native code may leave at the first element that decides it.
+fn may_exit_early(graph: &Graph, value: Value) -> bool {
+    let Op::Reduce(reducer, _, term) = *graph.op(value) else { return false };
+    let is_plain = |condition| !graph.has_control([condition]);
+    match (reducer, graph.op(term)) {
+        (Reducer::And | Reducer::Or, _) => graph.ty(value) == Type::Bool,
+        (Reducer::Min | Reducer::Max, &Op::Select(condition, ..)) => {
+            graph.ty(value) == Type::I64 && is_plain(condition)
+        }
+        _ => false,
+    }
+}
+
+/// The arithmetic of a statement on XLA, on one thread.
+fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
+    let mut total = 0.0;
+    for &(value, count) in &survey.operations {
+        let ty = graph.ty(value);
+        let is_single = ty.part() == Type::F32;
+        let price = match *graph.op(value) {
+            Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => return 0.06 * count.all,
+            Op::Math(function, _) => function_size(function, ty) * if is_single { 0.7 } else { 1.6 },
+            Op::Binary(Binary::Rem, ..) if ty.is_real() => 1.5,
+            // No vector instruction divides integers.
+            Op::Binary(Binary::Div | Binary::Rem, _, by) if ty.is_integer() && graph.as_const(by).is_none() => 3.0,
+            Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _) if ty == Type::F64 => 0.3,
+            Op::Prefix { .. } => 1.5,
+            _ => graph.weight(value) * IN_VECTOR,
+        };
+        total += count.all * price;
+    }
+    for (position, stream) in survey.streams.iter().enumerate() {
+        let is_store = position + 1 == survey.streams.len();
+        let price = match stream.pace {
+            Pace::Gathered if is_store => 2.0,
+            // Such a store goes one element at a time, so as to touch no other.
+            _ if is_store && (store.mask.is_some() || stream.pace == Pace::Strided) => 0.8,
+            Pace::Consecutive | Pace::Shifted => IN_VECTOR,
+            Pace::Strided => 0.25,
+            Pace::Gathered => 0.6,
+        };
+        total += stream.count.all * price;
+    }
+    total
+}
+
+/// The cost of an elementary function, with that of a real exponential as one.
+fn function_size(function: Function, ty: Type) -> f64 {
+    match function {
+        Function::Divide => 1.0,
+        _ if ty.is_complex() => 3.5,
+        Function::Pow | Function::Gamma | Function::LogGamma => 2.5,
+        Function::Exp | Function::Log | Function::Log10 | Function::Hypot => 1.0,
+        _ => 1.5,
+    }
+}
