@@ -328,7 +328,7 @@ fn remainders_are_exact() {
         for _ in 0..20_000 {
             // Dividends at and beside a multiple of the divisor are the hard ones.
             let divisor = Scalar::from_bits(ty, u128::from(rng.next_u64() >> (64 - ty.bits())));
-            let multiple = Scalar::real(ty, divisor.as_f64() * f64::from(rng.next_u32() >> (rng.next_u32() % 32)));
+            let multiple = Scalar::real(ty, divisor.as_f64() * (rng.next_u64() >> (rng.next_u32() % 64)) as f64);
             let beside = Scalar::from_bits(ty, multiple.bits() ^ u128::from(rng.next_u32() % 4));
             samples.push([beside, divisor]);
         }
