@@ -21,8 +21,9 @@ fn region(statements: &str) -> String {
     format!("!$omp teams workdistribute\n{statements}\n!$omp end teams workdistribute")
 }
 
+/// The compiler cannot tell how many trips the loop makes.
 fn repeated(calls: u32, code: &str) -> String {
-    format!("do k = 1, {calls}\n{code}\nend do")
+    format!("do k = 1, {calls} + command_argument_count()\n{code}\nend do")
 }
 
 #[test]
@@ -44,8 +45,8 @@ fn a_mask_is_sampled_again_as_it_fills() {
 }
 
 #[test]
-fn a_reduction_gains_where_a_stream_and_a_search_do_not() {
-    let regions = ["total = sum(a*b)", "b = 2*a + b", "found = any(a > 5)"].map(region).join("\n");
+fn a_location_gains_where_a_stream_and_a_search_do_not() {
+    let regions = ["total = maxloc(a*b, 1)", "b = 2*a + b", "found = any(a > 5)"].map(region).join("\n");
     let profile = profile_of(&repeated(2, &regions));
     let compiles: Vec<_> = profile::calls(&profile).into_values().map(|[.., compiles]| compiles).collect();
     assert_eq!(compiles, [1, 0, 0], "{profile}");
@@ -53,15 +54,24 @@ fn a_reduction_gains_where_a_stream_and_a_search_do_not() {
 
 #[test]
 fn many_small_gains_share_one_purse() {
-    let regions = vec![region("total = sum(a*b)"); 12].join("\n");
+    let regions = vec![region("total = maxloc(a*b, 1)"); 12].join("\n");
     let profile = profile_of(&repeated(2, &regions));
     assert!((1..=2).contains(&profile::compiles(&profile)), "{profile}");
 }
 
 #[test]
-fn a_region_that_runs_once_stays_native() {
-    let profile = profile_of(&region("b = sin(a)*exp(-a)"));
-    assert!(profile.contains("its one call would not repay a compile"), "{profile}");
+fn a_region_with_too_few_calls_stays_native() {
+    let heavy = region("b = sin(a)*exp(-a)");
+    let profile = profile_of(&format!("{heavy}\ndo k = 1, 4\n{heavy}\nend do"));
+    for calls in [1, 4] {
+        assert!(profile.contains(&format!(" {calls} x ran natively, since too few calls were left")), "{profile}");
+    }
+}
+
+#[test]
+fn a_shrinking_section_waits_and_then_compiles_once() {
+    let profile = profile_of(&repeated(300, &region("b(:50000 - k) = exp(-a(:50000 - k))")));
+    assert!(profile.contains("extents that keep changing") && profile::compiles(&profile) == 1, "{profile}");
 }
 
 #[test]

@@ -155,7 +155,7 @@ fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
 
 #[test]
 fn the_native_copy_gives_the_serial_answer_on_any_number_of_threads() {
-    for name in ["shared_statements.f90", "collapsed_loops.f90"] {
+    for name in ["shared_statements.f90", "shared_reductions.f90", "collapsed_loops.f90"] {
         let program = fixture(name, &["-O1"]);
         let expected = program.serial_output();
         for threads in ["1", "3"] {
@@ -170,10 +170,37 @@ fn native_loops_are_threaded_and_vectorised() {
     let collapsed = "!$omp target teams distribute parallel do collapse(2)\n\
         do j = 2, n\ndo i = 2, n\na(i,j) = a(i,j) + b(i-1,j-1)\nend do\nend do";
     let array = "!$omp teams workdistribute\na(2:,2:) = a(2:,2:) + b(:n-1,:n-1)\n!$omp end teams workdistribute";
-    for code in [collapsed, array] {
+    let total = "!$omp teams workdistribute\nc = sum(a*b)\n!$omp end teams workdistribute\nprint *, c";
+    for (code, operation) in [(collapsed, "store"), (array, "store"), (total, "fadd reassoc")] {
         let source = format!("subroutine step(a, b, n)\nreal :: a(n,n), b(n,n)\n{code}\nend\n");
         let llvm = compile(&source, &["-O2", "-S", "-emit-llvm", "-o", "-"]).success().stdout;
         let shared = llvm.split("\ndefine ").find(|body| body.contains("call void @__kmpc_for_static_init")).unwrap();
-        assert!(shared.contains("store <4 x float>") && !shared.contains("call ptr @malloc"), "{shared}");
+        assert!(
+            shared.contains(&format!("{operation} <4 x float>")) && !shared.contains("call ptr @malloc"),
+            "{shared}"
+        );
+    }
+}
+
+#[test]
+fn an_array_that_updates_itself_is_shared_without_a_test_of_overlap() {
+    let source = "subroutine step(a, b, n)\nreal :: a(n), b(n)\n\
+        !$omp teams workdistribute\na = 2*a + b\n!$omp end teams workdistribute\nend\n";
+    let llvm = compile(source, &["-O2", "-S", "-emit-llvm", "-o", "-"]).success().stdout;
+    let entry = llvm.split("\ndefine ").find(|body| body.contains("@__kmpc_fork_call(")).unwrap();
+    assert!(!entry.contains("@fxla_may_clash") && !entry.contains("@__kmpc_global_thread_num"), "{entry}");
+}
+
+#[test]
+fn a_small_loop_starts_no_team() {
+    let lifted = "a(i) = 2*a(i)";
+    let with_work_array = "w = a(i)\ndo k = 2, 4\nw(k) = w(k-1)*w(k)\nend do\na(i) = sum(w*w)";
+    for body in [lifted, with_work_array] {
+        let source = format!(
+            "subroutine step(a)\nreal :: a(9), w(4)\n!$omp target teams distribute parallel do private(w)\n\
+             do i = 1, 9\n{body}\nend do\nend\n"
+        );
+        let llvm = compile(&source, &["-O2", "-S", "-emit-llvm", "-o", "-"]).success().stdout;
+        assert!(!llvm.contains("@__kmpc_fork_call(") && !llvm.contains("@__kmpc_serialized_parallel("), "{llvm}");
     }
 }

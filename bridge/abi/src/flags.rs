@@ -41,7 +41,7 @@ bitflags::bitflags! {
 
 bitflags::bitflags! {
     /// What the runtime needs to place a site: one kernel in the program, with a native copy of its statements.
-    /// The bits from the tenth up hold a [`NativeCode`](crate::NativeCode) for each line.
+    /// The higher bits hold a bound on its calls, and a [`NativeCode`](crate::NativeCode) for each line.
     #[derive(Clone, Copy)]
     #[repr(transparent)]
     pub struct SiteFlags: i64 {
@@ -52,8 +52,6 @@ bitflags::bitflags! {
         const IS_BETTER_NATIVE = 1 << 1;
         /// `--fxla-auto` found the statements, which have no directive.
         const IS_AUTOMATIC = 1 << 2;
-        /// As far as its file shows, the program reaches the site only once.
-        const RUNS_ONCE = 1 << 3;
     }
 }
 

@@ -18,7 +18,7 @@ use crate::runtime::Runtime;
 pub struct Surroundings {
     pub kind: Kind,
     pub in_target: bool,
-    pub runs_once: bool,
+    pub most_calls: Option<f64>,
     /// The `if` clause of the target construct, or of a `parallel workshare`.
     pub condition: Option<Value>,
 }
@@ -80,9 +80,8 @@ fn try_kernel(
 }
 
 fn flags(native: &[NativeCode], surroundings: Surroundings) -> SiteFlags {
-    let mut flags = SiteFlags::of_lines(native);
+    let mut flags = SiteFlags::of_lines(native) | SiteFlags::of_most_calls(surroundings.most_calls);
     flags.set(SiteFlags::ON_HOST, !surroundings.in_target);
-    flags.set(SiteFlags::RUNS_ONCE, surroundings.runs_once);
     flags.set(SiteFlags::IS_AUTOMATIC, surroundings.kind == Kind::Automatic);
     flags
 }

@@ -7,7 +7,7 @@
 //!
 //! | Layer | Modules | Knows of |
 //! |---|---|---|
-//! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `entity`, `repetition`, `mend`, `alignment`, `runtime` | One job each; no regions |
+//! | Services | `options`, `panics`, `diagnostics`, `prescan`, `functions`, `captures`, `entity`, `repetition`, `mend`, `alignment`, `runtime`, `turns` | One job each; no regions |
 //! | Host OpenMP | `omp`, `region` | The host's constructs, and which of them are regions |
 //! | Device directives | `constructs`, `mapping`, `target`, `teams`, `lowering` | Reading directives, and lowering them to host code |
 //! | Lifting | `remarks`, `lifting`, `procedures` | Turning regions and pure procedures into kernels |
@@ -45,6 +45,7 @@ mod sharing;
 mod target;
 mod teams;
 mod translate;
+mod turns;
 mod workshare;
 
 use std::ffi::{CStr, OsStr, c_char, c_void};

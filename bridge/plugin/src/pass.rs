@@ -105,14 +105,14 @@ fn lower_and_lift(
     let lift = |region: &Region| (region.clone(), lifting.marked(region, &teams, loop_form(region)));
     let mut all = marked.iter().map(lift).collect_vec();
     all.extend(unmarked.into_iter().flat_map(|function| lifting.automatic(function)));
-    let calls = Calls::new(module);
-    let runs_once = all.iter().map(|(region, _)| calls.seems_to_run_once(region.construct)).collect_vec();
+    let mut calls = Calls::new(module);
+    let most_calls = all.iter().map(|(region, _)| calls.most_runs(region.construct)).collect_vec();
     call_targets(&mut targets, &all, &device_code, module, &mut runtime);
 
     let conditions: HashMap<_, _> = targets.iter().map(|target| (target.function.id(), target.condition)).collect();
     let sharing = Sharing::new(module, &functions, &privatisers);
     let mut is_large = HashMap::new();
-    for ((region, pieces), runs_once) in all.into_iter().zip(runs_once) {
+    for ((region, pieces), most_calls) in all.into_iter().zip(most_calls) {
         if let Some(report) = &mut report {
             report.regions.push(remarks::describe_region(
                 &region,
@@ -121,7 +121,8 @@ fn lower_and_lift(
             ));
         }
         let condition = region.target.and_then(|target| conditions[&target.id()]);
-        let surroundings = Surroundings { kind: region.kind, in_target: region.target.is_some(), runs_once, condition };
+        let surroundings =
+            Surroundings { kind: region.kind, in_target: region.target.is_some(), most_calls, condition };
         let test = rewrite::host_code(&region, &pieces, surroundings, &sharing, &mut runtime, diagnostics);
         is_large.extend(test.map(|test| (region.construct.id(), test)));
     }

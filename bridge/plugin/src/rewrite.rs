@@ -39,7 +39,9 @@ pub fn host_code(
                 let plan = sharing.plan(segment, region);
                 match guard::guard(segment, &plan.by_line(), surroundings, runtime) {
                     Ok(points) if region.kind == Kind::Loop => {
-                        let work_per_point = segment.kernel.native_work_per_point();
+                        let kernel = &segment.kernel;
+                        let work_per_point =
+                            kernel.likely_work_per_point().sum::<f64>() / kernel.statements.len() as f64;
                         is_large = Some(is_worth_sharing(points, work_per_point, segment.operations[0]));
                     }
                     Ok(points) => sharing.apply(plan, points, surroundings.condition),

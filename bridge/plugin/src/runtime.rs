@@ -19,6 +19,12 @@ const SITE: &str = "tuple<i64, !fir.llvm_ptr<i8>, tuple<!fir.llvm_ptr<i8>, i64, 
 /// The runtime's `RawDirective`: `is_idle`, `kind`, `line` and `file`.
 const DIRECTIVE: &str = "tuple<i32, i32, i64, !fir.llvm_ptr<i8>>";
 
+/// Each `parallel` construct calls this routine of OpenMP's library, and LLVM moves the calls to the top of the function,
+/// where they double the time of a small region. With these attributes, a call whose result is unused goes away.
+const THREAD_NUMBER: &str = "llvm.func @__kmpc_global_thread_num(!llvm.ptr) -> i32 attributes {
+    no_unwind, will_return, memory_effects = #llvm.memory_effects<other = none, argMem = read, inaccessibleMem = read,
+    errnoMem = none, targetMem0 = none, targetMem1 = none>}";
+
 /// Adds the runtime's declarations, and the globals that the runtime reads, to one module.
 pub struct Runtime {
     module: Op,
@@ -35,6 +41,8 @@ impl Runtime {
         let declarations = format!(
             "func.func private @fxla_run({POINTER}, {POINTER}) -> i32 attributes {{fir.runtime}}
              func.func private @fxla_team_runs_natively() -> i32 attributes {{fir.runtime}}
+             func.func private @fxla_wait_for_turn(!fir.ref<i32>) attributes {{fir.runtime}}
+             func.func private @fxla_end_turn(!fir.ref<i32>) attributes {{fir.runtime}}
              func.func private @fxla_team_size() -> i64 attributes {{fir.runtime}}
              func.func private @fxla_may_clash(!fir.box<none>, !fir.box<none>, i32) -> i32 attributes {{fir.runtime}}
              func.func private @fxla_map_begin({POINTER}, i64, {POINTER}, i64) -> {POINTER} attributes {{fir.runtime}}
@@ -46,6 +54,7 @@ impl Runtime {
         );
         let runtime = Self { module, constants: HashMap::new(), variables: 0, weak_symbols: HashSet::new() };
         runtime.add_symbols(&declarations);
+        runtime.add_symbols(THREAD_NUMBER);
         runtime
     }
 

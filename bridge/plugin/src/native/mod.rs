@@ -6,6 +6,7 @@ mod counts;
 pub mod nested;
 mod results;
 pub mod scalars;
+mod size;
 pub mod work_arrays;
 
 use std::collections::HashMap;
@@ -27,9 +28,7 @@ const DECLARATIONS: &str = "
     func.func private @fxla_team_of_thread() -> i64 attributes {fir.runtime}
     func.func private @fxla_current_team() -> i64 attributes {fir.runtime}
     func.func private @fxla_set_team(i64) -> i64 attributes {fir.runtime}
-    func.func private @fxla_in_team() -> i32 attributes {fir.runtime}
-    func.func private @fxla_wait_for_turn(!fir.ref<i32>) attributes {fir.runtime}
-    func.func private @fxla_end_turn(!fir.ref<i32>) attributes {fir.runtime}";
+    func.func private @fxla_in_team() -> i32 attributes {fir.runtime}";
 
 pub struct Finisher<'a> {
     pub functions: &'a Functions,
@@ -65,6 +64,11 @@ impl Finisher<'_> {
         let may_count_threads = self.functions.may_count_threads(parallel);
         let has_impure_call = self.functions.has_impure_call(parallel);
         self.finish_nested(&team);
+        let estimate = || if team.is_serial { None } else { size::is_large(parallel, self.functions) };
+        let mut size_test = if team.needs_exact_count { None } else { is_large.or_else(estimate) };
+        if let Some(is_large) = size_test.take_if(|_| !may_count_threads && !self.needs_team(parallel)) {
+            self.add_plain_loop(parallel, is_large);
+        }
 
         let loops = edit::shared_loops(parallel);
         // Without a barrier between two loops, the program may rely on which thread gets which iteration.
@@ -94,7 +98,14 @@ impl Finisher<'_> {
             runs::cut(worksharing, self.privatisers);
         }
         descriptors::rebuild_inside(parallel);
-        counts::set(&team, is_large.filter(|_| !team.needs_exact_count), has_impure_call);
+        counts::set(&team, size_test, has_impure_call);
+    }
+
+    /// Even a team of one thread takes half a microsecond to start, so small calls get a copy with no construct.
+    fn add_plain_loop(&self, parallel: Op, is_large: Value) {
+        let branch = parallel.insert_branch(is_large, &[]);
+        self.serialise(branch.blocks(1)[0].terminator().insert_copy_of(parallel));
+        parallel.move_before(branch.body().terminator());
     }
 
     /// OpenMP starts a target region outside any team. If the calling thread is in a team, a `parallel` construct with

@@ -38,16 +38,19 @@ impl Finisher<'_> {
             } else if self.needs_team(parallel) {
                 deactivate(parallel);
             } else {
-                edit::shared_loops(parallel)
-                    .into_iter()
-                    .for_each(|inner| edit::serialise_loop(inner, self.privatisers));
-                edit::inline(parallel, self.privatisers);
+                self.serialise(parallel);
             }
         }
     }
 
+    /// Replaces a `parallel` construct that needs no team with plain code.
+    pub(super) fn serialise(&self, parallel: Op) {
+        edit::shared_loops(parallel).into_iter().for_each(|inner| edit::serialise_loop(inner, self.privatisers));
+        edit::inline(parallel, self.privatisers);
+    }
+
     /// Whether a `parallel` construct must stay, because something inside would otherwise bind to the enclosing team.
-    fn needs_team(&self, parallel: Op) -> bool {
+    pub(super) fn needs_team(&self, parallel: Op) -> bool {
         let binds = |op: &Op| {
             let name = op.name();
             name.starts_with("omp.")

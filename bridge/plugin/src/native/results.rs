@@ -2,11 +2,12 @@
 //! their thread numbers, so that every run gives the same bits, and the last values are the serial program's.
 
 use fxla_fir::operands::{WSLOOP_CHUNK, reduced_variables};
-use fxla_fir::{Op, Value, emit};
+use fxla_fir::{Op, emit};
 
 use super::scalars::LastValue;
 use crate::omp::edit;
 use crate::omp::private::Privatisers;
+use crate::turns::{new_counter, take_turn};
 
 /// Makes threads take turns after a loop to add up its reductions and store its last values. Also drops a `schedule`
 /// clause that would make the sums vary between runs, or that only suits a GPU.
@@ -61,22 +62,4 @@ pub fn reduce_in_order(parallel: Op, privatisers: &Privatisers) {
 fn can_take_turns(construct: Op, parallel: Op) -> bool {
     let is_plain = construct.attribute("reduction_mod").is_none() || construct.has_flag("reduction_mod", "defaultmod");
     is_plain && parallel.find_all("omp.cancel").is_empty()
-}
-
-/// A counter of turns that the threads of `parallel` share.
-fn new_counter(parallel: Op) -> Value {
-    let counter = parallel.splice(&[], "%counter = fir.alloca i32").result();
-    parallel.splice(
-        &[("counter", counter)],
-        "%zero = arith.constant 0 : i32\n fir.store %zero to %counter : !fir.ref<i32>",
-    );
-    counter
-}
-
-/// Inserts a wait for the thread's turn and the call that ends the turn. Returns that call, so that the turn's work can
-/// go before it.
-fn take_turn(counter: Value, before: Op) -> Op {
-    let text = "fir.call @fxla_wait_for_turn(%counter) : (!fir.ref<i32>) -> ()
-                fir.call @fxla_end_turn(%counter) : (!fir.ref<i32>) -> ()";
-    before.splice(&[("counter", counter)], text)
 }

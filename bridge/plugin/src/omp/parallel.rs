@@ -38,8 +38,8 @@ pub fn if_clause(parallel: Op) -> Option<Value> {
 
 /// Inserts the test of whether `points` pay for starting a team, if each costs `work_per_point` vectorised operations.
 pub fn is_worth_sharing(points: Value, work_per_point: f64, before: Op) -> Value {
-    /// About five microseconds, which is twice what a team takes to start and to end.
-    const LEAST_SHARED_WORK: f64 = 1.6e5;
+    /// Five to ten microseconds, which is at least twice what a team takes to start and to end.
+    const LEAST_SHARED_WORK: f64 = 3.2e5;
     let least = (LEAST_SHARED_WORK / work_per_point) as i64;
     let text = format!("%least = arith.constant {least} : i64\n %large = arith.cmpi sge, %points, %least : i64");
     before.splice(&[("points", points)], &text).result()

@@ -94,7 +94,8 @@ fn remove_simd(simd: Op, worksharing: Op, privatisers: &Privatisers) {
     worksharing.remove_attribute("omp.composite");
 }
 
-fn trip_count(bounds: [Value; 3], before: Op) -> Value {
+/// As `i64`, from the first value, the last and the step.
+pub fn trip_count(bounds: [Value; 3], before: Op) -> Value {
     let [first, last, step] = bounds.map(|bound| bound.converted("i64", before));
     let text = "%zero = arith.constant 0 : i64
                 %span = arith.subi %last, %first : i64

@@ -6,7 +6,7 @@ use fxla_fir::types::{self, is_intrinsic_scalar};
 use fxla_fir::{Op, Value, emit, origin};
 use itertools::Itertools;
 
-use super::elementwise::has_extents;
+use super::points::has_extents;
 use crate::captures;
 
 /// Inserts the test that no accesses of `nest` clash. `stores` has the `hlfir.designate` of each stored element. `None`
@@ -68,7 +68,7 @@ fn follows(value: Value, index: Value, nest: Op) -> bool {
     let Some(op) = value.definition() else { return value == index };
     let moves_by = |moving, fixed| follows(op.operand(moving), index, nest) && is_fixed(op.operand(fixed), nest);
     match op.name() {
-        "fir.convert" => value.ty() == "index" && op.operand(0) == index,
+        "fir.convert" => value.ty() == "index" && follows(op.operand(0), index, nest),
         "arith.addi" => moves_by(0, 1) || moves_by(1, 0),
         "arith.subi" => moves_by(0, 1),
         _ => false,

@@ -2,30 +2,21 @@
 
 use fxla_fir::types::{self, is_intrinsic_scalar};
 use fxla_fir::{Op, Value, emit, origin};
-use itertools::Itertools;
 
-use crate::entity::Entity;
-use crate::mend::cshift;
-use crate::omp::edit;
+use super::points::{PointLoop, extents, inline_expressions};
 
 /// A statement that has become a `parallel do`. That is right only if no point stores what another point uses.
 pub struct Elementwise {
-    pub parallel: Op,
+    pub each: PointLoop,
     /// The `hlfir.designate` of each element that the loop stores.
     pub stores: Vec<Op>,
-    pub points: Value,
     /// For an allocatable, whether it has the value's shape already.
     pub conforms: Option<Value>,
 }
 
 impl Elementwise {
-    /// Replaces a statement, whose operations are all those of their block. After `None`, the block is in ruins.
-    pub fn new(operations: &[Op]) -> Option<Self> {
-        let block = operations[0].block();
-        let is_action = |op: &&Op| op.is("hlfir.assign") || op.is("hlfir.where");
-        let action = *operations.iter().filter(is_action).exactly_one().ok()?;
-        cshift::expand_all(block.terminator().parent()?);
-
+    /// Replaces an array assignment or a `where` construct. After `None`, its statement is in ruins.
+    pub fn new(action: Op) -> Option<Self> {
         let mut conforms = None;
         let shaped = if action.is("hlfir.where") {
             hoist_operands(action)?;
@@ -38,31 +29,22 @@ impl Elementwise {
         } else {
             action.operand(1)
         };
-        let extents = extents(shaped, action);
-        let one = action.splice(&[], "%one = arith.constant 1 : i64").result();
-        let times = |a, b: &Value| action.splice(&[("a", a), ("b", *b)], "%product = arith.muli %a, %b : i64").result();
-        let points = extents.iter().fold(one, times);
-
-        let (parallel, nest) = parallel_do(&extents, one, action);
-        let end = nest.body().terminator();
-        let indices = nest.body().arguments().into_iter().rev().map(|index| index.converted("index", end)).collect();
-        let mut body = Body { indices, stores: Vec::new() };
-        body.write(action, end)?;
+        let each = PointLoop::new(shaped, action);
+        let mut body = Body { each: &each, stores: Vec::new() };
+        body.write(action, each.nest.body().terminator())?;
         action.erase();
-        inline_expressions(nest)?;
-        erase_expressions(block.statements())?;
-        Some(Self { parallel, stores: body.stores, points, conforms })
+        inline_expressions(each.nest)?;
+        Some(Self { stores: body.stores, each, conforms })
     }
 }
 
 /// The body of the loop, while it is being written.
-struct Body {
-    /// From one, fastest first.
-    indices: Vec<Value>,
+struct Body<'a> {
+    each: &'a PointLoop,
     stores: Vec<Op>,
 }
 
-impl Body {
+impl Body<'_> {
     fn write(&mut self, action: Op, before: Op) -> Option<()> {
         match action.name() {
             "hlfir.assign" => self.assign(action.operand(0), action.operand(1), before),
@@ -70,7 +52,7 @@ impl Body {
             "hlfir.where" | "hlfir.elsewhere" => {
                 let mut ends = [before; 2];
                 if action.has_region(0) {
-                    let mask = self.element(yielded(action, 0)?, before)?.converted("i1", before);
+                    let mask = self.each.element(yielded(action, 0)?, before)?.converted("i1", before);
                     let branch = before.insert_branch(mask, &[]);
                     ends = [0, 1].map(|arm| branch.blocks(arm)[0].terminator());
                 }
@@ -82,32 +64,13 @@ impl Body {
     }
 
     fn assign(&mut self, value: Value, array: Value, before: Op) -> Option<()> {
-        let new = self.element(value, before)?;
-        let old = self.element(array, before)?.defined_by("fir.load")?;
+        let new = self.each.element(value, before)?;
+        let old = self.each.element(array, before)?.defined_by("fir.load")?;
         before.insert("hlfir.assign", &[new.converted(&old.result().ty(), before), old.operand(0)], &[]);
         self.stores.push(old.operand(0).defined_by("hlfir.designate")?);
         old.erase();
         Some(())
     }
-
-    fn element(&self, value: Value, before: Op) -> Option<Value> {
-        let entity = Entity::new("array", value);
-        let rank = entity.extents.len();
-        if !is_intrinsic_scalar(&entity.element) || rank != 0 && rank != self.indices.len() || !has_extents(value) {
-            return None;
-        }
-        let names = (0..rank).map(|dim| format!("i{dim}")).collect_vec();
-        let values = names.iter().map(String::as_str).zip(self.indices.clone()).chain([("array", value)]).collect_vec();
-        let bounds = if types::is_descriptor(&value.ty()) { entity.bounds() } else { String::new() };
-        let element = entity.element_at(&names.iter().map(|name| format!("%{name}")).collect_vec());
-        Some(before.splice(&values, &format!("%one = arith.constant 1 : index\n{bounds}\n{element}")).result())
-    }
-}
-
-/// False for a bare address whose type does not give the array's extents.
-pub fn has_extents(value: Value) -> bool {
-    let ty = value.ty();
-    !types::is_address(&ty) || !types::is_described(&ty) && types::contents(&ty).0.iter().all(Option::is_some)
 }
 
 /// The value that a region of a `where` construct computes.
@@ -136,16 +99,6 @@ fn hoist_operands(construct: Op) -> Option<()> {
     Some(())
 }
 
-/// As `i64`, fastest first.
-fn extents(array: Value, before: Op) -> Vec<Value> {
-    let entity = Entity::new("array", array);
-    let extent = |dim| {
-        let text = format!("{}\n%extent = fir.convert %array_extent{dim} : (index) -> i64", entity.bounds());
-        before.splice(&[("array", array)], &text).result()
-    };
-    (0..entity.extents.len()).map(extent).collect()
-}
-
 /// Whether an allocatable is allocated, with the extents of `value` unless that is a scalar.
 fn has_shape_of(array: Value, value: Value, before: Op) -> Value {
     let ty = array.ty();
@@ -162,64 +115,4 @@ fn has_shape_of(array: Value, value: Value, before: Op) -> Value {
             before.splice(&[("own", own), ("wanted", wanted)], "%equal = arith.cmpi eq, %own, %wanted : i64");
         emit::and_condition(is_equal.result(), Some(all), before)
     })
-}
-
-/// Inserts an empty `parallel do` over all the extents. Returns the construct and its loop nest.
-fn parallel_do(extents: &[Value], one: Value, before: Op) -> (Op, Op) {
-    let rank = extents.len();
-    let names = (0..rank).map(|dim| format!("extent{dim}")).collect_vec();
-    let values = names.iter().map(String::as_str).zip(extents.iter().copied()).chain([("one", one)]).collect_vec();
-    let indices = (0..rank).map(|level| format!("%index{level}")).join(", ");
-    let lasts = names.iter().rev().map(|name| format!("%{name}")).join(", ");
-    let ones = vec!["%one"; rank].join(", ");
-    let text = format!(
-        "omp.parallel {{
-           omp.wsloop nowait {{
-             omp.loop_nest ({indices}) : i64 = ({ones}) to ({lasts}) inclusive step ({ones}) collapse({rank}) {{
-               omp.yield
-             }}
-           }}
-           omp.terminator
-         }}"
-    );
-    let parallel = before.splice(&values, &text);
-    (parallel, edit::loop_nest(parallel))
-}
-
-fn elemental(expression: Value) -> Option<Op> {
-    match expression.defined_by("hlfir.no_reassoc") {
-        Some(parentheses) => elemental(parentheses.operand(0)),
-        None => expression.defined_by("hlfir.elemental"),
-    }
-}
-
-/// Replaces each element of an expression in `root` with the code that computes the element.
-fn inline_expressions(root: Op) -> Option<()> {
-    for apply in root.find_all("hlfir.apply") {
-        let copy = apply.insert_copy_of(elemental(apply.operand(0))?);
-        inline_expressions(copy)?;
-        for (parameter, index) in copy.body().arguments().into_iter().zip(&apply.operands()[1..]) {
-            parameter.replace_with(index.converted("index", copy));
-        }
-        copy.body().statements().into_iter().for_each(|op| op.move_before(apply));
-        apply.result().replace_with(copy.body().terminator().operand(0).converted(&apply.result().ty(), apply));
-        copy.erase();
-        apply.erase();
-    }
-    Some(())
-}
-
-/// `None` if something still needs an expression as a whole.
-fn erase_expressions(operations: Vec<Op>) -> Option<()> {
-    for op in operations.into_iter().rev() {
-        if op.is("hlfir.shape_of") {
-            op.result().replace_with(elemental(op.operand(0))?.operand(0));
-            op.erase();
-        } else if op.is("hlfir.destroy") {
-            op.erase();
-        } else if op.results().iter().any(|result| result.ty().starts_with("!hlfir.expr")) {
-            (!op.result().is_used()).then(|| op.erase())?;
-        }
-    }
-    Some(())
 }

@@ -4,6 +4,7 @@ use fxla_abi::NativeCode;
 use fxla_fir::types::{self, is_intrinsic_scalar};
 use fxla_fir::{Op, Value, names};
 
+use super::reductions::Reduction;
 use crate::functions::Functions;
 use crate::mend::cshift;
 
@@ -46,23 +47,29 @@ const SLOW_ROUTINES: &[&str] = &["_FortranASpread", "_FortranAPack", "_FortranAU
 /// another point.
 pub fn of(inside: &[Op], overwrites_input: bool, has_threads: bool, functions: &Functions) -> NativeCode {
     let has = |names: &[&str]| inside.iter().any(|op| names.contains(&op.name()));
-    let assigns_array = |op: &Op| op.is("hlfir.where") || op.is("hlfir.assign") && is_array(op.operand(1));
-    let is_one_loop = || inside.iter().any(assigns_array) && inside.iter().all(|op| is_elementwise(*op, functions));
+    let is_loop = |op: &Op| assigns_array(*op) || Reduction::of(*op).is_some();
+    let is_shareable = || inside.iter().any(is_loop) && inside.iter().all(|op| is_elementwise(*op, functions));
     if has(&["omp.wsloop"]) {
         NativeCode::SharedLoop
     } else if inside.iter().any(|op| op.string("callee").is_some_and(|name| SLOW_ROUTINES.contains(&name))) {
         NativeCode::Library
     } else if has(&["fir.do_concurrent", "fir.do_loop", "hlfir.forall"]) {
         NativeCode::SerialLoop
+    } else if has(&["hlfir.matmul"]) {
+        NativeCode::Product
     } else if overwrites_input {
         NativeCode::Temporary
-    } else if has_threads && is_one_loop() {
+    } else if has_threads && is_shareable() {
         NativeCode::Shared
-    } else if has(&["hlfir.matmul", "hlfir.eval_in_mem"]) || inside.iter().any(|op| op.has_attribute("realloc")) {
+    } else if has(&["hlfir.eval_in_mem"]) || inside.iter().any(|op| op.has_attribute("realloc")) {
         NativeCode::Temporary
     } else {
         NativeCode::Serial
     }
+}
+
+pub fn assigns_array(op: Op) -> bool {
+    op.is("hlfir.where") || op.is("hlfir.assign") && is_array(op.operand(1))
 }
 
 fn is_array(value: Value) -> bool {
@@ -76,7 +83,10 @@ fn is_elementwise(op: Op, functions: &Functions) -> bool {
     };
     match op.name() {
         "hlfir.elemental" => op.has_attribute("unordered") && is_number(op.result()),
-        "hlfir.assign" => is_number(op.operand(1)) && is_array(op.operand(1)),
+        "hlfir.assign" => {
+            let is_own = || !op.ancestors().any(|outer| outer.name().starts_with("hlfir."));
+            is_number(op.operand(1)) && is_own()
+        }
         "hlfir.region_assign" => !op.has_region(2) && op.ancestors().any(|outer| outer.is("hlfir.where")),
         "hlfir.cshift" => is_number(op.result()) && cshift::expanded_dimension(op).is_some(),
         "hlfir.associate" => is_intrinsic_scalar(&op.operand(0).ty()),
@@ -85,7 +95,7 @@ fn is_elementwise(op: Op, functions: &Functions) -> bool {
             let gives_number = op.results().first().is_some_and(|result| is_intrinsic_scalar(&result.ty()));
             takes_scalars && gives_number && reaches_only_arguments(op, functions, 0)
         }
-        name => ELEMENTWISE.iter().any(|prefix| name.starts_with(prefix)),
+        name => ELEMENTWISE.iter().any(|prefix| name.starts_with(prefix)) || Reduction::of(op).is_some(),
     }
 }
 

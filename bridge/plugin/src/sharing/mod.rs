@@ -4,17 +4,23 @@
 mod clashes;
 mod elementwise;
 mod kinds;
+mod points;
+mod reductions;
 
 use std::collections::BTreeSet;
 
 use fxla_abi::NativeCode;
+use fxla_fir::operands::PARALLEL_IF;
 use fxla_fir::{Op, Value, emit};
 use fxla_ir::{Action, Statement};
 use fxla_lift::Lifted;
 use itertools::Itertools;
 
 use self::elementwise::Elementwise;
+use self::points::{PointLoop, erase_expressions};
+use self::reductions::Reduction;
 use crate::functions::Functions;
+use crate::mend::cshift;
 use crate::omp::parallel::is_worth_sharing;
 use crate::omp::private::Privatisers;
 use crate::omp::{descriptors, edit, runs};
@@ -23,6 +29,9 @@ use crate::workshare;
 
 /// How many times dearer flang's code is for a statement that may allocate, since that takes a temporary and a call.
 const COST_OF_ALLOCATING: f64 = 4.0;
+/// The work for each point that a reduction saves by being vectorised, and the least that remains.
+const SERIAL_TERM: f64 = 74.0;
+const LEAST_TERM: f64 = 8.0;
 
 pub struct Sharing<'a> {
     functions: &'a Functions,
@@ -68,7 +77,7 @@ impl<'a> Sharing<'a> {
             let lifted = || kernel.statements.iter().filter(|statement| lines.contains(&statement.line));
             let overwrites_input = |statement: &Statement| matches!(&statement.action, Action::Store(store) if kernel.graph.overwrites_input(store));
             let code = kinds::of(&inside, lifted().any(overwrites_input), self.has_threads, self.functions);
-            let work = lifted().map(|statement| kernel.graph.native_work_per_point(statement.action.values()));
+            let work = lifted().map(|statement| kernel.graph.likely_work_per_point(&statement.action));
             let factor = if inside.iter().any(|op| op.has_attribute("realloc")) { COST_OF_ALLOCATING } else { 1.0 };
             NativeStatement { operations, code, work_per_point: factor * work.fold(2.0, f64::max), lines }
         };
@@ -99,7 +108,7 @@ impl<'a> Sharing<'a> {
         let attempt = answering_branch(is_wanted, original);
         let end = attempt.body().terminator();
         edit::dissolve(end.insert_copy_of(original));
-        match self.share(attempt.body().statements(), statement.work_per_point) {
+        match self.share(attempt, statement.work_per_point) {
             Some(has_run) => {
                 end.set_operands(&[has_run]);
                 let otherwise = original.splice(&[("ran", attempt.result())], "fir.if %ran { } else { fir.result }");
@@ -110,19 +119,44 @@ impl<'a> Sharing<'a> {
         edit::dissolve(original);
     }
 
-    /// Turns a statement into a shared loop behind its tests, and returns whether the loop has run. After `None`, the
-    /// statement is in ruins.
-    fn share(&self, operations: Vec<Op>, work_per_point: f64) -> Option<Value> {
-        let Elementwise { parallel, stores, points, conforms } = Elementwise::new(&operations)?;
+    /// Turns the statement in the first arm of `holder` into shared loops, and returns whether it has run. After
+    /// `None`, the statement is in ruins.
+    fn share(&self, holder: Op, work_per_point: f64) -> Option<Value> {
+        cshift::expand_all(holder);
+        let operations = holder.body().statements();
+        let action = operations.iter().copied().filter(|op| kinds::assigns_array(*op)).at_most_one().ok()?;
+        for reduction in operations.into_iter().filter_map(Reduction::of).collect_vec() {
+            let PointLoop { parallel, points, .. } = reduction.share()?;
+            parallel.set_operand_group(
+                PARALLEL_IF,
+                &[is_worth_sharing(points, (work_per_point - SERIAL_TERM).max(LEAST_TERM), parallel)],
+            );
+            self.finish(parallel);
+        }
+        let has_run = match action {
+            Some(action) => self.share_assignment(action, work_per_point)?,
+            None => holder.splice(&[], "%has_run = arith.constant true").result(),
+        };
+        erase_expressions(holder.body().statements())?;
+        Some(has_run)
+    }
+
+    fn finish(&self, parallel: Op) {
+        runs::cut(edit::shared_loops(parallel)[0], self.privatisers);
+        descriptors::rebuild_inside(parallel);
+    }
+
+    /// The loop goes behind its tests, whose answer is returned.
+    fn share_assignment(&self, action: Op, work_per_point: f64) -> Option<Value> {
+        let Elementwise { each: PointLoop { parallel, nest, points, .. }, stores, conforms } =
+            Elementwise::new(action)?;
         let is_large = is_worth_sharing(points, work_per_point, parallel);
         let tests = answering_branch(emit::and_condition(is_large, conforms, parallel), parallel);
         let end = tests.body().terminator();
-        let worksharing = edit::shared_loops(parallel)[0];
-        let is_safe = clashes::rule_out(edit::loop_nest(worksharing), &stores, end)?;
+        let is_safe = clashes::rule_out(nest, &stores, end)?;
         end.set_operands(&[is_safe]);
         parallel.move_before(end.splice(&[("is_safe", is_safe)], "fir.if %is_safe { fir.result }").body().terminator());
-        runs::cut(worksharing, self.privatisers);
-        descriptors::rebuild_inside(parallel);
+        self.finish(parallel);
         Some(tests.result())
     }
 }

@@ -14,7 +14,7 @@ use super::compile_time::{self, MILLISECOND};
 const OPENING_BALANCE: f64 = 175.0 * MILLISECOND;
 /// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay.
 const OVERDRAFT: f64 = 400.0 * MILLISECOND;
-const CALLS_TO_REPAY: f64 = 50.0;
+const CALLS_TO_REPAY: f64 = 100.0;
 /// The share of native time that may go on compiles.
 const SHARE_OF_NATIVE_TIME: f64 = 0.08;
 /// The share of what XLA saves that may go on further compiles. The rest allows for a forecast that is wrong.
@@ -22,7 +22,7 @@ const SHARE_OF_GAINS: f64 = 0.5;
 /// A segment compiles at once if this many calls would repay that.
 const CALLS_EXPECTED: f64 = 200.0;
 /// Otherwise the segment waits until it has missed this share of the price, which leaves the purse to larger gains.
-const SHARE_TO_MISS: f64 = 0.25;
+const SHARE_TO_MISS: f64 = 0.05;
 /// As `CALLS_EXPECTED`, for a call that is placed by itself alone, where no purse limits the loss.
 const CALLS_EXPECTED_IN_TEAM: f64 = 20.0;
 
@@ -42,11 +42,6 @@ impl Purse {
     pub fn add_gain(gain: f64) {
         BALANCE.set(BALANCE.get() + SHARE_OF_GAINS * gain);
     }
-
-    /// The later stages of a call that has begun must be compiled, so the balance may fall below zero.
-    pub(super) fn pay_for(template: &Template, stage: &Stage) {
-        BALANCE.set(BALANCE.get() - compile_time::of_stage(template, stage));
-    }
 }
 
 /// Whether one call that would gain this much is worth a compile, whatever came before it.
@@ -54,28 +49,62 @@ pub(super) fn pays_alone(gain: f64, price: f64) -> bool {
     gain * CALLS_EXPECTED_IN_TEAM >= price
 }
 
+/// Why a call cannot have a compile.
+#[derive(Clone, Copy)]
+pub(crate) enum Refusal {
+    TooFewCalls,
+    NotYetEarned,
+}
+
+impl Refusal {
+    /// For the profile.
+    pub fn note(self) -> &'static str {
+        match self {
+            Self::TooFewCalls => "ran natively, since too few calls were left to repay a compile",
+            Self::NotYetEarned => "had not yet done enough work to pay for a compile",
+        }
+    }
+}
+
 /// What one thread's calls of a segment would have gained, had they had an executable.
 #[derive(Default)]
 pub(super) struct Credit {
     forgone: f64,
     compiles: u32,
+    calls: f64,
+    /// With the latest call, if the compiler has found a bound that still holds.
+    calls_left: Option<f64>,
 }
 
 impl Credit {
-    /// Whether to compile for the CPU, for a call that would gain this much.
-    pub fn affords_cpu(&mut self, gain: f64, price: f64) -> bool {
-        self.forgone += gain;
-        let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
-        let overdraft = if gain * CALLS_TO_REPAY >= price { OVERDRAFT } else { 0.0 };
-        let affords = is_worth_it && BALANCE.get() + overdraft + SHARE_OF_GAINS * gain >= price;
-        if affords {
-            self.forgone = 0.0;
-        }
-        affords
+    pub fn count_call(&mut self, most_calls: Option<f64>) {
+        self.calls_left = most_calls.map(|most| most - self.calls).filter(|left| *left >= 1.0);
+        self.calls += 1.0;
     }
 
-    /// The same for a device with memory of its own, with the gain in work. A few executables usually come to serve every
-    /// shape, but StableHLO needs one for each. The price soon rises, so that changing shapes do not keep compiling.
+    /// Whether to compile for the CPU, for a call that would gain this much. A call that is refused counts as missed.
+    pub fn ask_for_cpu(&mut self, gain: f64, price: f64) -> Result<(), Refusal> {
+        if self.calls_left.is_some_and(|left| gain * left < price) {
+            return Err(Refusal::TooFewCalls);
+        }
+        let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
+        let overdraft = if gain * CALLS_TO_REPAY >= price { OVERDRAFT } else { 0.0 };
+        if is_worth_it && BALANCE.get() + overdraft + SHARE_OF_GAINS * gain >= price {
+            return Ok(());
+        }
+        self.forgone += gain;
+        Err(Refusal::NotYetEarned)
+    }
+
+    /// The later stages of a call that has begun must be compiled, so the balance may fall below zero.
+    pub fn pay_for(&mut self, template: &Template, stage: &Stage) {
+        self.forgone = 0.0;
+        BALANCE.set(BALANCE.get() - compile_time::of_stage(template, stage));
+    }
+
+    /// Whether to compile for a device with memory of its own, with the gain in work. A few executables usually come to
+    /// serve every shape, but StableHLO needs one for each. The price soon rises, so that changing shapes do not keep
+    /// compiling.
     pub fn affords_device(&mut self, gain: f64) -> bool {
         const FREE_COMPILES: u32 = 8;
         /// Twice what a compile really costs.

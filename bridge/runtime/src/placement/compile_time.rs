@@ -2,7 +2,7 @@
 
 use fxla_bind::{Stage, Template};
 use fxla_ir::analysis::Product;
-use fxla_ir::{Action, Graph, Op, Store, Type, Value};
+use fxla_ir::{Action, Binary, Graph, Op, Store, Type, Value};
 
 pub(super) const MILLISECOND: f64 = 1e6;
 
@@ -11,7 +11,7 @@ pub(super) fn of_stage(template: &Template, stage: &Stage) -> f64 {
 }
 
 /// For all that a call of a template is sure to need.
-pub(crate) fn of_call(template: &Template) -> f64 {
+pub(super) fn of_call(template: &Template) -> f64 {
     let positions = 0..template.kernel().statements.len();
     of_statements(template, positions.filter(|position| !template.is_bounds_check(*position)))
 }
@@ -37,12 +37,14 @@ fn milliseconds(graph: &Graph, store: &Store) -> f64 {
         let parts = if ty.is_complex() { 2.0 } else { 1.0 };
         match graph.op(value) {
             Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => 0.0,
-            Op::Reduce(..) if !moves(&value) => 45.0 * parts,
-            Op::Reduce(..) | Op::Prefix { .. } | Op::Loop(_) => 75.0 * parts,
+            Op::Reduce(..) if !moves(&value) => 30.0 * parts,
+            Op::Reduce(..) => 45.0 * parts,
+            Op::Prefix { .. } | Op::Loop(_) => 75.0 * parts,
             _ if !moves(&value) => 0.0,
             Op::Math(..) if ty.is_complex() => 120.0,
             Op::Math(..) if ty == Type::F32 => 10.0,
             Op::Math(..) => 25.0,
+            Op::Binary(Binary::Rem, ..) if ty.is_real() => 70.0,
             Op::Load(_, _, subscripts) if is_irregular(subscripts) => 35.0,
             Op::Load(..) => 4.0 * parts,
             _ => 0.2 * parts,

@@ -7,13 +7,13 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
-use fxla_bind::{Form, Pattern, Stage};
+use fxla_bind::{Form, Pattern, Stage, Template};
 use fxla_ir::{Graph, Op, Type};
 use fxla_pjrt::{Handle, LoopStage};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::budget::{Credit, Purse, pays_alone};
+use super::budget::{Credit, Refusal, pays_alone};
 use super::compile_time;
 use super::compiler::{Compiler, Order};
 use super::variants::{MAX_VARIANTS, Variants};
@@ -68,6 +68,23 @@ impl Executables {
         self.target
     }
 
+    fn price(&self, template: &Template) -> f64 {
+        *self.price.get_or_init(|| compile_time::of_call(template))
+    }
+
+    /// Counts a call that would gain on the CPU, outside any parallel region. A call that is sure to lack an executable
+    /// is refused here, before the cost of binding it.
+    pub fn admit(&self, template: &Template, work: f64, gain: f64, most_calls: Option<f64>) -> Result<(), Refusal> {
+        let with_history = |histories: &RefCell<FxHashMap<_, History>>| {
+            let mut histories = histories.borrow_mut();
+            let History { variants, credit } = histories.entry((std::ptr::from_ref(self).addr(), false)).or_default();
+            variants.note_work(work);
+            credit.count_call(most_calls);
+            if variants.is_empty() { credit.ask_for_cpu(gain, self.price(template)) } else { Ok(()) }
+        };
+        HISTORIES.try_with(with_history).unwrap_or(Err(Refusal::TooFewCalls))
+    }
+
     /// `None` if the stage is to run natively. `gain` is what the call would save, or `None` if it must run here.
     pub fn choose(&self, compiler: &Compiler, gain: Option<f64>) -> Result<Option<Handle>, Failure> {
         let Stage { numbers, .. } = compiler.stage;
@@ -91,7 +108,7 @@ impl Executables {
         // Under a dynamic schedule or tasks, even which calls a thread makes is chance, so the CPU goes by this call
         // alone. Other devices cannot, as they may have to compile for each shape.
         let goes_by_call = in_team && self.target == Target::InPlace;
-        let price = || *self.price.get_or_init(|| compile_time::of_call(compiler.template));
+        let price = || self.price(compiler.template);
         if goes_by_call && !gain.is_none_or(|gain| pays_alone(gain, price())) {
             return Ok(None);
         } else if goes_by_call && self.reduces_reals {
@@ -114,10 +131,10 @@ impl Executables {
                     return Ok(None);
                 }
             } else if !goes_by_call {
-                if gain.is_some_and(|gain| !credit.affords_cpu(gain, price())) {
+                if gain.is_some_and(|gain| credit.ask_for_cpu(gain, price()).is_err()) {
                     return Ok(None);
                 }
-                Purse::pay_for(compiler.template, stage);
+                credit.pay_for(compiler.template, stage);
             }
             let (pattern, executable) = self.get_widest(compiler, variants.count(&stage.form), |sizes_may_vary| {
                 if in_team && !goes_by_call {

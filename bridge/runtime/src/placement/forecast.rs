@@ -16,7 +16,7 @@ const IN_SCALAR: f64 = 0.12;
 /// To start and end a team.
 const TEAM: f64 = 2e3;
 /// To bind and launch a call, each of its statements, and each trip of a repeat.
-const CALL: f64 = 1e4;
+const CALL: f64 = 2e4;
 const STATEMENT: f64 = 2e3;
 const TRIP: f64 = 3e4;
 /// For each element of an array that flang's runtime builds.
@@ -57,6 +57,8 @@ impl Forecast {
         let mut total = Self { native: 0.0, xla: CALL };
         let mut native_pass = Pass::default();
         let mut xla_pass = Pass::default();
+        let mut xla_arithmetic = 0.0f64;
+        let mut xla_memory = 0.0;
         for survey in surveys {
             let statement = &kernel.statements[survey.position];
             let Action::Store(store) = &statement.action else { continue };
@@ -67,17 +69,19 @@ impl Forecast {
             let bytes = native_pass.add(&survey.streams, |stream| stream.bytes * taken_share(stream));
             let native = natively(graph, store, survey, code, bytes, footprint, threads);
 
-            // XLA's statements take turns on a tile, so memory idles while they compute.
             let bytes = xla_pass.add(&survey.streams, |stream| stream.bytes);
-            let xla = on_xla(graph, store, survey) / threads + bytes * per_byte(footprint, threads) + STATEMENT;
             let is_total = store.over.is_empty() && matches!(graph.op(store.value), Op::Reduce(..));
             if is_total {
                 xla_pass = Pass::default();
             }
             let trips = survey.trips.unwrap_or(1.0);
             total.native += trips * native;
-            total.xla += trips * xla;
+            total.xla += trips * STATEMENT;
+            xla_arithmetic += trips * on_xla(graph, store, survey) / threads;
+            xla_memory += trips * bytes * per_byte(footprint, threads);
         }
+        // XLA's statements take turns on a tile, so memory idles for part of their arithmetic.
+        total.xla += xla_arithmetic.max(xla_memory) + 0.35 * xla_arithmetic.min(xla_memory);
         total.xla += TRIP * surveys.iter().filter_map(|survey| survey.trips).fold(0.0, f64::max);
         total
     }
@@ -115,9 +119,11 @@ fn natively(
     footprint: f64,
     threads: f64,
 ) -> f64 {
+    let is_in_order =
+        |reduction| !graph.ty(reduction).is_integer() && !matches!(code, NativeCode::Shared | NativeCode::Product);
     let is_scalar = |(value, _): &(Value, _)| match graph.op(*value) {
         Op::Math(..) | Op::Binary(Binary::Rem, ..) | Op::Loop(_) => true,
-        Op::Reduce(..) => !graph.ty(*value).is_integer(),
+        Op::Reduce(..) => is_in_order(*value),
         _ => false,
     };
     let is_vector =
@@ -130,13 +136,20 @@ fn natively(
         let is_single = graph.ty(value).part() == Type::F32;
         let price = match *graph.op(value) {
             _ if may_exit_early(graph, value) => return 0.0,
-            Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => return 0.25 * count.all,
-            Op::Reduce(..) if !graph.ty(value).is_integer() && count.all > 32.0 * points(survey) => {
+            Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => 0.2,
+            Op::Reduce(..) if is_in_order(value) && count.all > 32.0 * points(survey) && code.is_in_loop() => {
                 waiting = waiting.max(0.8 * count.taken);
                 unit
             }
+            // Each intrinsic makes a pass of its own, and an extremum looks out for NaNs.
+            Op::Reduce(reducer, ..) if is_in_order(value) && count.all > 32.0 * points(survey) => {
+                let is_extremum = matches!(reducer, Reducer::Min | Reducer::Max);
+                waiting += count.all.midpoint(count.taken) * if is_extremum { 1.6 } else { 0.8 };
+                unit
+            }
             Op::Math(function, _) => function_size(function, graph.ty(value)) * if is_single { 3.5 } else { 5.0 },
-            Op::Binary(Binary::Rem, ..) if graph.ty(value).is_real() => 5.0,
+            Op::Binary(Binary::Rem, ..) if graph.ty(value).is_real() => 4.0,
+            _ if is_slow_division(graph, value) => 0.5,
             _ => graph.weight(value) * unit,
         };
         arithmetic += count.taken * price;
@@ -145,11 +158,12 @@ fn natively(
     let stored = survey.streams.last().map_or(0.0, |store| store.bytes);
     let spread = survey.streams.iter().filter(|stream| stream.is_spread).count().max(1) as f64;
     let terms = survey.operations.iter().map(|(_, count)| count.all).fold(points(survey), f64::max);
-    // A temporary is new memory, which the system must clear, and it is written, read and copied.
-    let temporary = stored * (0.05 + 2.0 * per_byte(footprint + 2.0 * stored, 1.0));
+    // A temporary is written, read and copied. A large one is new memory, which the system must clear.
+    let allocation = if stored < 32e6 { 0.02 } else { 0.1 };
+    let temporary = stored * (allocation + 2.0 * per_byte(footprint + 2.0 * stored, 1.0));
     let extra = match code {
         NativeCode::Shared => TEAM,
-        NativeCode::Temporary => temporary,
+        NativeCode::Temporary | NativeCode::Product => temporary,
         NativeCode::Library => temporary + spread * terms * LIBRARY_ELEMENT,
         _ => 0.0,
     };
@@ -187,7 +201,7 @@ fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
             Op::Binary(Binary::Rem, ..) if ty.is_real() => 1.5,
             // No vector instruction divides integers.
             Op::Binary(Binary::Div | Binary::Rem, _, by) if ty.is_integer() && graph.as_const(by).is_none() => 3.0,
-            Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _) if ty == Type::F64 => 0.3,
+            _ if is_slow_division(graph, value) => 0.4,
             Op::Prefix { .. } => 1.5,
             _ => graph.weight(value) * IN_VECTOR,
         };
@@ -196,8 +210,8 @@ fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
     for (position, stream) in survey.streams.iter().enumerate() {
         let is_store = position + 1 == survey.streams.len();
         let price = match stream.pace {
-            Pace::Gathered if is_store => 2.0,
-            // Such a store goes one element at a time, so as to touch no other.
+            Pace::Gathered if is_store => 5.0,
+            // Such a store must touch no other element.
             _ if is_store && (store.mask.is_some() || stream.pace == Pace::Strided) => 0.8,
             Pace::Consecutive | Pace::Shifted => IN_VECTOR,
             Pace::Strided => 0.25,
@@ -206,6 +220,10 @@ fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
         total += stream.count.all * price;
     }
     total
+}
+
+fn is_slow_division(graph: &Graph, value: Value) -> bool {
+    matches!(graph.op(value), Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _)) && graph.ty(value) == Type::F64
 }
 
 /// The cost of an elementary function, with that of a real exponential as one.

@@ -2,7 +2,7 @@
 //! thread's calls so far, never on the clock or the cache.
 
 mod budget;
-pub(crate) mod compile_time;
+mod compile_time;
 mod compiler;
 mod cost;
 mod executables;
@@ -10,7 +10,7 @@ mod forecast;
 mod native_copy;
 mod variants;
 
-pub(crate) use budget::Purse;
+pub(crate) use budget::{Purse, Refusal};
 pub(crate) use compiler::Compiler;
 pub(crate) use cost::Traffic;
 pub(crate) use executables::Executables;

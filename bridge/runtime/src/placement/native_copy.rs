@@ -21,10 +21,13 @@ impl NativeCopy {
         let least_work = |position| match flags.native_code(position) {
             NativeCode::Shared | NativeCode::SharedLoop => 6e6,
             NativeCode::Serial | NativeCode::SerialLoop => 1.5e6,
-            NativeCode::Temporary => 4e5,
+            NativeCode::Temporary | NativeCode::Product => 4e5,
             NativeCode::Library => 6e4,
         };
         let least_work = (0..lines.len()).map(least_work).fold(f64::MAX, f64::min);
+        // Work is counted as if every branch were taken.
+        let least_work =
+            least_work * kernel.native_work_per_point() / kernel.likely_work_per_point().fold(2.0, f64::max);
         Self { flags, lines, least_work, is_ragged: is_ragged(kernel) }
     }
 

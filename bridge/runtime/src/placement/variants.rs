@@ -9,6 +9,8 @@ use rustc_hash::FxHashMap;
 
 /// Shapes that get an executable of their own before one is made to serve them all.
 const EXACT_SHAPES: usize = 2;
+/// A segment whose work has changed this often while it waited for a compile gets no more exact shapes.
+const RESTLESS_CHANGES: u32 = 8;
 /// Past this many executables, the least recently used is forgotten.
 pub(crate) const MAX_VARIANTS: usize = 256;
 
@@ -17,6 +19,8 @@ pub(crate) const MAX_VARIANTS: usize = 256;
 pub(crate) struct Variants {
     by_form: FxHashMap<Form, Vec<Variant>>,
     calls: u64,
+    last_work: f64,
+    changes_of_work: u32,
 }
 
 pub(crate) struct Variant {
@@ -34,6 +38,15 @@ impl Variants {
         Some(variant)
     }
 
+    pub fn note_work(&mut self, work: f64) {
+        self.changes_of_work = self.changes_of_work.saturating_add((work != self.last_work).into());
+        self.last_work = work;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_form.is_empty()
+    }
+
     pub fn count(&self, form: &Form) -> usize {
         self.by_form.get(form).map_or(0, Vec::len)
     }
@@ -41,9 +54,14 @@ impl Variants {
     /// The pattern to compile for, and the reason for the profile. An offset that has changed becomes an operand, and
     /// with `sizes_may_vary` so does a size that keeps changing.
     pub fn pattern_for(&self, form: &Form, numbers: &Numbers, sizes_may_vary: bool) -> (Pattern, &'static str) {
+        const CHANGING_EXTENTS: &str = "extents that keep changing, and may now change freely";
         let earlier = self.by_form.get(form).map_or(&[][..], Vec::as_slice);
+        let is_restless = sizes_may_vary && self.changes_of_work >= RESTLESS_CHANGES;
+        if is_restless && earlier.is_empty() {
+            return (Pattern::general(numbers, true), CHANGING_EXTENTS);
+        }
         let joins = |variant: &&Variant| {
-            variant.pattern.accepts_sizes(numbers) || sizes_may_vary && earlier.len() >= EXACT_SHAPES
+            variant.pattern.accepts_sizes(numbers) || is_restless || sizes_may_vary && earlier.len() >= EXACT_SHAPES
         };
         let reason = match earlier {
             [] if self.by_form.keys().all(|other| !other.starts_like(form)) => "its first call",
@@ -51,9 +69,7 @@ impl Variants {
             _ if earlier.iter().any(|variant| variant.pattern.accepts_sizes(numbers)) => {
                 "a section that has moved, and may now move freely"
             }
-            _ if earlier.iter().any(|variant| joins(&variant)) => {
-                "extents that keep changing, and may now change freely"
-            }
+            _ if earlier.iter().any(|variant| joins(&variant)) => CHANGING_EXTENTS,
             _ => "new extents",
         };
         (

@@ -18,11 +18,11 @@ use crate::host::descriptor::Variable;
 use crate::host::messages::{Place, stop, stop_with};
 use crate::host::offload::fall_back;
 use crate::host::profile;
-use crate::placement::{Compiler, Executables};
+use crate::placement::{Compiler, Executables, Refusal};
 
 /// A segment's state on one device.
 pub(super) struct Backend {
-    executables: Executables,
+    pub executables: Executables,
     has_failed: AtomicBool,
     /// On the CPU, the stages of the last few calls that had only one.
     only_stage: Mutex<Memo<Arc<Stage>>>,
@@ -202,7 +202,7 @@ impl<'a> Attempt<'a> {
         let compiler = Compiler { template: self.template, stage, place: self.place() };
         let executable = self.backend.executables.choose(&compiler, self.gain)?;
         if executable.is_none() {
-            profile::note(self.place(), "had not yet done enough work to pay for a compile");
+            profile::note(self.place(), Refusal::NotYetEarned.note());
         }
         Ok(executable)
     }

@@ -10,8 +10,6 @@ mod procedures;
 mod resident;
 mod snapshot;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use fxla_abi::SiteFlags;
 use fxla_bind::{Launch, Template};
 use fxla_ir::{Dump, Kernel};
@@ -31,14 +29,12 @@ use crate::host::offload::{Offload, fall_back, offload};
 use crate::host::process;
 use crate::host::profile::{self, Ran};
 use crate::host::team::OpenMp;
-use crate::placement::{NativeCopy, Purse, compile_time};
+use crate::placement::{NativeCopy, Purse};
 
 pub(crate) struct Site {
     template: Template,
     flags: SiteFlags,
     native_copy: NativeCopy,
-    /// No call has been weighed for the CPU yet, and the compiler expects only one.
-    expects_one_call: AtomicBool,
     /// Supply the module variables of the procedures that were inlined from other files.
     pub providers: Vec<Provider>,
     separate: Backend,
@@ -62,16 +58,7 @@ impl Site {
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
             let [separate, in_place] =
                 [Target::Separate, Target::InPlace].map(|target| Backend::new(template.kernel(), target));
-            Ok(Self {
-                template,
-                flags,
-                native_copy,
-                expects_one_call: AtomicBool::new(flags.contains(SiteFlags::RUNS_ONCE)),
-                providers,
-                separate,
-                in_place,
-                work: Mutex::new(Memo::new(true)),
-            })
+            Ok(Self { template, flags, native_copy, providers, separate, in_place, work: Mutex::new(Memo::new(true)) })
         };
         code.link(kernel)
             .and_then(prepare)
@@ -177,28 +164,35 @@ impl Site {
         } else if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
             engine::report_idle_gpu(place);
         }
-        let run = |gain| engine::has_cpu() && self.in_place.run(&self.template, &call, gain, place.line, None);
-        let Some(work) = work else { return if run(None) { Ran::Cpu } else { Ran::Native } };
+        let has_run = match work {
+            Some(work) => self.run_if_it_pays(&call, work, place),
+            None => self.run_on_cpu(&call, None, place),
+        };
+        if has_run { Ran::Cpu } else { Ran::Native }
+    }
+
+    fn run_on_cpu(&self, call: &Call, gain: Option<f64>, place: Place) -> bool {
+        engine::has_cpu() && self.in_place.run(&self.template, call, gain, place.line, None)
+    }
+
+    fn run_if_it_pays(&self, call: &Call, work: f64, place: Place) -> bool {
         if self.native_copy.is_ragged {
             profile::note(place, "ran natively, since its inner loops differ in length");
-            return Ran::Native;
+            return false;
         }
-        let forecast = forecasts::get(&self.template, &self.native_copy, &call, work, place);
-        let is_only_call = !OpenMp::in_any_parallel_region() && self.expects_one_call.swap(false, Ordering::Relaxed);
-        let gained = match forecast.gain() {
-            None => {
-                profile::note(place, "ran natively, since XLA would be no faster");
-                None
-            }
-            Some(gain) if is_only_call && gain < compile_time::of_call(&self.template) => {
-                profile::note(place, "ran natively, since its one call would not repay a compile");
-                None
-            }
-            gain => gain.filter(|_| run(gain)),
+        let forecast = forecasts::get(&self.template, &self.native_copy, call, work, place);
+        if forecast.gain().is_none() {
+            profile::note(place, "ran natively, since XLA would be no faster");
+        }
+        if OpenMp::in_any_parallel_region() {
+            return forecast.gain().is_some_and(|gain| self.run_on_cpu(call, Some(gain), place));
+        }
+        let is_admitted = |gain: &f64| {
+            let answer = self.in_place.executables.admit(&self.template, work, *gain, self.flags.most_calls());
+            answer.inspect_err(|refusal| profile::note(place, refusal.note())).is_ok()
         };
-        if !OpenMp::in_any_parallel_region() {
-            gained.map_or_else(|| Purse::add_native_time(forecast.native), Purse::add_gain);
-        }
-        if gained.is_some() { Ran::Cpu } else { Ran::Native }
+        let gained = forecast.gain().filter(is_admitted).filter(|gain| self.run_on_cpu(call, Some(*gain), place));
+        gained.map_or_else(|| Purse::add_native_time(forecast.native), Purse::add_gain);
+        gained.is_some()
     }
 }

@@ -15,10 +15,19 @@ impl Kernel {
     /// The most that one point of a statement is taken to cost in flang's code, with the trips of any inner loop.
     pub fn native_work_per_point(&self) -> f64 {
         let per_point = |statement: &Statement| self.graph.native_work_per_point(statement.action.values());
+        self.assumed_trips() * self.statements.iter().map(per_point).fold(2.0, f64::max)
+    }
+
+    /// The same for each statement, allowing for conditions that seldom hold.
+    pub fn likely_work_per_point(&self) -> impl Iterator<Item = f64> {
+        let trips = self.assumed_trips();
+        self.statements.iter().map(move |it| trips * self.graph.likely_work_per_point(&it.action).max(2.0))
+    }
+
+    fn assumed_trips(&self) -> f64 {
         let has_repeat = self.statements.iter().any(|statement| matches!(statement.action, Action::Repeat { .. }));
         let has_loop = self.graph.values().any(|value| matches!(self.graph.op(value), Op::Loop(_)));
-        let trips = if has_repeat || has_loop { ASSUMED_TRIPS * ASSUMED_TRIPS } else { 1.0 };
-        trips * self.statements.iter().map(per_point).fold(2.0, f64::max)
+        if has_repeat || has_loop { ASSUMED_TRIPS * ASSUMED_TRIPS } else { 1.0 }
     }
 }
 
@@ -26,7 +35,9 @@ impl Graph {
     /// Whether a store seems to overwrite an element that it loads at another point, so that flang's code needs a
     /// temporary. Subscripts that differ and do not move are taken to keep two sections apart.
     pub fn overwrites_input(&self, store: &Store) -> bool {
-        self.reachable(store.values()).into_iter().any(|value| match self.op(value) {
+        // A reduction to a scalar is over before the first store.
+        let moving = self.reachable_through(store.values(), |value| !self.free(value).is_empty());
+        moving.into_iter().any(|value| match self.op(value) {
             Op::Load(array, _, subscripts) if *array == store.array && !self.free(value).is_empty() => {
                 let is_apart =
                     |(a, b): (&Value, &Value)| a != b && self.free(*a).is_empty() && self.free(*b).is_empty();
@@ -61,6 +72,27 @@ impl Graph {
 
     /// The most that one point of `roots`, or one term of their reductions, costs in flang's code.
     pub fn native_work_per_point(&self, roots: Vec<Value>) -> f64 {
+        self.native_work_of(self.reachable(roots))
+    }
+
+    /// The same for an action, but at most a few times what it costs where none of its conditions holds.
+    pub fn likely_work_per_point(&self, action: &Action) -> f64 {
+        const MOST_FOR_BRANCHES: f64 = 8.0;
+        let mut roots = match action {
+            Action::Store(Store { mask: Some(mask), .. }) => vec![*mask],
+            _ => action.values(),
+        };
+        let choice = |value: Value| match *self.op(value) {
+            Op::Select(condition, ..) if !self.free(condition).is_empty() => Some(condition),
+            _ => None,
+        };
+        let outside_choices = |roots: &[Value]| self.reachable_through(roots.to_vec(), |it| choice(it).is_none());
+        roots.extend(outside_choices(&roots).into_iter().filter_map(choice));
+        let sure = self.native_work_of(outside_choices(&roots)).max(2.0);
+        self.native_work_per_point(action.values()).min(MOST_FOR_BRANCHES * sure)
+    }
+
+    fn native_work_of(&self, values: Vec<Value>) -> f64 {
         let term = |value| match self.op(value) {
             Op::Reduce(..) => NATIVE_TERM,
             Op::Apply(apply) if apply.routine.is_transform() => TRANSFORMED_POINT,
@@ -68,7 +100,7 @@ impl Graph {
             Op::Apply(_) => 3000.0,
             _ => 0.0,
         };
-        self.reachable(roots).into_iter().map(|value| self.native_weight(value) + term(value)).sum()
+        values.into_iter().map(|value| self.native_weight(value) + term(value)).sum()
     }
 
     /// The ranges that `roots` run through: `over`, then those of their reductions, outermost first.
