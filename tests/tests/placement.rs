@@ -40,7 +40,7 @@ fn a_mask_is_sampled_again_as_it_fills() {
     let masked = region("where (a < total) b = sin(a)*exp(-a) + a**0.3d0");
     let sparse = profile_of(&format!("total = 1\n{}", repeated(3, &masked)));
     assert!(sparse.contains(" 3 x ran natively, since XLA would be no faster"), "{sparse}");
-    let filling = profile_of(&repeated(120, &format!("total = merge(0, 1000, k <= 110)\n{masked}")));
+    let filling = profile_of(&repeated(100, &format!("total = merge(0, 1000, k <= 3)\n{masked}")));
     assert_eq!(profile::compiles(&filling), 1, "{filling}");
 }
 
@@ -76,8 +76,8 @@ fn a_shrinking_section_waits_and_then_compiles_once() {
 
 #[test]
 fn ragged_loops_and_masked_structures_stay_native() {
-    for (name, reason) in [("ragged_trips", "inner loops differ in length"), ("particles", "XLA would be no faster")] {
-        let profile = run(&Program::from_file(&checkout(&format!("benches/everyday/{name}.F90")), &["-O1"]));
-        assert!(profile.contains(reason) && profile::compiles(&profile) == 0, "{profile}");
-    }
+    let ragged = profile_of(&repeated(2, &region("b = b**int(a)")));
+    assert!(ragged.contains("inner loops differ in length") && profile::compiles(&ragged) == 0, "{ragged}");
+    let masked = run(&Program::from_file(&checkout("benches/everyday/particles.F90"), &["-O1"]));
+    assert!(masked.contains("XLA would be no faster") && profile::compiles(&masked) == 0, "{masked}");
 }

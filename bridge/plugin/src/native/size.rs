@@ -15,10 +15,14 @@ const FUNCTION: f64 = 300.0;
 /// Inserts the test ahead of `parallel`. `None` if nothing bounds the work of an iteration.
 pub fn is_large(parallel: Op, functions: &Functions) -> Option<Value> {
     let [worksharing] = edit::shared_loops(parallel)[..] else { return None };
-    let is_inert = |op: Op| is_read_only(op) || ["fir.alloca", "fir.shape", "hlfir.declare"].contains(&op.name());
-    if parallel.blocks(0).len() > 1
-        || !parallel.body().statements().into_iter().all(|op| op == worksharing || is_inert(op))
-    {
+    // The bounds are read early, so nothing ahead of the loop may store to shared memory.
+    let is_inert = |op: Op| match op.name() {
+        "fir.store" => op.operand(1).unconverted().defined_by("fir.alloca").is_some(),
+        "fir.call" | "fir.copy" | "hlfir.assign" => false,
+        _ => op.region_count() == 0,
+    };
+    let mut ahead = parallel.body().statements().into_iter().take_while(|op| *op != worksharing);
+    if parallel.blocks(0).len() > 1 || !ahead.all(is_inert) || worksharing.next() != parallel.body().terminator() {
         return None;
     }
     let nest = edit::loop_nest(worksharing);

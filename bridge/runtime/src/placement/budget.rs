@@ -12,7 +12,7 @@ use super::compile_time::{self, MILLISECOND};
 
 /// What is left of a fifth of a second once XLA has been loaded.
 const OPENING_BALANCE: f64 = 175.0 * MILLISECOND;
-/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay.
+/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay, from a purse with no debt.
 const OVERDRAFT: f64 = 400.0 * MILLISECOND;
 const CALLS_TO_REPAY: f64 = 100.0;
 /// The share of native time that may go on compiles.
@@ -88,7 +88,7 @@ impl Credit {
             return Err(Refusal::TooFewCalls);
         }
         let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
-        let overdraft = if gain * CALLS_TO_REPAY >= price { OVERDRAFT } else { 0.0 };
+        let overdraft = if gain * CALLS_TO_REPAY >= price && BALANCE.get() > 0.0 { OVERDRAFT } else { 0.0 };
         if is_worth_it && BALANCE.get() + overdraft + SHARE_OF_GAINS * gain >= price {
             return Ok(());
         }

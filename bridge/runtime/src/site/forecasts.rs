@@ -13,7 +13,7 @@ use crate::host::team::OpenMp;
 use crate::placement::{Forecast, NativeCopy};
 
 /// The nanoseconds of calls that one forecast serves. Masks may have changed by then.
-const LIFETIME: f64 = 2e7;
+const LIFETIME: f64 = 5e6;
 /// A forecast is scaled to calls with up to this many times its work, or as many times less.
 const REACH: f64 = 1.5;
 /// A call with less work than this cannot pay for a compile by itself, nor for a survey of its own.
