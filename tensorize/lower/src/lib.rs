@@ -4,5 +4,6 @@ mod pipeline;
 mod shapes;
 mod translate;
 
-pub use pipeline::{Lowered, Miscompiled, Pass, Target, lower, passes};
+pub use fxla_schedule::Trips;
+pub use pipeline::{Lowered, Miscompiled, Pass, SweepPlan, Target, lower, passes};
 pub use translate::translate;

@@ -3,7 +3,7 @@
 use fxla_ir::{Dump, FlatKernel, Invalid};
 use fxla_math::Flavour;
 use fxla_passes::{Operands, expand, hoist, isolate_routines, key_extrema, real_products, separate, simplify};
-use fxla_schedule::schedule;
+use fxla_schedule::{Schedule, Sweep, Trips, schedule};
 use fxla_stablehlo::{Tiled, Whole, WholeOptions};
 
 /// What a flat kernel is lowered for.
@@ -40,22 +40,9 @@ pub fn passes(target: Target) -> Vec<Pass> {
 
 /// Runs a target's passes, and writes the result.
 pub fn lower(mut kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompiled> {
-    let mut dump = Dump::start("specialise", &kernel);
-    kernel.verify().map_err(blame("specialise"))?;
-    for Pass { name, run } in passes(target) {
-        run(&mut kernel);
-        dump.write(name, &kernel);
-        kernel.verify().map_err(blame(name))?;
-    }
+    let mut dump = run_passes(&mut kernel, target)?;
     Ok(match target {
-        Target::Tiled { threads } => {
-            let schedule = schedule(kernel, threads as i64);
-            dump.write("schedule", &schedule);
-            schedule.verify().map_err(blame("schedule"))?;
-            let tiled = Tiled::new(schedule);
-            tiled.phases.iter().for_each(|phase| dump.write("stablehlo", &phase.stablehlo));
-            Lowered::Tiled(tiled)
-        }
+        Target::Tiled { threads } => Lowered::Tiled(write_tiled(schedule(kernel, threads as i64), &mut dump)?),
         Target::Whole(options) => {
             let whole = Whole::new(kernel, options);
             dump.write("stablehlo", &whole.stablehlo);
@@ -63,6 +50,44 @@ pub fn lower(mut kernel: FlatKernel, target: Target) -> Result<Lowered, Miscompi
         }
         Target::Standalone => Lowered::Standalone(kernel),
     })
+}
+
+/// A flat kernel that has had its passes, and can run as a sweep on the CPU.
+pub struct SweepPlan {
+    pub sweep: Sweep,
+    threads: usize,
+    dump: Dump,
+}
+
+impl SweepPlan {
+    /// `None` if the kernel cannot be swept.
+    pub fn new(mut kernel: FlatKernel, trips: Trips, threads: usize) -> Result<Option<Self>, Miscompiled> {
+        let dump = run_passes(&mut kernel, Target::Tiled { threads })?;
+        Ok(Sweep::new(kernel, trips).map(|sweep| Self { sweep, threads, dump }))
+    }
+
+    pub fn lower(mut self) -> Result<Tiled, Miscompiled> {
+        write_tiled(self.sweep.schedule(self.threads as i64), &mut self.dump)
+    }
+}
+
+fn run_passes(kernel: &mut FlatKernel, target: Target) -> Result<Dump, Miscompiled> {
+    let mut dump = Dump::start("specialise", kernel);
+    kernel.verify().map_err(blame("specialise"))?;
+    for Pass { name, run } in passes(target) {
+        run(kernel);
+        dump.write(name, kernel);
+        kernel.verify().map_err(blame(name))?;
+    }
+    Ok(dump)
+}
+
+fn write_tiled(schedule: Schedule, dump: &mut Dump) -> Result<Tiled, Miscompiled> {
+    dump.write("schedule", &schedule);
+    schedule.verify().map_err(blame("schedule"))?;
+    let tiled = Tiled::new(schedule);
+    tiled.phases.iter().for_each(|phase| dump.write("stablehlo", &phase.stablehlo));
+    Ok(tiled)
 }
 
 /// A rewrite of a flat kernel, with the name that dumps and file tests know it by.

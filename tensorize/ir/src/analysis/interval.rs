@@ -139,6 +139,7 @@ fn binary(op: Binary, a: Interval, b: Interval) -> Option<Interval> {
         Binary::Min => Some(corners(i128::min)),
         Binary::Max => Some(corners(i128::max)),
         Binary::Div if b.low > 0 => Some(corners(|x, y| x / y)),
+        Binary::Rem if b.low > 0 && a.low == a.high && b.low == b.high => Some(corners(|x, y| x % y)),
         Binary::Rem if b.low > 0 => {
             Some(Interval { low: a.low.clamp(1 - b.high, 0), high: a.high.clamp(0, b.high - 1) })
         }

@@ -16,8 +16,10 @@ mod rings;
 mod sharing;
 mod slabs;
 mod stores;
+mod sweep;
 mod tasks;
 mod tile;
 mod uncached;
 
 pub use phases::schedule;
+pub use sweep::{Sweep, Trips};

@@ -1,6 +1,6 @@
 //! Puts tasks into phases, which decides where threads must meet.
 
-use fxla_ir::{Action, FlatKernel, Input, Op, Store, Type};
+use fxla_ir::{Action, FlatKernel, Input, Op, Store, Type, Value};
 use fxla_passes::fuse;
 use fxla_passes::nests::{ItemKind, Nest, values};
 
@@ -13,25 +13,9 @@ use crate::schedule::{Body, Phase, Schedule, Step};
 /// `hoist` and `separate` must have run.
 pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
     blocks::split_reductions(&mut kernel, threads);
-    let mut tasks = Vec::new();
-    let mut work = kernel.graph.real(Type::F64, 0.0);
-    for statement in std::mem::take(&mut kernel.statements) {
-        if let Action::Store(store) = statement.action {
-            let own = kernel.graph.work(&store.over, &store.values());
-            work = kernel.graph.add(work, own);
-            add_tasks(&mut kernel, &mut tasks, statement.line, store);
-        }
-    }
-    fuse::sink(&mut kernel, &mut tasks);
-    fuse::pass_temporaries(&kernel, &mut tasks);
-    for task in &mut tasks {
-        if let Task::Nest(nest) = task {
-            forward::forward(&mut kernel, nest);
-        }
-    }
-    let mut schedule = Phases { kernel, phases: Vec::new(), threads };
-    let mut tasks =
-        tasks.into_iter().filter(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty())).peekable();
+    let (tasks, work) = tasks(&mut kernel);
+    let mut schedule = Phases::new(kernel, threads);
+    let mut tasks = tasks.into_iter().peekable();
     while let Some(task) = tasks.next() {
         match task {
             Task::Nest(nest) => {
@@ -63,12 +47,33 @@ pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
             }
         }
     }
-    let Phases { kernel: FlatKernel { procedure, arrays, graph, .. }, phases, .. } = schedule;
-    Schedule { procedure, arrays, graph, phases, work }
+    schedule.finish(work)
+}
+
+/// Turns the kernel's statements into tasks, and estimates their operations.
+pub(super) fn tasks(kernel: &mut FlatKernel) -> (Vec<Task>, Value) {
+    let mut tasks = Vec::new();
+    let mut work = kernel.graph.real(Type::F64, 0.0);
+    for statement in std::mem::take(&mut kernel.statements) {
+        if let Action::Store(store) = statement.action {
+            let own = kernel.graph.work(&store.over, &store.values());
+            work = kernel.graph.add(work, own);
+            add_tasks(kernel, &mut tasks, statement.line, store);
+        }
+    }
+    fuse::sink(kernel, &mut tasks);
+    fuse::pass_temporaries(kernel, &mut tasks);
+    for task in &mut tasks {
+        if let Task::Nest(nest) = task {
+            forward::forward(kernel, nest);
+        }
+    }
+    tasks.retain(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty()));
+    (tasks, work)
 }
 
 /// A schedule while it is being built.
-struct Phases {
+pub(super) struct Phases {
     /// Holds the arrays and the expressions. Its statements have become tasks.
     kernel: FlatKernel,
     phases: Vec<Phase>,
@@ -76,13 +81,22 @@ struct Phases {
 }
 
 impl Phases {
+    pub fn new(kernel: FlatKernel, threads: i64) -> Self {
+        Self { kernel, phases: Vec::new(), threads }
+    }
+
+    pub fn finish(self, work: Value) -> Schedule {
+        let Self { kernel: FlatKernel { procedure, arrays, graph, .. }, phases, .. } = self;
+        Schedule { procedure, arrays, graph, phases, work }
+    }
+
     fn builder(&mut self) -> Builder<'_> {
         Builder { kernel: &mut self.kernel, steps: Vec::new(), threads: self.threads }
     }
 
     /// Adds the steps that `build` writes as a phase. Steps for one thread join the previous phase, if that also has
     /// one thread.
-    fn add(&mut self, line: u32, workload: Workload, build: impl FnOnce(&mut Builder)) {
+    pub fn add(&mut self, line: u32, workload: Workload, build: impl FnOnce(&mut Builder)) {
         let is_parallel = workload == Workload::Shared;
         let is_trivial = workload == Workload::Trivial;
         let new = self.builder().block(build);
@@ -97,7 +111,7 @@ impl Phases {
         }
     }
 
-    fn add_nest(&mut self, nest: Nest) {
+    pub fn add_nest(&mut self, nest: Nest) {
         let folds = nest.items.iter().any(|item| matches!(item.kind, ItemKind::Fold(_)));
         let workload = match Workload::of(&mut self.kernel, &nest.over, &values(&nest.items)) {
             _ if folds => Workload::Shared,

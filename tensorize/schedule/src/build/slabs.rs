@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::builder::Builder;
 use fxla_ir::analysis::Use;
-use fxla_ir::{Binary, Compare, FlatKernel, Input, Range};
+use fxla_ir::{Binary, Compare, FlatKernel, Input, Range, Value};
 use fxla_passes::nests::{ItemKind, Nest, values, values_mut};
 
 /// Points of the largest nest in one slab, unless a single plane has more.
@@ -71,19 +71,25 @@ pub(super) fn joins(kernel: &FlatKernel, earlier: &[Nest], next: &Nest, threads:
 }
 
 impl Builder<'_> {
+    /// The part of a nest that has `extent` points of its slowest range, from `first` on.
+    pub(super) fn slab(&mut self, nest: &Nest, first: Value, extent: i64) -> Nest {
+        let mut piece = nest.clone();
+        let var = slowest(nest).var;
+        let graph = &mut self.kernel.graph;
+        piece.over.pop();
+        piece.over.extend((extent > 1).then(|| Range { var, extent: graph.int(extent) }));
+        let index = if extent > 1 { graph.index(var) } else { graph.int(0) };
+        let position = [(var, graph.add(index, first))];
+        piece.items.iter_mut().for_each(|item| item.store.over.clone_from(&piece.over));
+        values_mut(&mut piece.items).into_iter().for_each(|value| *value = graph.substitute(*value, &position));
+        piece
+    }
+
     /// Writes the loop over this thread's share of the slabs. The last thread also takes what is left of each nest.
     pub(super) fn slabs(&mut self, nests: &[Nest]) {
         let (thickness, slabs) = cut(self.kernel, &nests.iter().collect_vec()).expect("the nests were joined");
         let run = |this: &mut Self, nest: &Nest, first, extent: i64| {
-            let mut piece = nest.clone();
-            let var = slowest(nest).var;
-            let graph = &mut this.kernel.graph;
-            piece.over.pop();
-            piece.over.extend((extent > 1).then(|| Range { var, extent: graph.int(extent) }));
-            let index = if extent > 1 { graph.index(var) } else { graph.int(0) };
-            let position = [(var, graph.add(index, first))];
-            piece.items.iter_mut().for_each(|item| item.store.over.clone_from(&piece.over));
-            values_mut(&mut piece.items).into_iter().for_each(|value| *value = graph.substitute(*value, &position));
+            let piece = this.slab(nest, first, extent);
             this.nest(piece, false);
         };
         let count = self.kernel.graph.int(slabs);
