@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use fxla_ir::{ArrayId, FlatKernel, Input, Type};
 use fxla_library::Team;
-use fxla_lower::{Lowered, Target, lower};
+use fxla_lower::{Lowered, SweepPlan, Target, lower};
 use fxla_stablehlo::{TILED_LENGTH, TILED_MARGIN, Tiled, TiledPhase};
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -56,19 +56,19 @@ impl InPlace {
         let wraps = (0..client.device_count()).map(|_| Mutex::default()).collect();
         Self { client, cache, team, scratch: Pool::default(), wraps }
     }
-}
 
-impl Device for InPlace {
+    /// A launch of the result takes the operands that the plan's `Trips` give.
+    pub fn compile_sweep(&self, plan: SweepPlan) -> Result<(Handle, Origin)> {
+        self.compile_phases(plan.lower()?)
+    }
+
     /// The origin is that of the phase that was hardest to get.
-    fn compile(&self, kernel: FlatKernel, threads: usize) -> Result<(Handle, Origin)> {
+    fn compile_phases(&self, mut tiled: Tiled) -> Result<(Handle, Origin)> {
         let options = CompileOptions::default()
             .with("xla_disable_hlo_passes", DISABLED_PASSES)
             .with("xla_cpu_copy_insertion_use_region_analysis", true)
             .with("xla_cpu_parallel_codegen_split_count", 1);
         let [unoptimised, options] = [0, 3].map(|level| options.clone().with("xla_backend_optimization_level", level));
-        let Lowered::Tiled(mut tiled) = lower(kernel, Target::Tiled { threads })? else {
-            unreachable!("the target is tiled")
-        };
         if tiled.phases.iter().any(|phase| phase.stores_uncached) {
             uncached::prepare_to_compile(self.client.plugin().path());
         }
@@ -83,6 +83,15 @@ impl Device for InPlace {
         let origin = origins.into_iter().fold(Origin::Bundle, Origin::min);
         tiled.phases.iter_mut().for_each(|phase| phase.stablehlo = String::new());
         Ok((Arc::new(Compiled { tiled, phases }), origin))
+    }
+}
+
+impl Device for InPlace {
+    fn compile(&self, kernel: FlatKernel, threads: usize) -> Result<(Handle, Origin)> {
+        let Lowered::Tiled(tiled) = lower(kernel, Target::Tiled { threads })? else {
+            unreachable!("the target is tiled")
+        };
+        self.compile_phases(tiled)
     }
 
     fn launch(&self, executable: &Handle, variables: Variables, operands: &[i64]) -> Result<()> {

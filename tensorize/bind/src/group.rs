@@ -166,7 +166,8 @@ impl Grouper<'_> {
         }
         let may_skip = stores.iter().any(|store| !store.is_exact);
         let stores = stores.into_iter().map(|store| store.footprint.clone()).dedup().collect();
-        Ok(Block { array, span, unit, is_resident: resident.is_some(), is_read, stores, may_skip })
+        let bytes = members.iter().map(|touch| touch.footprint.size()).fold(0, i64::max);
+        Ok(Block { array, span, bytes, unit, is_resident: resident.is_some(), is_read, stores, may_skip })
     }
 
     fn read_scalar(&self, touch: &Touch, host: &mut dyn Host, numbers: &mut Numbers) -> Result<AccessForm, String> {

@@ -7,6 +7,7 @@
 mod before;
 mod bound;
 mod bounds_check;
+mod chain;
 mod copy;
 mod error;
 mod form;
@@ -23,6 +24,7 @@ mod strays;
 mod survey;
 mod template;
 
+pub use chain::Chain;
 pub use copy::SectionCopy;
 pub use error::BindError;
 pub use form::Form;

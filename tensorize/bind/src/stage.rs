@@ -21,12 +21,21 @@ pub struct Stage {
     pub is_last: bool,
 }
 
+impl Stage {
+    /// Roughly how many bytes the stage uses.
+    pub fn bytes(&self) -> i64 {
+        self.blocks.iter().map(|block| block.bytes).sum()
+    }
+}
+
 /// Memory that a flat kernel sees as one vector. An element that is stored lies in only one block.
 #[derive(Clone, Debug)]
 pub struct Block {
     /// One of the arrays in the block, for messages.
     pub array: ArrayId,
     pub span: Range<i64>,
+    /// The size of the largest access.
+    pub bytes: i64,
     /// The element type of the vector.
     pub unit: Type,
     /// Whether the block is a buffer that is already on the device.
