@@ -80,3 +80,24 @@ bitflags::bitflags! {
         const NEEDS_RESIDENT_DATA = 1 << 2;
     }
 }
+
+bitflags::bitflags! {
+    /// What the runtime needs to know of a span: code whose segments may run late.
+    #[derive(Clone, Copy)]
+    #[repr(transparent)]
+    pub struct SpanFlags: i64 {
+        /// Native code in the span touches no scalar that a kernel stores, and those scalars outlive the span.
+        const RESULTS_MAY_WAIT = 1;
+    }
+}
+
+/// Whether the spans of an object file are worth their calls of the runtime.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub enum SpanState {
+    Untried = 0,
+    /// A span has ended, and no guard has met large work. The program begins no more spans.
+    Idle = 1,
+    /// A guard has met large work.
+    Wanted = 2,
+}

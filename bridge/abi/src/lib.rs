@@ -4,5 +4,5 @@ mod flags;
 mod native_code;
 pub mod report;
 
-pub use flags::{LoopFlags, MapFlags, SiteFlags, ThreadFlags};
+pub use flags::{LoopFlags, MapFlags, SiteFlags, SpanFlags, SpanState, ThreadFlags};
 pub use native_code::NativeCode;

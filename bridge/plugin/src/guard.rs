@@ -43,6 +43,7 @@ pub fn guard(
         }
         Err(bug) => {
             start.onwards().take_while(|op| *op != first).collect_vec().into_iter().rev().for_each(Op::erase);
+            runtime.wait_for_span(first, None);
             Err(bug)
         }
     }
@@ -61,11 +62,13 @@ fn try_kernel(
     let work = segment.emit_work(before);
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
+    let large = runtime.or_is_holding(large, before);
     let text = "%false = arith.constant false
                 %ran = fir.if %wanted -> i1 { fir.result %false : i1 } else { fir.result %false : i1 }";
     let attempt = before.splice(&[("wanted", emit::and_condition(large, surroundings.condition, before))], text);
 
     let end = attempt.body().terminator();
+    runtime.want_spans_for(work, end);
     let slots_before = stack_frame(before).body().first();
     let variables = segment.emit_variables(end, slots_before);
     let results = pass_scalars_by_copy(&segment.kernel, &variables, surroundings, slots_before);

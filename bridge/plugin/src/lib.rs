@@ -11,7 +11,7 @@
 //! | Host OpenMP | `omp`, `region` | The host's constructs, and which of them are regions |
 //! | Device directives | `constructs`, `mapping`, `target`, `teams`, `lowering` | Reading directives, and lowering them to host code |
 //! | Lifting | `remarks`, `lifting`, `procedures` | Turning regions and pure procedures into kernels |
-//! | Host code | `guard`, `workshare`, `sharing`, `rewrite`, `native`, `module_calls`, `host_loops` | What runs around and instead of kernels |
+//! | Host code | `spans`, `guard`, `workshare`, `sharing`, `rewrite`, `native`, `module_calls`, `host_loops` | What runs around and instead of kernels |
 //! | Device code | `device_code` | The loop form of `target` constructs and their callees |
 //! | Drivers | `pass`, `translate` | The order of work |
 
@@ -42,6 +42,7 @@ mod repetition;
 mod rewrite;
 mod runtime;
 mod sharing;
+mod spans;
 mod target;
 mod teams;
 mod translate;

@@ -21,7 +21,7 @@ use crate::repetition::Calls;
 use crate::runtime::Runtime;
 use crate::sharing::Sharing;
 use crate::target::Outlined;
-use crate::{alignment, host_loops, mapping, mend, module_calls, procedures, remarks, rewrite, target};
+use crate::{alignment, host_loops, mapping, mend, module_calls, procedures, remarks, rewrite, spans, target};
 
 /// Rewrites a module for code generation, and describes its regions in `report` if one is given.
 pub fn run(
@@ -107,9 +107,10 @@ fn lower_and_lift(
     all.extend(unmarked.into_iter().flat_map(|function| lifting.automatic(function)));
     let mut calls = Calls::new(module);
     let most_calls = all.iter().map(|(region, _)| calls.most_runs(region.construct)).collect_vec();
+    let conditions: HashMap<_, _> = targets.iter().map(|target| (target.function.id(), target.condition)).collect();
+    spans::mark_all(module, &functions, &all, |target| conditions[&target.id()].is_some(), &mut runtime, diagnostics);
     call_targets(&mut targets, &all, &device_code, module, &mut runtime);
 
-    let conditions: HashMap<_, _> = targets.iter().map(|target| (target.function.id(), target.condition)).collect();
     let sharing = Sharing::new(module, &functions, &privatisers);
     let mut is_large = HashMap::new();
     for ((region, pieces), most_calls) in all.into_iter().zip(most_calls) {

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use fxla_abi::SiteFlags;
+use fxla_abi::{SiteFlags, SpanFlags, SpanState};
+use fxla_fir::types::unwrap_type;
 use fxla_fir::{Op, Place, Value};
 use fxla_ir::Kernel;
 
@@ -25,6 +26,9 @@ const THREAD_NUMBER: &str = "llvm.func @__kmpc_global_thread_num(!llvm.ptr) -> i
     no_unwind, will_return, memory_effects = #llvm.memory_effects<other = none, argMem = read, inaccessibleMem = read,
     errnoMem = none, targetMem0 = none, targetMem1 = none>}";
 
+/// From this many points on, a segment's arrays may be large enough for a span to hold it.
+const LEAST_HELD_WORK: i64 = 50_000;
+
 /// Adds the runtime's declarations, and the globals that the runtime reads, to one module.
 pub struct Runtime {
     module: Op,
@@ -34,6 +38,8 @@ pub struct Runtime {
     variables: usize,
     /// The symbols that have a weak declaration already.
     weak_symbols: HashSet<String>,
+    /// If the module has spans, code that defines the addresses `%state` and `%holders` of the runtime's `Unit`.
+    span_words: Option<String>,
 }
 
 impl Runtime {
@@ -52,7 +58,8 @@ impl Runtime {
              func.func private @fxla_runs_natively({POINTER}, {POINTER}, i32, {POINTER}) attributes {{fir.runtime}}
              func.func private @fxla_map_members({POINTER}, {POINTER}, i64) attributes {{fir.runtime}}"
         );
-        let runtime = Self { module, constants: HashMap::new(), variables: 0, weak_symbols: HashSet::new() };
+        let runtime =
+            Self { module, constants: HashMap::new(), variables: 0, weak_symbols: HashSet::new(), span_words: None };
         runtime.add_symbols(&declarations);
         runtime.add_symbols(THREAD_NUMBER);
         runtime
@@ -115,6 +122,103 @@ impl Runtime {
              %ran = arith.cmpi ne, %status, %zero : i32"
         );
         before.splice(&[("site", site), ("list", list)], &text).result()
+    }
+
+    /// Begins a span, unless the procedure has one open or the module's spans are idle. `is_open` is an `i1`'s address.
+    pub fn begin_span(&mut self, is_open: Value, flags: SpanFlags, before: Op) {
+        let words = self.span_words.take().unwrap_or_else(|| self.declare_spans());
+        let text = format!(
+            "{words}
+             %was_open = fir.load %is_open : !fir.ref<i1>
+             %now = fir.load %state : !fir.ref<i32>
+             %idle = arith.constant {} : i32
+             %is_idle = arith.cmpi eq, %now, %idle : i32
+             %skips = arith.ori %was_open, %is_idle : i1
+             fir.if %skips {{ }} else {{
+               %flags = arith.constant {} : i64
+               fir.call @fxla_span_begin(%state, %holders, %flags) : (!fir.ref<i32>, !fir.ref<i32>, i64) -> ()
+               %true = arith.constant true
+               fir.store %true to %is_open : !fir.ref<i1>
+             }}",
+            SpanState::Idle as i32,
+            flags.bits()
+        );
+        before.splice(&[("is_open", is_open)], &text);
+        self.span_words = Some(words);
+    }
+
+    fn declare_spans(&mut self) -> String {
+        self.add_symbols(
+            "func.func private @fxla_span_begin(!fir.ref<i32>, !fir.ref<i32>, i64) attributes {fir.runtime}
+             func.func private @fxla_span_end() attributes {fir.runtime}
+             func.func private @fxla_span_wait() attributes {fir.runtime}",
+        );
+        let word = |name| {
+            let symbol = self.add_variable("i32", "%initial = arith.constant 0 : i32");
+            format!("%{name} = fir.address_of({symbol}) : !fir.ref<i32>\n")
+        };
+        ["state", "holders"].map(word).concat()
+    }
+
+    /// Ends the procedure's span, if it has one open.
+    pub fn end_span(is_open: Value, before: Op) {
+        let text = "%was_open = fir.load %is_open : !fir.ref<i1>
+                    fir.if %was_open {
+                      fir.call @fxla_span_end() : () -> ()
+                      %false = arith.constant false
+                      fir.store %false to %is_open : !fir.ref<i1>
+                    }";
+        before.splice(&[("is_open", is_open)], text);
+    }
+
+    /// Has every call that a span holds run. With the address of a descriptor, does so only if that is allocated.
+    pub fn wait_for_span(&self, before: Op, descriptor: Option<Value>) {
+        const CALL: &str = "fir.call @fxla_span_wait() : () -> ()";
+        if self.span_words.is_none() {
+            return;
+        }
+        let Some(descriptor) = descriptor else { return _ = before.splice(&[], CALL) };
+        let ty = descriptor.ty();
+        let boxed = unwrap_type(&ty, "!fir.ref").expect("a descriptor's address is a reference");
+        let heap = unwrap_type(boxed, "!fir.box").expect("the array is not polymorphic");
+        let text = format!(
+            "%box = fir.load %descriptor : {ty}
+             %base = fir.box_addr %box : ({boxed}) -> {heap}
+             %address = fir.convert %base : ({heap}) -> i64
+             %null = arith.constant 0 : i64
+             %is_allocated = arith.cmpi ne, %address, %null : i64
+             fir.if %is_allocated {{ {CALL} }}"
+        );
+        before.splice(&[("descriptor", descriptor)], &text);
+    }
+
+    /// Whether `test` holds or a span is holding calls, which native code must not overtake.
+    pub fn or_is_holding(&self, test: Value, before: Op) -> Value {
+        let Some(words) = &self.span_words else { return test };
+        let text = format!(
+            "{words}
+             %count = fir.load %holders : !fir.ref<i32>
+             %zero = arith.constant 0 : i32
+             %is_holding = arith.cmpi ne, %count, %zero : i32
+             %either = arith.ori %test, %is_holding : i1"
+        );
+        before.splice(&[("test", test)], &text).result()
+    }
+
+    /// Keeps the module's spans from going idle, or wakes them, if `work` is large.
+    pub fn want_spans_for(&self, work: Value, before: Op) {
+        let Some(words) = &self.span_words else { return };
+        let text = format!(
+            "{words}
+             %least = arith.constant {LEAST_HELD_WORK} : i64
+             %is_large = arith.cmpi sge, %work, %least : i64
+             fir.if %is_large {{
+               %wanted = arith.constant {} : i32
+               fir.store %wanted to %state : !fir.ref<i32>
+             }}",
+            SpanState::Wanted as i32
+        );
+        before.splice(&[("work", work)], &text);
     }
 
     /// Stores addresses in an array on the stack, allocated ahead of `slots_before`, and returns the array's address.

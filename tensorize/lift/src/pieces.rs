@@ -1,10 +1,11 @@
 //! What the lifter makes of a block: runs of operations that a kernel can replace, and runs that stay native.
 
+use fxla_fir::types::Form;
 use fxla_ir::{ArrayId, Kernel};
 
 use crate::fir::{Node, Ssa};
 use crate::host;
-use crate::host::Root;
+use crate::host::{Part, Root};
 
 /// Consecutive operations of a block.
 pub enum Piece {
@@ -35,6 +36,25 @@ impl Lifted {
     pub fn declared_extent(&self, array: ArrayId, dim: usize) -> Option<i64> {
         let root = self.roots[array.0 as usize].as_ref().filter(|root| root.path.is_empty())?;
         *root.ty.extents.get(dim)?
+    }
+
+    /// The segment's operations of which the guard runs copies, to find the variables. `None` if the guard also
+    /// allocates or follows a call, or if the kernel copies whole structures.
+    pub fn host_operations(&self) -> Option<Vec<Node>> {
+        let roots = || self.roots.iter().flatten();
+        let is_plain = |root: &Root| {
+            !root.allocates && root.actuals.is_empty() && !root.path.iter().any(|part| matches!(part, Part::Words(_)))
+        };
+        let loops = roots().flat_map(|root| &root.loops).map(|bounds| &bounds.recipe);
+        roots().all(is_plain).then(|| roots().map(|root| &root.recipe).chain(loops).flatten().copied().collect())
+    }
+
+    /// The kernel's scalar variables, each with its address if the program has that as a value.
+    pub fn scalars(&self) -> impl Iterator<Item = (ArrayId, Option<Ssa>)> {
+        self.kernel.variables().filter(|id| self.kernel.array(*id).extents.is_empty()).map(|id| {
+            let root = self.roots[id.0 as usize].as_ref();
+            (id, root.filter(|root| root.path.is_empty() && root.ty.form == Form::Address).map(|root| root.value))
+        })
     }
 
     /// Inserts cheap code ahead of `before` that estimates the kernel's work, and returns the estimate as an `i64`.

@@ -7,5 +7,6 @@ mod directives;
 mod league;
 mod module;
 mod sites;
+mod spans;
 
 pub use sites::{RawSite, fxla_run};

@@ -13,7 +13,7 @@ use crate::host::offload::{Offload, offload};
 use crate::host::profile::{self, Ran};
 use crate::host::team::OpenMp;
 use crate::loops::{LoopSite, RawEntry};
-use crate::site::{Code, Site, with_variables};
+use crate::site::{Code, Site, span, with_variables};
 
 /// One for each segment, in the program's data.
 #[repr(C)]
@@ -37,7 +37,7 @@ impl RawSite {
     }
 
     /// `None` if the kernel cannot be used, and the native copy will do.
-    fn site(&self) -> Option<&Site> {
+    fn site(&self) -> Option<&'static Site> {
         if self.state.get().is_none() {
             let site = Site::new(&self.code, self.flags);
             // Under separate memory even the native copy needs the runtime, to fetch the device's data.
@@ -55,8 +55,8 @@ impl RawSite {
 #[repr(transparent)]
 struct State<T>(AtomicPtr<T>);
 
-impl<T> State<T> {
-    fn get(&self) -> Option<&T> {
+impl<T: 'static> State<T> {
+    fn get(&self) -> Option<&'static T> {
         // SAFETY: once set, the state is never changed or freed.
         unsafe { self.0.load(Ordering::Acquire).as_ref() }
     }
@@ -128,6 +128,7 @@ pub unsafe extern "C" fn fxla_run(site: &RawSite, variables: *const *mut c_void)
             with_variables(&site.providers, pointers, &run)
         });
         if !ran {
+            span::wait();
             Region::pin();
         }
         ran.into()

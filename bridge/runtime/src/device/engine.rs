@@ -25,7 +25,7 @@ pub(crate) enum Target {
 impl Target {
     pub fn open(self) -> Result<&'static dyn Device, Failure> {
         Ok(match self {
-            Self::InPlace => CPU.as_ref().map_err(Failure::before_storing)?,
+            Self::InPlace => cpu()?,
             Self::Separate => separate()?,
         })
     }
@@ -148,6 +148,11 @@ fn do_without_gpu(place: Option<Place>, cause: &Error) {
 pub(crate) fn has_cpu() -> bool {
     static HAS_CPU: LazyLock<bool> = LazyLock::new(|| !is_separate() || fxla_pjrt::cpu_plugin().is_ok());
     *HAS_CPU
+}
+
+/// Opens [`Target::InPlace`].
+pub(crate) fn cpu() -> Result<&'static InPlace, Failure> {
+    CPU.as_ref().map_err(Failure::before_storing)
 }
 
 /// Opens [`Target::Separate`], with access to its buffers.

@@ -12,7 +12,7 @@ use super::compile_time::{self, MILLISECOND};
 
 /// What is left of a fifth of a second once XLA has been loaded.
 const OPENING_BALANCE: f64 = 175.0 * MILLISECOND;
-/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay, from a purse with no debt.
+/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay.
 const OVERDRAFT: f64 = 400.0 * MILLISECOND;
 const CALLS_TO_REPAY: f64 = 100.0;
 /// The share of native time that may go on compiles.
@@ -42,6 +42,16 @@ impl Purse {
     pub fn add_gain(gain: f64) {
         BALANCE.set(BALANCE.get() + SHARE_OF_GAINS * gain);
     }
+
+    pub fn pay(price: f64) {
+        BALANCE.set(BALANCE.get() - price);
+    }
+
+    /// Whether there is enough for a compile that is sure to gain `at_once`.
+    fn holds(price: f64, at_once: f64, may_overdraw: bool) -> bool {
+        let overdraft = if may_overdraw { OVERDRAFT } else { 0.0 };
+        BALANCE.get() + overdraft + SHARE_OF_GAINS * at_once >= price
+    }
 }
 
 /// Whether one call that would gain this much is worth a compile, whatever came before it.
@@ -68,7 +78,7 @@ impl Refusal {
 
 /// What one thread's calls of a segment would have gained, had they had an executable.
 #[derive(Default)]
-pub(super) struct Credit {
+pub(crate) struct Credit {
     forgone: f64,
     compiles: u32,
     calls: f64,
@@ -88,18 +98,27 @@ impl Credit {
             return Err(Refusal::TooFewCalls);
         }
         let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
-        let overdraft = if gain * CALLS_TO_REPAY >= price && BALANCE.get() > 0.0 { OVERDRAFT } else { 0.0 };
-        if is_worth_it && BALANCE.get() + overdraft + SHARE_OF_GAINS * gain >= price {
+        if is_worth_it && Purse::holds(price, gain, gain * CALLS_TO_REPAY >= price && BALANCE.get() > 0.0) {
             return Ok(());
         }
         self.forgone += gain;
         Err(Refusal::NotYetEarned)
     }
 
+    /// Whether to compile a sweep for `trips` that are waiting, each of which would gain this much. A loop's odd ends
+    /// make sweeps that never come again, so a sweep must first miss part of its price. It may overdraw a purse that is
+    /// in debt, since the calls' own executables were compiled for its sake.
+    pub fn affords_sweep(&mut self, trips: f64, gain: f64, price: f64) -> bool {
+        self.forgone += trips * gain;
+        // A loop is likely to go on for as long again.
+        let soon = self.forgone.max(gain * CALLS_TO_REPAY);
+        self.forgone >= SHARE_TO_MISS * price && Purse::holds(price, trips * gain, soon >= price)
+    }
+
     /// The later stages of a call that has begun must be compiled, so the balance may fall below zero.
     pub fn pay_for(&mut self, template: &Template, stage: &Stage) {
         self.forgone = 0.0;
-        BALANCE.set(BALANCE.get() - compile_time::of_stage(template, stage));
+        Purse::pay(compile_time::of_stage(template, stage));
     }
 
     /// Whether to compile for a device with memory of its own, with the gain in work. A few executables usually come to

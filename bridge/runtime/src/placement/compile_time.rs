@@ -10,6 +10,11 @@ pub(super) fn of_stage(template: &Template, stage: &Stage) -> f64 {
     of_statements(template, stage.form.positions())
 }
 
+/// A sweep has each statement in both of its phases, which compile side by side where there are threads.
+pub(crate) fn of_sweep<'a>(stages: impl Iterator<Item = (&'a Template, &'a Stage)>) -> f64 {
+    1.5 * stages.map(|(template, stage)| of_stage(template, stage)).sum::<f64>()
+}
+
 /// For all that a call of a template is sure to need.
 pub(super) fn of_call(template: &Template) -> f64 {
     let positions = 0..template.kernel().statements.len();

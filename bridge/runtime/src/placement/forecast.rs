@@ -13,6 +13,8 @@ use super::native_copy::NativeCopy;
 /// One operation on one element, in a vector loop and in a scalar one.
 const IN_VECTOR: f64 = 1.0 / 30.0;
 const IN_SCALAR: f64 = 0.12;
+/// For one core to move a byte of the last level of cache.
+const IN_LAST_CACHE: f64 = 0.015;
 /// To start and end a team.
 const TEAM: f64 = 2e3;
 /// To bind and launch a call, each of its statements, and each trip of a repeat.
@@ -28,6 +30,8 @@ const MARGIN: f64 = 1.2;
 pub(crate) struct Forecast {
     pub native: f64,
     pub xla: f64,
+    /// On XLA in a sweep, which finds the data in cache.
+    pub swept: f64,
 }
 
 /// The bytes of each section that a pass over memory has read and written so far.
@@ -54,7 +58,7 @@ impl Forecast {
         let threads = threads as f64;
         let mut whole = Pass::default();
         let footprint: f64 = surveys.iter().map(|survey| whole.add(&survey.streams, |stream| stream.bytes)).sum();
-        let mut total = Self { native: 0.0, xla: CALL };
+        let mut total = Self { native: 0.0, xla: CALL, swept: CALL };
         let mut native_pass = Pass::default();
         let mut xla_pass = Pass::default();
         let mut xla_arithmetic = 0.0f64;
@@ -70,6 +74,7 @@ impl Forecast {
             let native = natively(graph, store, survey, code, bytes, footprint, threads);
 
             let bytes = xla_pass.add(&survey.streams, |stream| stream.bytes);
+            let arithmetic = on_xla(graph, store, survey) / threads;
             let is_total = store.over.is_empty() && matches!(graph.op(store.value), Op::Reduce(..));
             if is_total {
                 xla_pass = Pass::default();
@@ -77,8 +82,9 @@ impl Forecast {
             let trips = survey.trips.unwrap_or(1.0);
             total.native += trips * native;
             total.xla += trips * STATEMENT;
-            xla_arithmetic += trips * on_xla(graph, store, survey) / threads;
+            xla_arithmetic += trips * arithmetic;
             xla_memory += trips * bytes * per_byte(footprint, threads);
+            total.swept += trips * arithmetic.max(bytes * IN_LAST_CACHE / threads);
         }
         // XLA's statements take turns on a tile, so memory idles for part of their arithmetic.
         total.xla += xla_arithmetic.max(xla_memory) + 0.35 * xla_arithmetic.min(xla_memory);
@@ -91,8 +97,13 @@ impl Forecast {
         (self.native > MARGIN * self.xla).then_some(self.native - self.xla)
     }
 
+    /// The same for a call that is part of a sweep.
+    pub fn gain_in_sweep(self) -> Option<f64> {
+        Self { xla: self.swept, ..self }.gain()
+    }
+
     pub fn times(self, factor: f64) -> Self {
-        Self { native: self.native * factor, xla: self.xla * factor }
+        Self { native: self.native * factor, xla: self.xla * factor, swept: self.swept * factor }
     }
 }
 
@@ -105,7 +116,7 @@ fn taken_share(stream: &Stream) -> f64 {
 fn per_byte(footprint: f64, threads: f64) -> f64 {
     match footprint {
         _ if footprint < 1e6 * threads => 0.01 / threads,
-        ..32e6 => 0.015 / threads,
+        ..32e6 => IN_LAST_CACHE / threads,
         _ => 0.035 / threads.sqrt(),
     }
 }

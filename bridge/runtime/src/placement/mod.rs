@@ -10,7 +10,7 @@ mod forecast;
 mod native_copy;
 mod variants;
 
-pub(crate) use budget::{Purse, Refusal};
+pub(crate) use budget::{Credit, Purse, Refusal};
 pub(crate) use compiler::Compiler;
 pub(crate) use cost::Traffic;
 pub(crate) use executables::Executables;

@@ -82,6 +82,16 @@ impl Backend {
         launched.map_or_else(|it| self.fail(it, false, Place { file: &kernel.file, line: stage.line }), |()| true)
     }
 
+    /// An executable for a call's only stage. `None` if the device has failed, or if `gain` does not pay for a compile.
+    pub fn executable_for(&self, template: &Template, stage: &Stage, gain: Option<f64>) -> Option<Handle> {
+        let place = Place { file: &template.kernel().file, line: stage.line };
+        if self.has_failed.load(Ordering::Relaxed) {
+            return None;
+        }
+        let chosen = self.executables.choose(&Compiler { template, stage, place }, gain);
+        chosen.map_err(|failure| self.fail(failure, false, place)).ok()?
+    }
+
     /// Returns false, unless it stops the program.
     fn fail(&self, Failure { cause, is_clean }: Failure, has_stored: bool, place: Place) -> bool {
         if !is_clean || has_stored {

@@ -9,6 +9,9 @@ mod memory;
 mod procedures;
 mod resident;
 mod snapshot;
+pub(crate) mod span;
+
+use std::sync::atomic::AtomicU32;
 
 use fxla_abi::SiteFlags;
 use fxla_bind::{Launch, Template};
@@ -21,6 +24,7 @@ use self::call::Call;
 use self::memory::Memory;
 use self::procedures::Provider;
 pub(crate) use self::procedures::{Code, with_variables};
+use self::span::Member;
 use crate::data::{Memo, Region, Trail};
 use crate::device::{Target, engine};
 use crate::host::descriptor::Variable;
@@ -41,6 +45,8 @@ pub(crate) struct Site {
     in_place: Backend,
     /// The last call's estimate of work.
     work: Mutex<Memo<f64>>,
+    /// How many calls in a row a span has tried to sweep, in vain.
+    misses: AtomicU32,
 }
 
 impl Site {
@@ -58,7 +64,16 @@ impl Site {
             let template = Template::new(kernel).map_err(|error| error.to_string())?;
             let [separate, in_place] =
                 [Target::Separate, Target::InPlace].map(|target| Backend::new(template.kernel(), target));
-            Ok(Self { template, flags, native_copy, providers, separate, in_place, work: Mutex::new(Memo::new(true)) })
+            Ok(Self {
+                template,
+                flags,
+                native_copy,
+                providers,
+                separate,
+                in_place,
+                work: Mutex::new(Memo::new(true)),
+                misses: AtomicU32::new(0),
+            })
         };
         code.link(kernel)
             .and_then(prepare)
@@ -77,11 +92,13 @@ impl Site {
         (offload() == Offload::Default && !profile::is_on()).then_some(points as i64)
     }
 
-    /// Whether the segment has run. If not, nothing was stored.
-    pub fn run(&self, variables: &[Variable]) -> bool {
+    /// Whether the segment has run, or will by the end of its span. If not, nothing was stored.
+    pub fn run(&'static self, variables: &[Variable]) -> bool {
         let line = self.kernel().line();
         let place = Place { file: &self.kernel().file, line };
-        let ran = if process::must_run_natively() {
+        let ran = if self.hold(variables, place) {
+            Ran::Cpu
+        } else if process::must_run_natively() {
             profile::note(place, "ran natively for its floating-point mode");
             Ran::Native
         } else if self.flags.contains(SiteFlags::IS_AUTOMATIC)
@@ -99,6 +116,22 @@ impl Site {
         };
         profile::call(place, ran);
         !matches!(ran, Ran::Native)
+    }
+
+    /// Whether the running span has taken the call. If not, every earlier call has run.
+    fn hold(&'static self, variables: &[Variable], place: Place) -> bool {
+        let may_choose = offload() == Offload::Default;
+        if may_choose && (self.native_copy.is_ragged || self.flags.most_calls() == Some(1.0)) {
+            span::wait();
+            return false;
+        }
+        let forecast = || {
+            let words = Variable::words(variables);
+            let call = Call::locate(&self.template, variables, &words, false);
+            forecasts::get(&self.template, &self.native_copy, &call, self.work(&call, false, place), place)
+        };
+        let member = Member { template: &self.template, backend: &self.in_place, misses: &self.misses };
+        span::hold(member, variables, may_choose.then_some(&forecast))
     }
 
     fn uses_mapped_data(&self, variables: &[Variable]) -> bool {
