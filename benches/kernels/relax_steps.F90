@@ -11,7 +11,7 @@ program relax_steps
   end do
   !$omp target data map(tofrom: u, v)
   do while (running(4))
-    do pair = 1, 12
+    do pair = 1, 50
       call step(n, u, v)
       call step(n, v, u)
     end do

@@ -11,7 +11,7 @@ program wave3d_steps
   end do
   !$omp target data map(tofrom: p, q)
   do while (running(4))
-    do pair = 1, 12
+    do pair = 1, 50
       call step(n, 0.2d0, p, q)
       call step(n, 0.2d0, q, p)
     end do
