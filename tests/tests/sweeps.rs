@@ -84,6 +84,31 @@ fn steps_are_swept_through_move_alloc_and_between_prints() {
     assert!(sweeps(body, swap).contains(&"12 in 3 trips".into()));
 }
 
+/// If the last call of `smooth` were a tail call, its kernels would run on top of `work`.
+#[test]
+fn an_array_on_the_stack_outlasts_the_calls_that_use_it() {
+    let source = format!(
+        "subroutine step(a, b)
+           real(8) :: a(400,300), b(400,300)
+           {TARGET}
+           b = aint((a + cshift(a, 1, 2))/2) + 1
+           {END}
+         end
+         subroutine smooth(a)
+           real(8) :: a(400,300), work(400,300)
+           call step(a, work); call step(work, a)
+         end
+         real(8) :: u(400,300)
+         u = reshape([(mod(37*i, 101), i=1,size(u))], shape(u))
+         call smooth(u); call smooth(u)
+         print '(f0.1)', sum(u**2)
+         end"
+    );
+    let program = Program::from_text(&source, &["-O2", "-mllvm", "-inline-threshold=-99999"]);
+    let run = program.assert_matches_serial(&[("FXLA_PROFILE", "1"), ("FXLA_DEVICE", "cpu")], 0.0);
+    assert!(run.stderr.contains("4 x was swept"), "{}", run.stderr);
+}
+
 #[test]
 fn a_remark_names_the_host_statement_that_keeps_steps_apart() {
     let source = format!(

@@ -177,7 +177,10 @@ impl Runtime {
         if self.span_words.is_none() {
             return;
         }
-        let Some(descriptor) = descriptor else { return _ = before.splice(&[], CALL) };
+        let Some(descriptor) = descriptor else {
+            before.splice(&[], CALL);
+            return;
+        };
         let ty = descriptor.ty();
         let boxed = unwrap_type(&ty, "!fir.ref").expect("a descriptor's address is a reference");
         let heap = unwrap_type(boxed, "!fir.box").expect("the array is not polymorphic");

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use fxla_abi::SpanFlags;
 use fxla_fir::origin::Base;
-use fxla_fir::{Op, types};
+use fxla_fir::{Op, Value, types};
 use fxla_lift::Piece;
 use itertools::Itertools;
 
@@ -37,7 +37,8 @@ pub fn mark_all(
     all.into_iter().for_each(|marks| marks.insert(runtime));
     for op in analysis.frees.into_iter().unique() {
         // `move_alloc` frees only its destination, which in a swap is not allocated.
-        let destination = op.operand(0).defined_by("fir.convert").filter(|_| op.is("fir.call")).map(|cast| cast.operand(0));
+        let destination =
+            op.operand(0).defined_by("fir.convert").filter(|_| op.is("fir.call")).map(|cast| cast.operand(0));
         runtime.wait_for_span(op, destination);
     }
 }
@@ -47,6 +48,8 @@ struct Marks {
     function: Op,
     begins: Vec<Op>,
     ends: Vec<Op>,
+    /// Each call among the `begins`, with each argument that a held kernel may use after the call.
+    lent: Vec<(Op, Value)>,
     flags: SpanFlags,
 }
 
@@ -69,8 +72,15 @@ impl Marks {
         let ends = Flow::run(function, analysis, &launches, &results).ends;
         let mut flags = SpanFlags::empty();
         flags.set(SpanFlags::RESULTS_MAY_WAIT, results_may_wait);
-        let in_order = |ops: &HashSet<Op>| function.walk().into_iter().filter(|op| ops.contains(op)).collect();
-        (!linked.is_empty()).then(|| Self { function, begins: in_order(&linked), ends: in_order(&ends), flags })
+        let in_order = |ops: &HashSet<Op>| function.walk().into_iter().filter(|op| ops.contains(op)).collect_vec();
+        let begins = in_order(&linked);
+        let is_lent = |(call, argument): &(Op, Value)| {
+            let is_kept = |ty: &str| !types::is_intrinsic_scalar(ty) || !launches[call].results.is_empty();
+            types::unwrap_type(&argument.ty(), "!fir.ref").is_some_and(is_kept)
+        };
+        let calls = begins.iter().filter(|op| op.is("fir.call"));
+        let lent = calls.flat_map(|call| call.operands().into_iter().map(|it| (*call, it))).filter(is_lent).collect();
+        (!linked.is_empty()).then(|| Self { function, begins, ends: in_order(&ends), lent, flags })
     }
 
     fn insert(self, runtime: &mut Runtime) {
@@ -78,9 +88,21 @@ impl Marks {
                     %false = arith.constant false
                     fir.store %false to %is_open : !fir.ref<i1>";
         let is_open = self.function.body().first().splice(&[], text).operand(1);
+        self.lent.into_iter().for_each(|(call, address)| escape(address, call));
         self.begins.into_iter().for_each(|op| runtime.begin_span(is_open, self.flags, op));
         self.ends.into_iter().for_each(|op| Runtime::end_span(is_open, op));
     }
+}
+
+/// Tells LLVM that any later call may use the memory at `address`. flang promises it that a procedure keeps no
+/// argument's address, so it could otherwise load an array before the span's end, or pop it from the stack.
+fn escape(address: Value, before: Op) {
+    let text = format!(
+        r#"%bits = fir.convert %address : ({}) -> i64
+           llvm.inline_asm has_side_effects "", "r" %bits : (i64) -> ()"#,
+        address.ty()
+    );
+    before.splice(&[("address", address)], &text);
 }
 
 impl Effects {

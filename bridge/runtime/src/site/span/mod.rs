@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use fxla_abi::{SpanFlags, SpanState};
-use fxla_bind::{Host, Launch, Resident};
+use fxla_bind::{Host, Launch, Resident, Stage};
 use fxla_ir::{ArrayId, View};
 use fxla_pjrt::DefaultArithmetic;
 

@@ -171,7 +171,7 @@ impl Builder<'_> {
     fn store_totals(&mut self, totals: &[Total]) {
         let part = self.kernel.graph.input(Input::Part);
         for total in totals {
-            self.store(&Vec::new(), Store::new(Vec::new(), total.array, vec![part], total.local));
+            self.store(&Vec::new(), &Store::new(Vec::new(), total.array, vec![part], total.local));
         }
     }
 }
