@@ -2,7 +2,7 @@
 //! thread's calls so far, never on the clock or the cache.
 
 mod budget;
-mod compile_time;
+pub(crate) mod compile_time;
 mod compiler;
 mod cost;
 mod executables;
