@@ -155,7 +155,7 @@ fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
 
 #[test]
 fn the_native_copy_gives_the_serial_answer_on_any_number_of_threads() {
-    for name in ["shared_statements.f90", "shared_reductions.f90", "collapsed_loops.f90"] {
+    for name in ["shared_statements.f90", "shared_components.f90", "shared_reductions.f90", "collapsed_loops.f90"] {
         let program = fixture(name, &["-O1"]);
         let expected = program.serial_output();
         for threads in ["1", "3"] {

@@ -1,7 +1,8 @@
 //! Writes the HLFIR that reaches the bounds and the elements of an array, whatever form flang has given the array.
 
-use fxla_fir::Value;
+use fxla_fir::operands::DESIGNATE_SHAPE;
 use fxla_fir::types::{self, is_intrinsic_scalar, unwrap_type};
+use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 #[derive(PartialEq)]
@@ -20,6 +21,8 @@ pub struct Entity {
     /// `None` for an extent that is not constant.
     pub extents: Vec<Option<i64>>,
     pub element: String,
+    /// Those of a whole component with constant bounds. Subscripts count from them, though its descriptor says one.
+    component_lower_bounds: Vec<i64>,
 }
 
 impl Entity {
@@ -32,7 +35,10 @@ impl Entity {
             _ => Form::Number,
         };
         let (extents, element) = types::split_shape(types::data(&ty));
-        Self { name, form, extents, element: element.to_owned(), ty }
+        let shape = value.defined_by("hlfir.designate").and_then(|op| op.optional_operand(DESIGNATE_SHAPE));
+        let bounds = shape.and_then(|shape| shape.defined_by("fir.shape_shift")).map_or(Vec::new(), Op::operands);
+        let component_lower_bounds = bounds.into_iter().step_by(2).map_while(Value::integer).collect();
+        Self { name, form, extents, element: element.to_owned(), ty, component_lower_bounds }
     }
 
     /// A character's kind and its length, if the type says it.
@@ -56,6 +62,10 @@ impl Entity {
         }
         for (dim, extent) in self.extents.iter().enumerate() {
             lines.push(match (&self.form, extent) {
+                (Form::Descriptor, Some(extent)) if let Some(lower) = self.component_lower_bounds.get(dim) => format!(
+                    "%{name}_lower{dim} = arith.constant {lower} : index
+                     %{name}_extent{dim} = arith.constant {extent} : index"
+                ),
                 (Form::Descriptor, _) => format!(
                     "%{name}_dim{dim} = arith.constant {dim} : index
                      %{name}_lower{dim}, %{name}_extent{dim}, %{name}_stride{dim} =

@@ -1,7 +1,8 @@
-//! Two accesses of a loop *clash* if one stores an element that the other uses at another point. Fortran's rules on
-//! aliasing rule out most clashes, and the runtime looks at the descriptors of the remaining pairs.
+//! Two accesses of a loop *clash* if one stores an element that the other uses at another point. A local variable
+//! clashes only with itself and with pointers, and the runtime looks at the descriptors of the remaining pairs.
 
 use fxla_fir::operands::DESIGNATE_SUBSCRIPTS;
+use fxla_fir::origin::Base;
 use fxla_fir::types::{self, is_intrinsic_scalar};
 use fxla_fir::{Op, Value, emit, origin};
 use itertools::Itertools;
@@ -49,7 +50,14 @@ fn may_overlap(array: Value, other: Value) -> bool {
     let is_scalar = types::pointee(&other.ty()).is_some_and(is_intrinsic_scalar);
     // A lone scalar is an array's element only by way of a pointer or an `equivalence`, which its own origin shows.
     let may_alias = theirs.may_alias() || ours.may_alias() && !is_scalar;
-    !other.owner().is("hlfir.associate") && (ours.base == theirs.base || may_alias)
+    // Old programs pass one array twice, or pass one that the procedure also names.
+    let is_dummy = |base: &Base| matches!(base, Base::Value(base) if base.owner().is("func.func"));
+    let is_outside = |base: &Base| is_dummy(base) || matches!(base, Base::Global(_));
+    let may_be_passed_twice = (is_dummy(&ours.base) || is_dummy(&theirs.base))
+        && is_outside(&ours.base)
+        && is_outside(&theirs.base)
+        && !types::contents(&other.ty()).0.is_empty();
+    !other.owner().is("hlfir.associate") && (ours.base == theirs.base || may_alias || may_be_passed_twice)
 }
 
 /// Whether each subscript of an element is the loop's index for that dimension, plus something that does not change.
