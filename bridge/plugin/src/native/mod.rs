@@ -65,7 +65,7 @@ impl Finisher<'_> {
         let has_impure_call = self.functions.has_impure_call(parallel);
         self.finish_nested(&team);
         let estimate = || if team.is_serial { None } else { size::is_large(parallel, self.functions) };
-        let mut size_test = if team.needs_exact_count { None } else { is_large.or_else(estimate) };
+        let mut size_test = if team.needs_exact_count { None } else { estimate().or(is_large) };
         if let Some(is_large) = size_test.take_if(|_| !may_count_threads && !self.needs_team(parallel)) {
             self.add_plain_loop(parallel, is_large);
         }

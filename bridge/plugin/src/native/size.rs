@@ -1,4 +1,4 @@
-//! Whether a loop that has no kernel is large enough for threads, judging by its bounds and its operations.
+//! Whether a loop is large enough for threads, judging by its bounds and its operations.
 
 use fxla_fir::{Op, Value, types};
 
@@ -11,6 +11,8 @@ use crate::repetition::constant_trips;
 const READ_ONLY: &[&str] = &["arith.", "fir.convert", "fir.load", "fir.box_", "hlfir.designate", "hlfir.no_reassoc"];
 /// The work of an elementary function, in vectorised operations.
 const FUNCTION: f64 = 300.0;
+/// The least work of an iteration that has to wait for the previous one's term of a reduction.
+const REDUCED_TERM: f64 = 36.0;
 
 /// Inserts the test ahead of `parallel`. `None` if nothing bounds the work of an iteration.
 pub fn is_large(parallel: Op, functions: &Functions) -> Option<Value> {
@@ -26,7 +28,8 @@ pub fn is_large(parallel: Op, functions: &Functions) -> Option<Value> {
         return None;
     }
     let nest = edit::loop_nest(worksharing);
-    let work_per_point = work(nest, functions)?.max(2.0);
+    let reduces = [parallel, worksharing].iter().any(|op| op.has_attribute("reduction_syms"));
+    let work_per_point = work(nest, functions)?.max(if reduces { REDUCED_TERM } else { 2.0 });
     let bounds: Vec<Value> = nest.operands().into_iter().map(|it| ahead_of(parallel, it)).collect::<Option<_>>()?;
     let depth = bounds.len() / 3;
     let trips = (0..depth).map(|level| runs::trip_count([0, 1, 2].map(|at| bounds[at * depth + level]), parallel));
