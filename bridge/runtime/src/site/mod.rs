@@ -97,6 +97,7 @@ impl Site {
         let line = self.kernel().line();
         let place = Place { file: &self.kernel().file, line };
         let ran = if self.hold(variables, place) {
+            self.report_idle_gpu(place);
             Ran::Cpu
         } else if process::must_run_natively() {
             profile::note(place, "ran natively for its floating-point mode");
@@ -194,14 +195,19 @@ impl Site {
         if work.is_some_and(|work| work < self.native_copy.least_work) {
             profile::note(place, "was too small to offload");
             return Ran::Native;
-        } else if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
-            engine::report_idle_gpu(place);
         }
+        self.report_idle_gpu(place);
         let has_run = match work {
             Some(work) => self.run_if_it_pays(&call, work, place),
             None => self.run_on_cpu(&call, None, place),
         };
         if has_run { Ran::Cpu } else { Ran::Native }
+    }
+
+    fn report_idle_gpu(&self, place: Place) {
+        if !self.flags.intersects(SiteFlags::ON_HOST | SiteFlags::IS_AUTOMATIC) {
+            engine::report_idle_gpu(place);
+        }
     }
 
     fn run_on_cpu(&self, call: &Call, gain: Option<f64>, place: Place) -> bool {
