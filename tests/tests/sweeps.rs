@@ -196,3 +196,28 @@ fn steps_that_reach_far_or_add_up_their_reductions_are_not_swept_together() {
     );
     assert_eq!(sweeps(&body, ""), [""; 0]);
 }
+
+#[test]
+fn one_large_region_whose_statements_lag_is_a_sweep_of_its_own() {
+    let source = format!(
+        "integer, parameter :: n = 2100
+         integer, allocatable :: cell(:,:), near(:,:)
+         integer :: i, j, living
+         allocate(cell(0:n+1,0:n+1), near(n,n), source=0)
+         forall (i=1:n, j=1:n) cell(i,j) = mod(i*i + 7*j + i*j, 5)/3
+         {TARGET} map(from: living)
+         near = cell(:n-1,:n-1) + cell(1:n,:n-1) + cell(2:,1:n) + cell(:n-1,2:) + cell(2:,2:)
+         cell(1:n,1:n) = merge(1, 0, ior(near, cell(1:n,1:n)) == 3)
+         living = sum(cell(1:n,1:n))
+         {END}
+         print *, living, sum(near), (sum(cell(:,j)), j=1,n)
+         end"
+    );
+    let program = Program::from_text(&source, &["-O1"]);
+    program.assert_matches_serial(&[("OMP_NUM_THREADS", "3"), ("FXLA_DEVICE", "cpu"), ("FXLA_DUMP", "dump")], 0.0);
+    let files = std::fs::read_dir(program.sandbox.path("dump")).unwrap().map(|file| file.unwrap().path());
+    let schedule = files.into_iter().find(|file| file.to_string_lossy().ends_with("schedule.txt")).unwrap();
+    let schedule = std::fs::read_to_string(schedule).unwrap();
+    // Passes of their own would give the second statement a phase.
+    assert_eq!(schedule.matches("phase of line 7, on all threads").count(), 2, "{schedule}");
+}

@@ -4,6 +4,6 @@ mod pipeline;
 mod shapes;
 mod translate;
 
-pub use fxla_schedule::Trips;
+pub use fxla_schedule::{Sweep, Trips, stores_past_cache};
 pub use pipeline::{Lowered, Miscompiled, Pass, SweepPlan, Target, lower, passes};
 pub use translate::translate;

@@ -7,7 +7,7 @@ mod schedule;
 mod text;
 mod verify;
 
-pub use build::{Sweep, Trips, schedule};
+pub use build::{Sweep, Trips, schedule, stores_past_cache};
 pub use schedule::{
     Body, Lanes, MIN_SHARED_WORK, Phase, Product, RoutineCall, STRIDE_MULTIPLE, Schedule, Step, Strided, written,
 };

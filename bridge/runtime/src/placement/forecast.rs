@@ -6,6 +6,7 @@ use fxla_abi::NativeCode;
 use fxla_bind::{Pace, Stream, Survey};
 use fxla_ir::analysis::Product;
 use fxla_ir::{Action, ArrayId, Binary, Function, Graph, Kernel, Op, Reducer, Store, Type, Unary, Value};
+use fxla_lower::stores_past_cache;
 use rustc_hash::FxHashMap;
 
 use super::native_copy::NativeCopy;
@@ -39,9 +40,11 @@ pub(crate) struct Forecast {
 struct Pass<'a>(FxHashMap<(&'a (ArrayId, Vec<Value>), bool), f64>);
 
 impl<'a> Pass<'a> {
-    /// Returns the bytes that a statement adds to the pass. A line is read before it is written.
-    fn add(&mut self, streams: &'a [Stream], bytes: impl Fn(&Stream) -> f64) -> f64 {
-        let accesses = streams.iter().map(|stream| (stream, false)).chain(streams.last().map(|store| (store, true)));
+    /// Returns the bytes that a statement adds to the pass. A line is read before it is written, unless the store
+    /// `is_uncached`.
+    fn add(&mut self, streams: &'a [Stream], is_uncached: bool, bytes: impl Fn(&Stream) -> f64) -> f64 {
+        let reads = &streams[..streams.len().saturating_sub(is_uncached.into())];
+        let accesses = reads.iter().map(|stream| (stream, false)).chain(streams.last().map(|store| (store, true)));
         let add = |(stream, is_write): (&'a Stream, bool)| {
             let known = self.0.entry((&stream.section, is_write)).or_default();
             let more = (bytes(stream) - *known).max(0.0);
@@ -57,7 +60,9 @@ impl Forecast {
         let graph = &kernel.graph;
         let threads = threads as f64;
         let mut whole = Pass::default();
-        let footprint: f64 = surveys.iter().map(|survey| whole.add(&survey.streams, |stream| stream.bytes)).sum();
+        let footprint: f64 =
+            surveys.iter().map(|survey| whole.add(&survey.streams, false, |stream| stream.bytes)).sum();
+        let is_past_cache = stores_past_cache(footprint as i64, threads as i64);
         let mut total = Self { native: 0.0, xla: CALL, swept: CALL };
         let mut native_pass = Pass::default();
         let mut xla_pass = Pass::default();
@@ -70,10 +75,11 @@ impl Forecast {
             if !code.is_in_loop() {
                 native_pass = Pass::default();
             }
-            let bytes = native_pass.add(&survey.streams, |stream| stream.bytes * taken_share(stream));
+            let bytes = native_pass.add(&survey.streams, false, |stream| stream.bytes * taken_share(stream));
             let native = natively(graph, store, survey, code, bytes, footprint, threads);
 
-            let bytes = xla_pass.add(&survey.streams, |stream| stream.bytes);
+            let is_plain = store.mask.is_none() && survey.streams.last().is_some_and(|it| it.pace == Pace::Consecutive);
+            let bytes = xla_pass.add(&survey.streams, is_plain && is_past_cache, |stream| stream.bytes);
             let arithmetic = on_xla(graph, store, survey) / threads;
             let is_total = store.over.is_empty() && matches!(graph.op(store.value), Op::Reduce(..));
             if is_total {

@@ -6,49 +6,8 @@ use fxla_passes::nests::{ItemKind, Nest, values};
 
 use super::builder::Builder;
 use super::tasks::{Method, Task, Workload, add_tasks};
-use super::{blocks, calls, forward, slabs, uncached};
+use super::{calls, forward, slabs, uncached};
 use crate::schedule::{Body, Phase, Schedule, Step};
-
-/// Schedules a flat kernel, cutting loops so that they share evenly among `threads`. The passes `isolate_in_place`,
-/// `hoist` and `separate` must have run.
-pub fn schedule(mut kernel: FlatKernel, threads: i64) -> Schedule {
-    blocks::split_reductions(&mut kernel, threads);
-    let (tasks, work) = tasks(&mut kernel);
-    let mut schedule = Phases::new(kernel, threads);
-    let mut tasks = tasks.into_iter().peekable();
-    while let Some(task) = tasks.next() {
-        match task {
-            Task::Nest(nest) => {
-                let mut nests = vec![nest];
-                while let Some(Task::Nest(next)) = tasks.next_if(
-                    |task| matches!(task, Task::Nest(next) if slabs::joins(&schedule.kernel, &nests, next, threads)),
-                ) {
-                    nests.push(next);
-                }
-                uncached::propose(&schedule.kernel, &mut nests, threads);
-                match <[Nest; 1]>::try_from(nests) {
-                    Ok([nest]) => schedule.add_nest(nest),
-                    Err(nests) => schedule.add(nests[0].line, Workload::Shared, |builder| builder.slabs(&nests)),
-                }
-            }
-            Task::Alone(line, _, Method::Gemm(gemm)) => {
-                schedule.phases.push(calls::product(&mut schedule.kernel, line, *gemm))
-            }
-            Task::Alone(line, _, Method::Routine(isolated)) => {
-                schedule.phases.push(calls::routine(&mut schedule.kernel.graph, line, isolated));
-            }
-            Task::Alone(line, store, Method::Rolling(rolling)) => {
-                for steps in schedule.builder().rolling_update(line, store, &rolling) {
-                    schedule.add(line, Workload::Shared, |builder| builder.steps = steps);
-                }
-            }
-            Task::Alone(line, store, Method::Scan) => {
-                schedule.add(line, Workload::Serial, |builder| builder.scan(&store))
-            }
-        }
-    }
-    schedule.finish(work)
-}
 
 /// Turns the kernel's statements into tasks, and estimates their operations.
 pub(super) fn tasks(kernel: &mut FlatKernel) -> (Vec<Task>, Value) {
@@ -70,6 +29,27 @@ pub(super) fn tasks(kernel: &mut FlatKernel) -> (Vec<Task>, Value) {
     }
     tasks.retain(|task| !matches!(task, Task::Nest(nest) if nest.items.is_empty()));
     (tasks, work)
+}
+
+/// What runs in one pass over memory.
+pub(super) enum Pass {
+    /// One nest, or several that take turns on slabs.
+    Nests(Vec<Nest>),
+    Alone(u32, Store, Method),
+}
+
+pub(super) fn passes(kernel: &FlatKernel, tasks: Vec<Task>, threads: i64) -> Vec<Pass> {
+    let mut passes = Vec::new();
+    for task in tasks {
+        match (task, passes.last_mut()) {
+            (Task::Nest(next), Some(Pass::Nests(nests))) if slabs::joins(kernel, nests, &next, threads) => {
+                nests.push(next)
+            }
+            (Task::Nest(nest), _) => passes.push(Pass::Nests(vec![nest])),
+            (Task::Alone(line, store, method), _) => passes.push(Pass::Alone(line, store, method)),
+        }
+    }
+    passes
 }
 
 /// A schedule while it is being built.
@@ -108,6 +88,28 @@ impl Phases {
                 steps.extend(new);
             }
             _ => self.phases.push(Phase { line, is_parallel, is_trivial, work: None, body: Body::Steps(new) }),
+        }
+    }
+
+    pub fn add_pass(&mut self, pass: Pass) {
+        match pass {
+            Pass::Nests(mut nests) => {
+                uncached::propose(&self.kernel, &mut nests, self.threads);
+                match <[Nest; 1]>::try_from(nests) {
+                    Ok([nest]) => self.add_nest(nest),
+                    Err(nests) => self.add(nests[0].line, Workload::Shared, |builder| builder.slabs(&nests)),
+                }
+            }
+            Pass::Alone(line, _, Method::Gemm(gemm)) => self.phases.push(calls::product(&mut self.kernel, line, *gemm)),
+            Pass::Alone(line, _, Method::Routine(isolated)) => {
+                self.phases.push(calls::routine(&mut self.kernel.graph, line, isolated));
+            }
+            Pass::Alone(line, store, Method::Rolling(rolling)) => {
+                for steps in self.builder().rolling_update(line, store, &rolling) {
+                    self.add(line, Workload::Shared, |builder| builder.steps = steps);
+                }
+            }
+            Pass::Alone(line, store, Method::Scan) => self.add(line, Workload::Serial, |builder| builder.scan(&store)),
         }
     }
 

@@ -4,11 +4,12 @@
 use itertools::Itertools;
 
 use super::builder::Builder;
+use super::footprint::{bytes, footprint, points};
 use super::stores::Layout;
 use crate::schedule::{Lanes, Step};
 use fxla_ir::analysis::Use;
-use fxla_ir::{FlatKernel, Graph, Range, Store, Value};
-use fxla_passes::nests::{Item, ItemKind, Nest};
+use fxla_ir::{FlatKernel, Range, Store, Value};
+use fxla_passes::nests::{ItemKind, Nest};
 
 /// A nest that touches fewer bytes, in all and for each thread, may well stay in the last level of cache.
 const MIN_BYTES: i64 = 40 << 20;
@@ -18,31 +19,14 @@ const MIN_RUN_BYTES: i64 = 2048;
 /// The narrowest store that can go past the cache.
 const MIN_UNIT_BYTES: usize = 4;
 
-fn points(graph: &Graph, over: &[Range]) -> i64 {
-    over.iter().map(|range| graph.as_int(range.extent).unwrap_or(0)).fold(1, i64::saturating_mul)
-}
-
-fn bytes(kernel: &FlatKernel, used: &Use) -> i64 {
-    used.width * kernel.array(used.array).element.bytes() as i64
-}
-
-/// About how much memory the nests touch.
-fn footprint(kernel: &FlatKernel, nests: &[Nest]) -> i64 {
-    let graph = &kernel.graph;
-    let of_nest = |nest: &Nest| {
-        let is_kept = |item: &Item| matches!(item.kind, ItemKind::Passed | ItemKind::Fold(_));
-        let is_in_memory = |used: &Use| !nest.items.iter().any(|item| item.store.array == used.array && is_kept(item));
-        let moves =
-            |used: &Use| nest.over.iter().all(|it| used.address.factors().any(|factor| graph.uses(factor, it.var)));
-        let uses = nest.items.iter().flat_map(|item| kernel.uses(&item.store)).filter(is_in_memory).filter(moves);
-        uses.map(|used| (used.array, points(graph, &nest.over).saturating_mul(bytes(kernel, &used)))).collect_vec()
-    };
-    nests.iter().flat_map(of_nest).into_grouping_map().max().into_values().fold(0, i64::saturating_add)
+/// Whether nests that touch this many bytes store past the cache where they can.
+pub fn stores_past_cache(bytes: i64, threads: i64) -> bool {
+    bytes >= MIN_BYTES.max(MIN_BYTES_PER_THREAD * threads)
 }
 
 /// Makes [`ItemKind::Uncached`] the stores that may gain from it, in nests that run together.
 pub(super) fn propose(kernel: &FlatKernel, nests: &mut [Nest], threads: i64) {
-    if footprint(kernel, nests) < MIN_BYTES.max(MIN_BYTES_PER_THREAD * threads) {
+    if !stores_past_cache(footprint(kernel, &*nests), threads) {
         return;
     }
     let items = (0..).zip(&*nests).flat_map(|(number, nest)| nest.items.iter().map(move |item| (number, item)));

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use fxla_bind::{Pattern, Stage, Template};
 use fxla_ir::Footprint;
+use fxla_lower::Sweep;
 use fxla_pjrt::Handle;
 
 use crate::device::{Failure, Target};
@@ -20,7 +21,7 @@ const MOST_MISSES: u32 = 16;
 
 /// Whether a call that uses this many bytes finds little of them in cache.
 pub(super) fn is_large(bytes: i64) -> bool {
-    bytes >= if offload() == Offload::Mandatory { 1 << 20 } else { 24 << 20 }
+    bytes >= if offload() == Offload::Mandatory { 1 << 20 } else { Sweep::LEAST_BYTES }
 }
 
 /// What a span needs of a site.

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use fxla_bind::{Chain, Form, Pattern};
-use fxla_lower::{SweepPlan, Trips};
+use fxla_lower::{Sweep, SweepPlan, Trips};
 use fxla_pjrt::{DefaultArithmetic, Device, Error, Handle, Variables};
 use itertools::Itertools;
 
@@ -20,7 +20,6 @@ pub(super) const LONGEST_TRIP: usize = 16;
 const MOST_TRIPS: usize = 16;
 /// Past this many sweeps, a thread forgets its oldest.
 const MOST_KNOWN: usize = 256;
-const LEAST_SHARE_SAVED: f64 = 0.2;
 /// The share of a compile that it takes to find that some calls make no sweep.
 const SHARE_OF_PLAN: f64 = 0.02;
 
@@ -119,7 +118,7 @@ impl Sweeps {
         let trip = &calls[..length];
         let chain = Chain::new(trip.iter().map(|held| &held.stage)).ok_or(Refusal::Unfit)?;
         let saved = share_saved(calls, &chain);
-        if !trip.iter().any(Held::is_large) || saved < LEAST_SHARE_SAVED {
+        if !trip.iter().any(Held::is_large) || saved < Sweep::LEAST_SHARE_SAVED {
             return Err(Refusal::Unfit);
         }
         let numbers = |trip: &[Held]| trip.iter().flat_map(|held| held.stage.numbers.values()).copied().collect_vec();

@@ -33,6 +33,11 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// Calls that use fewer bytes find most of them in cache anyway.
+    pub const LEAST_BYTES: i64 = 24 << 20;
+    /// The share of the traffic that a sweep must avoid.
+    pub const LEAST_SHARE_SAVED: f64 = 0.2;
+
     /// `None` if some statement needs planes that are far from its own, or needs a result of the trip before. The
     /// kernel's extents must be constants, and it must have had the passes that [`schedule`](crate::schedule) needs.
     pub fn new(mut kernel: FlatKernel, trips: Trips) -> Option<Self> {

@@ -14,6 +14,9 @@ pub struct Trips {
 }
 
 impl Trips {
+    /// A single trip, whose launch has only the kernel's own operands.
+    pub const ONE: Self = Self { most: 1, operands: 0, varying: Vec::new() };
+
     /// A launch's operands, given those of each of its trips: the last trip's, the number of trips, and then each
     /// trip's varying operands.
     pub fn operands(&self, trips: &[Vec<i64>]) -> Vec<i64> {
