@@ -155,8 +155,10 @@ fn a_repeated_call_sees_whatever_has_changed_since_the_last() {
 
 #[test]
 fn the_native_copy_gives_the_serial_answer_on_any_number_of_threads() {
-    for name in ["shared_statements.f90", "shared_components.f90", "shared_reductions.f90", "collapsed_loops.f90"] {
-        let program = fixture(name, &["-O1"]);
+    let optimised = ["shared_statements.f90", "shared_reductions.f90", "collapsed_loops.f90"].map(|name| (name, "-O1"));
+    // Once optimised, flang's own code takes dummy arguments to be apart.
+    for (name, level) in optimised.into_iter().chain([("shared_components.f90", "-O0")]) {
+        let program = fixture(name, &[level]);
         let expected = program.serial_output();
         for threads in ["1", "3"] {
             let run = program.run(&[("OMP_TARGET_OFFLOAD", "disabled"), ("OMP_NUM_THREADS", threads)]);

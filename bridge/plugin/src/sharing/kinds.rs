@@ -4,6 +4,7 @@ use fxla_abi::NativeCode;
 use fxla_fir::types::{self, is_intrinsic_scalar};
 use fxla_fir::{Op, Value, names};
 
+use super::outer_products;
 use super::reductions::Reduction;
 use crate::functions::Functions;
 use crate::mend::cshift;
@@ -55,6 +56,9 @@ pub fn of(inside: &[Op], overwrites_input: bool, has_threads: bool, functions: &
         NativeCode::Library
     } else if has(&["fir.do_concurrent", "fir.do_loop", "hlfir.forall"]) {
         NativeCode::SerialLoop
+    } else if has(&["hlfir.matmul"]) && has_threads && is_shareable() {
+        // An outer product mostly updates the block beside its own column and row.
+        NativeCode::Shared
     } else if has(&["hlfir.matmul"]) {
         NativeCode::Product
     } else if overwrites_input {
@@ -89,6 +93,7 @@ fn is_elementwise(op: Op, functions: &Functions) -> bool {
         }
         "hlfir.region_assign" => !op.has_region(2) && op.ancestors().any(|outer| outer.is("hlfir.where")),
         "hlfir.cshift" => is_number(op.result()) && cshift::expanded_dimension(op).is_some(),
+        "hlfir.matmul" => outer_products::is_one(op),
         "hlfir.associate" => is_intrinsic_scalar(&op.operand(0).ty()),
         "fir.call" => {
             let takes_scalars = op.operands().into_iter().all(|value| !types::is_described(&value.ty()));

@@ -4,6 +4,7 @@
 mod clashes;
 mod elementwise;
 mod kinds;
+mod outer_products;
 mod points;
 mod reductions;
 
@@ -123,6 +124,7 @@ impl<'a> Sharing<'a> {
     /// `None`, the statement is in ruins.
     fn share(&self, holder: Op, work_per_point: f64) -> Option<Value> {
         cshift::expand_all(holder);
+        outer_products::expand_all(holder);
         let operations = holder.body().statements();
         let action = operations.iter().copied().filter(|op| kinds::assigns_array(*op)).at_most_one().ok()?;
         for reduction in operations.into_iter().filter_map(Reduction::of).collect_vec() {
