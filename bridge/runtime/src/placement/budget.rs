@@ -12,9 +12,8 @@ use super::compile_time::{self, MILLISECOND};
 
 /// What is left of a fifth of a second once XLA has been loaded.
 const OPENING_BALANCE: f64 = 175.0 * MILLISECOND;
-/// The debt that is allowed for a compile which `CALLS_TO_REPAY` calls would repay.
-const OVERDRAFT: f64 = 400.0 * MILLISECOND;
-const CALLS_TO_REPAY: f64 = 100.0;
+/// The debt that is allowed for a compile which is likely to be repaid.
+const OVERDRAFT: f64 = 500.0 * MILLISECOND;
 /// The share of native time that may go on compiles.
 const SHARE_OF_NATIVE_TIME: f64 = 0.08;
 /// The share of what XLA saves that may go on further compiles. The rest allows for a forecast that is wrong.
@@ -97,8 +96,9 @@ impl Credit {
         if self.calls_left.is_some_and(|left| gain * left < price) {
             return Err(Refusal::TooFewCalls);
         }
-        let is_worth_it = gain * CALLS_EXPECTED >= price || self.forgone >= SHARE_TO_MISS * price;
-        if is_worth_it && Purse::holds(price, gain, gain * CALLS_TO_REPAY >= price && BALANCE.get() > 0.0) {
+        let is_likely = self.is_likely_to_repay(gain, price);
+        let is_worth_it = is_likely || self.forgone >= SHARE_TO_MISS * price;
+        if is_worth_it && Purse::holds(price, gain, is_likely && BALANCE.get() > 0.0) {
             return Ok(());
         }
         self.forgone += gain;
@@ -110,9 +110,12 @@ impl Credit {
     /// in debt, since the calls' own executables were compiled for its sake.
     pub fn affords_sweep(&mut self, trips: f64, gain: f64, price: f64) -> bool {
         self.forgone += trips * gain;
-        // A loop is likely to go on for as long again.
-        let soon = self.forgone.max(gain * CALLS_TO_REPAY);
-        self.forgone >= SHARE_TO_MISS * price && Purse::holds(price, trips * gain, soon >= price)
+        self.forgone >= SHARE_TO_MISS * price && Purse::holds(price, trips * gain, self.is_likely_to_repay(gain, price))
+    }
+
+    /// A loop that has gone on for long is likely to go on for as long again.
+    fn is_likely_to_repay(&self, gain: f64, price: f64) -> bool {
+        self.forgone.max(gain * CALLS_EXPECTED) >= price
     }
 
     /// The later stages of a call that has begun must be compiled, so the balance may fall below zero.

@@ -43,15 +43,16 @@ impl<'a> Pass<'a> {
     /// Returns the bytes that a statement adds to the pass. A line is read before it is written, unless the store
     /// `is_uncached`.
     fn add(&mut self, streams: &'a [Stream], is_uncached: bool, bytes: impl Fn(&Stream) -> f64) -> f64 {
-        let reads = &streams[..streams.len().saturating_sub(is_uncached.into())];
-        let accesses = reads.iter().map(|stream| (stream, false)).chain(streams.last().map(|store| (store, true)));
-        let add = |(stream, is_write): (&'a Stream, bool)| {
+        let Some((store, loads)) = streams.split_last() else { return 0.0 };
+        let mut add = |stream: &'a Stream, is_write: bool| {
             let known = self.0.entry((&stream.section, is_write)).or_default();
             let more = (bytes(stream) - *known).max(0.0);
             *known += more;
             more
         };
-        accesses.map(add).sum()
+        let loaded: f64 = loads.iter().map(|load| add(load, false)).sum();
+        let fetched = add(store, false);
+        loaded + add(store, true) + if is_uncached { 0.0 } else { fetched }
     }
 }
 
@@ -93,7 +94,7 @@ impl Forecast {
             total.swept += trips * arithmetic.max(bytes * IN_LAST_CACHE / threads);
         }
         // XLA's statements take turns on a tile, so memory idles for part of their arithmetic.
-        total.xla += xla_arithmetic.max(xla_memory) + 0.35 * xla_arithmetic.min(xla_memory);
+        total.xla += xla_arithmetic.max(xla_memory) + 0.2 * xla_arithmetic.min(xla_memory);
         total.xla += TRIP * surveys.iter().filter_map(|survey| survey.trips).fold(0.0, f64::max);
         total
     }
@@ -143,8 +144,10 @@ fn natively(
         Op::Reduce(..) => is_in_order(*value),
         _ => false,
     };
-    let is_vector =
-        !survey.operations.iter().any(is_scalar) && survey.streams.iter().all(|it| it.pace == Pace::Consecutive);
+    // An operand that is spread is mostly loaded outside the inner loop.
+    let vectorises =
+        |stream: &Stream| stream.pace == Pace::Consecutive || stream.pace == Pace::Strided && stream.is_spread;
+    let is_vector = !survey.operations.iter().any(is_scalar) && survey.streams.iter().all(vectorises);
     let unit = if is_vector { IN_VECTOR } else { IN_SCALAR };
     let mut arithmetic: f64 = survey.streams.iter().map(|stream| stream.count.taken * unit).sum();
     // The terms of a long reduction of reals wait for each other, while the rest of the work goes on.
@@ -153,7 +156,7 @@ fn natively(
         let is_single = graph.ty(value).part() == Type::F32;
         let price = match *graph.op(value) {
             _ if may_exit_early(graph, value) => return 0.0,
-            Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => 0.2,
+            Op::Reduce(..) if code != NativeCode::Shared && Product::of(graph, value, &store.over).is_some() => 0.2,
             Op::Reduce(..) if is_in_order(value) && count.all > 32.0 * points(survey) && code.is_in_loop() => {
                 waiting = waiting.max(0.8 * count.taken);
                 unit
@@ -214,7 +217,7 @@ fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
         let is_single = ty.part() == Type::F32;
         let price = match *graph.op(value) {
             Op::Reduce(..) if Product::of(graph, value, &store.over).is_some() => return 0.06 * count.all,
-            Op::Math(function, _) => function_size(function, ty) * if is_single { 0.7 } else { 1.6 },
+            Op::Math(function, _) => function_size(function, ty) * if is_single { 0.7 } else { 2.1 },
             Op::Binary(Binary::Rem, ..) if ty.is_real() => 1.5,
             // No vector instruction divides integers.
             Op::Binary(Binary::Div | Binary::Rem, _, by) if ty.is_integer() && graph.as_const(by).is_none() => 3.0,
@@ -232,7 +235,7 @@ fn on_xla(graph: &Graph, store: &Store, survey: &Survey) -> f64 {
             _ if is_store && (store.mask.is_some() || stream.pace == Pace::Strided) => 0.8,
             Pace::Consecutive | Pace::Shifted => IN_VECTOR,
             Pace::Strided => 0.25,
-            Pace::Gathered => 0.6,
+            Pace::Gathered => 0.9,
         };
         total += stream.count.all * price;
     }
