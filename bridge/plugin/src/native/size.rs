@@ -65,7 +65,8 @@ fn work(op: Op, functions: &Functions) -> Option<f64> {
         "hlfir.designate" | "hlfir.declare" | "hlfir.apply" | "hlfir.destroy" => Some(0.0),
         "fir.load" | "arith.addf" | "arith.subf" | "arith.mulf" | "arith.cmpf" => Some(2.0),
         "arith.divf" | "arith.divsi" | "arith.remsi" | "math.sqrt" => Some(15.0),
-        "math.absf" => Some(1.0),
+        "math.absf" | "math.absi" | "math.copysign" => Some(1.0),
+        "math.fpowi" | "math.ipowi" if op.operand(1).integer().is_some() => Some(4.0),
         "fir.call" => {
             let takes_numbers = op.operands().into_iter().all(|value| types::is_intrinsic_scalar(&value.ty()));
             (takes_numbers && !functions.is_user_call(op)).then_some(FUNCTION)
