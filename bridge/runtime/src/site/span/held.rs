@@ -17,7 +17,7 @@ use crate::site::attempt::Backend;
 use crate::site::launch;
 
 /// After this many calls in a row that led to no sweep, a site starts none.
-const MOST_MISSES: u32 = 16;
+const MOST_MISSES: u32 = 4;
 
 /// Whether a call that uses this many bytes finds little of them in cache.
 pub(super) fn is_large(bytes: i64) -> bool {
