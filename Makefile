@@ -11,7 +11,7 @@ PACKAGE := fxla-$(VERSION)-linux-x86_64
 COMPLETIONS := share/bash-completion/completions/fxla share/zsh/site-functions/_fxla share/fish/vendor_completions.d/fxla.fish
 MODULE := lib/fxla/libfxla_module.a lib/fxla/modules/fxla.mod
 EXTRAS := $(MODULE) lib/fxla/libfxla_by_path.so lib/pkgconfig/fxla.pc lib/cmake/fxla/fxla-config.cmake share/fxla/fxla.service share/fxla/fxla.proto $(COMPLETIONS)
-PYTHON := $(addprefix benches/,compare everyday/compare sizes chart remote unported library loopback.py gpu/visit) $(wildcard benches/gpu/*.py) tensorize/math/fit.py
+PYTHON := $(addprefix benches/,compare everyday/whole_runs sizes chart remote unported library loopback.py gpu/visit) $(wildcard benches/gpu/*.py) tensorize/math/fit.py
 
 .PHONY: bench build setup demo gpu-bundle lint tools test install package clean
 .NOTPARALLEL:

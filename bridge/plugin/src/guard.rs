@@ -11,7 +11,7 @@ use itertools::Itertools;
 use crate::omp::parallel::stack_frame;
 use crate::panics::contain;
 use crate::region::Kind;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, UNLIKELY};
 
 /// The kind of region that a segment is in, and the constructs around the region.
 #[derive(Clone, Copy)]
@@ -63,9 +63,11 @@ fn try_kernel(
     let values = [("work", work), ("native_below", native_below)];
     let large = before.splice(&values, "%large = arith.cmpi sge, %work, %native_below : i64").result();
     let large = runtime.or_is_holding(large, before);
-    let text = "%false = arith.constant false
-                %ran = fir.if %wanted -> i1 { fir.result %false : i1 } else { fir.result %false : i1 }";
-    let attempt = before.splice(&[("wanted", emit::and_condition(large, surroundings.condition, before))], text);
+    let text = format!(
+        "%false = arith.constant false
+         %ran = fir.if %wanted {UNLIKELY} -> i1 {{ fir.result %false : i1 }} else {{ fir.result %false : i1 }}"
+    );
+    let attempt = before.splice(&[("wanted", emit::and_condition(large, surroundings.condition, before))], &text);
 
     let end = attempt.body().terminator();
     runtime.want_spans_for(work, end);

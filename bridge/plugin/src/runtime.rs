@@ -26,6 +26,11 @@ const THREAD_NUMBER: &str = "llvm.func @__kmpc_global_thread_num(!llvm.ptr) -> i
     no_unwind, will_return, memory_effects = #llvm.memory_effects<other = none, argMem = read, inaccessibleMem = read,
     errnoMem = none, targetMem0 = none, targetMem1 = none>}";
 
+/// The odds of a `fir.if` around a call of the runtime. They keep a small region's scalars in registers, and cost a large
+/// one nothing.
+pub const UNLIKELY: &str = "weights([1, 1000])";
+const LIKELY: &str = "weights([1000, 1])";
+
 /// From this many points on, a segment's arrays may be large enough for a span to hold it.
 const LEAST_HELD_WORK: i64 = 50_000;
 
@@ -134,7 +139,7 @@ impl Runtime {
              %idle = arith.constant {} : i32
              %is_idle = arith.cmpi eq, %now, %idle : i32
              %skips = arith.ori %was_open, %is_idle : i1
-             fir.if %skips {{ }} else {{
+             fir.if %skips {LIKELY} {{ }} else {{
                %flags = arith.constant {} : i64
                fir.call @fxla_span_begin(%state, %holders, %flags) : (!fir.ref<i32>, !fir.ref<i32>, i64) -> ()
                %true = arith.constant true

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::code::Code;
 use super::entries::ENTRY_WORDS;
 use super::items::Items;
-use crate::runtime::{POINTER, Runtime};
+use crate::runtime::{POINTER, Runtime, UNLIKELY};
 
 /// Which directive a call is for.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Call {
         code.line(runtime.add_directive(kind.code(), &before.place()));
         let is_needed = self.is_needed(&mut code);
         let types = ["i64".into()].into_iter().chain(passed.iter().map(|(_, value)| value.ty())).join(", ");
-        code.line(format_args!("%results:{} = fir.if {is_needed} -> ({types}) {{", passed.len() + 1));
+        code.line(format_args!("%results:{} = fir.if {is_needed} {UNLIKELY} -> ({types}) {{", passed.len() + 1));
 
         let list = code.list(&self.items.0, runtime);
         let (entries, count) = code.arguments(&list);
@@ -135,7 +135,7 @@ pub fn end(construct: Value, last: Op) {
     let text = format!(
         "%zero = arith.constant 0 : i64
          %has_begun = arith.cmpi ne, %construct, %zero : i64
-         fir.if %has_begun {{
+         fir.if %has_begun {UNLIKELY} {{
            %pointer = fir.convert %construct : (i64) -> {POINTER}
            fir.call @fxla_map_end(%pointer) : ({POINTER}) -> ()
          }}"
