@@ -14,6 +14,8 @@ use crate::placement::{Forecast, NativeCopy};
 
 /// The nanoseconds of calls that one forecast serves. Masks may have changed by then.
 const LIFETIME: f64 = 5e6;
+/// The same for each value of a long kernel, whose survey would otherwise take a noticeable share of the time.
+const LIFETIME_PER_VALUE: f64 = 3e5;
 /// A forecast is scaled to calls with up to this many times its work, or as many times less.
 const REACH: f64 = 1.5;
 /// A call with less work than this cannot pay for a compile by itself, nor for a survey of its own.
@@ -45,7 +47,8 @@ pub(super) fn get(template: &Template, native_copy: &NativeCopy, call: &Call, wo
         return if work < LEAST_WORK_ALONE { Forecast::default() } else { survey() };
     }
     let with_history = |all: &RefCell<FxHashMap<usize, Kept>>| {
-        let fresh = || Kept { forecast: survey(), work, threads, time_left: LIFETIME };
+        let lifetime = || LIFETIME.max(LIFETIME_PER_VALUE * template.kernel().graph.values().count() as f64);
+        let fresh = || Kept { forecast: survey(), work, threads, time_left: lifetime() };
         let mut all = all.borrow_mut();
         let kept = all.entry(std::ptr::from_ref(template).addr()).or_insert_with(fresh);
         if kept.time_left < 0.0 || kept.threads != threads || !(1.0 / REACH..=REACH).contains(&(work / kept.work)) {
