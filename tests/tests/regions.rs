@@ -186,7 +186,7 @@ fn native_loops_are_threaded_and_vectorised() {
 
 #[test]
 fn an_array_that_updates_itself_is_shared_without_a_test_of_overlap() {
-    let source = "subroutine step(a, b, n)\nreal :: a(n), b(n)\n\
+    let source = "subroutine step(a, b, n)\nreal :: a(n), b\n\
         !$omp teams workdistribute\na = 2*a + b\n!$omp end teams workdistribute\nend\n";
     let llvm = compile(source, &["-O2", "-S", "-emit-llvm", "-o", "-"]).success().stdout;
     let entry = llvm.split("\ndefine ").find(|body| body.contains("@__kmpc_fork_call(")).unwrap();

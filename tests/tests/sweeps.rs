@@ -214,8 +214,8 @@ fn one_large_region_whose_statements_lag_is_a_sweep_of_its_own() {
          end"
     );
     let program = Program::from_text(&source, &["-O1"]);
-    program.assert_matches_serial(&[("OMP_NUM_THREADS", "3"), ("FXLA_DEVICE", "cpu"), ("FXLA_DUMP", "dump")], 0.0);
-    let files = std::fs::read_dir(program.sandbox.path("dump")).unwrap().map(|file| file.unwrap().path());
+    program.assert_matches_serial(&[("OMP_NUM_THREADS", "3"), ("FXLA_DEVICE", "cpu"), ("FXLA_DUMP", "passes")], 0.0);
+    let files = std::fs::read_dir(program.sandbox.path("passes")).unwrap().map(|file| file.unwrap().path());
     let schedule = files.into_iter().find(|file| file.to_string_lossy().ends_with("schedule.txt")).unwrap();
     let schedule = std::fs::read_to_string(schedule).unwrap();
     // Passes of their own would give the second statement a phase.

@@ -15,7 +15,7 @@ use crate::placement::{Forecast, NativeCopy};
 /// The nanoseconds of calls that one forecast serves. Masks may have changed by then.
 const LIFETIME: f64 = 5e6;
 /// The same for each value of a long kernel, whose survey would otherwise take a noticeable share of the time.
-const LIFETIME_PER_VALUE: f64 = 3e5;
+const LIFETIME_PER_VALUE: f64 = 1e5;
 /// A forecast is scaled to calls with up to this many times its work, or as many times less.
 const REACH: f64 = 1.5;
 /// A call with less work than this cannot pay for a compile by itself, nor for a survey of its own.
