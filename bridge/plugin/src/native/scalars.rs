@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::accesses;
 use crate::captures;
 use crate::functions::Functions;
-use crate::omp::edit;
+use crate::omp::{edit, runs};
 use crate::target::host_tuple;
 
 /// The variables that a loop names and all its threads share.
@@ -136,16 +136,14 @@ fn iteration_number(nest: Op) -> Value {
     let zero = start.splice(&[], "%zero = arith.constant 0 : i64").result();
     indices.iter().enumerate().fold(zero, |outer, (level, index)| {
         let [first, last, step] = [0, 1, 2].map(|group| bounds[group * indices.len() + level].converted("i64", start));
-        let text = "%span = arith.subi %last, %first : i64
-                    %reach = arith.addi %span, %step : i64
-                    %trips = arith.divsi %reach, %step : i64
-                    %distance = arith.subi %index, %first : i64
+        let trips = runs::trip_count([first, last, step], start);
+        let text = "%distance = arith.subi %index, %first : i64
                     %trip = arith.divsi %distance, %step : i64
                     %earlier = arith.muli %outer, %trips : i64
                     %number = arith.addi %earlier, %trip : i64";
         let index = index.converted("i64", start);
         start
-            .splice(&[("outer", outer), ("index", index), ("first", first), ("last", last), ("step", step)], text)
+            .splice(&[("outer", outer), ("index", index), ("first", first), ("trips", trips), ("step", step)], text)
             .result()
     })
 }

@@ -33,8 +33,7 @@ pub fn is_large(parallel: Op, functions: &Functions) -> Option<Value> {
     let bounds: Vec<Value> = nest.operands().into_iter().map(|it| ahead_of(parallel, it)).collect::<Option<_>>()?;
     let depth = bounds.len() / 3;
     let trips = (0..depth).map(|level| runs::trip_count([0, 1, 2].map(|at| bounds[at * depth + level]), parallel));
-    let times = |a, b| parallel.splice(&[("a", a), ("b", b)], "%product = arith.muli %a, %b : i64").result();
-    Some(is_worth_sharing(trips.reduce(times)?, work_per_point, parallel))
+    Some(is_worth_sharing(runs::point_count(&trips.collect::<Vec<_>>(), parallel), work_per_point, parallel))
 }
 
 fn is_read_only(op: Op) -> bool {

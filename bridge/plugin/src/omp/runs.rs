@@ -105,15 +105,21 @@ pub fn trip_count(bounds: [Value; 3], before: Op) -> Value {
     before.splice(&[("first", first), ("last", last), ("step", step)], text).result()
 }
 
-fn runs_in_a_row(outer_trips: &[Value], before: Op) -> Value {
+/// The points of a nest whose loops make these trips, all as `i64`.
+pub fn point_count(trips: &[Value], before: Op) -> Value {
     let one = before.splice(&[], "%one = arith.constant 1 : i64").result();
     let times = |a, b: &Value| before.splice(&[("a", a), ("b", *b)], "%product = arith.muli %a, %b : i64").result();
+    trips.iter().fold(one, times)
+}
+
+fn runs_in_a_row(outer_trips: &[Value], before: Op) -> Value {
     let text = format!(
-        "%threads = fir.call @fxla_team_size() : () -> i64
+        "%one = arith.constant 1 : i64
+         %threads = fir.call @fxla_team_size() : () -> i64
          %each = arith.constant {ROWS_PER_THREAD} : i64
          %enough = arith.muli %threads, %each : i64
          %has_enough = arith.cmpi sge, %rows, %enough : i64
          %runs = arith.select %has_enough, %one, %threads : i64"
     );
-    before.splice(&[("rows", outer_trips.iter().fold(one, times)), ("one", one)], &text).result()
+    before.splice(&[("rows", point_count(outer_trips, before))], &text).result()
 }

@@ -5,7 +5,7 @@ use fxla_fir::{Op, Value};
 use itertools::Itertools;
 
 use crate::entity::Entity;
-use crate::omp::edit;
+use crate::omp::{edit, runs};
 
 pub struct PointLoop {
     pub parallel: Op,
@@ -20,8 +20,7 @@ impl PointLoop {
     pub fn new(array: Value, before: Op) -> Self {
         let extents = extents(array, before);
         let one = before.splice(&[], "%one = arith.constant 1 : i64").result();
-        let times = |a, b: &Value| before.splice(&[("a", a), ("b", *b)], "%product = arith.muli %a, %b : i64").result();
-        let points = extents.iter().fold(one, times);
+        let points = runs::point_count(&extents, before);
         let parallel = parallel_do(&extents, one, before);
         let nest = edit::loop_nest(parallel);
         let end = nest.body().terminator();
